@@ -1,0 +1,1 @@
+//! The engine of trapbox that translates hot code to host code.

@@ -1,0 +1,1 @@
+//! CPU profiles, instruction classification and disassembly for trapbox.

@@ -1,0 +1,1 @@
+//! The deterministic Linux kernel of trapbox.

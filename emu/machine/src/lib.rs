@@ -1,0 +1,1 @@
+//! Architectures, registers, memory and the engine contract of trapbox.

@@ -1,0 +1,1 @@
+//! The reference engine of trapbox, on Unicorn.

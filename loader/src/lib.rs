@@ -1,0 +1,1 @@
+//! ELF images, debug information, objects and cores for trapbox.
