@@ -1,1 +1,15 @@
-//! Architectures, registers, memory and the engine contract of trapbox.
+//! What every part of trapbox agrees on: architectures as tables, registers, guest memory, and the
+//! contract of an engine.
+
+pub mod arch;
+mod engine;
+pub mod memory;
+mod registers;
+
+pub use arch::{Arch, Convention, Mode, UnknownArch};
+pub use engine::{
+    Branch, BranchKind, BranchObserver, DataAccess, Engine, EngineError, Exception, Flow, Job, Probes, Progress, Stop,
+    Watch,
+};
+pub use memory::{Access, FaultKind, Memory, MemoryFault, Prot, SpaceId};
+pub use registers::{Register, Registers, Reservation, Slot, X87};
