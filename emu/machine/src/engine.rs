@@ -131,8 +131,11 @@ pub enum Stop {
     Budget,
     /// A syscall instruction has retired, and pc is after it. On x86_64 it has set `rcx` and `r11`.
     Syscall,
-    /// The last instruction made these watched accesses.
-    Watched(Vec<DataAccess>),
+    /// The last instruction, the one at `pc`, made these watched accesses.
+    Watched {
+        pc: u64,
+        accesses: Vec<DataAccess>,
+    },
     /// The observer asked to stop, and pc is at the branch's target.
     Observer,
     /// pc is at a breakpoint of the probes.
