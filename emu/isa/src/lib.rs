@@ -1,1 +1,27 @@
 //! CPU profiles, instruction classification and disassembly for trapbox.
+//!
+//! A [`Cpu`] is a set of extensions. That one set decides which instructions are legal, which of them an engine
+//! may run ([`Cpu::shape`]), and all that a guest can ask about its processor. What an engine declines comes to
+//! [`execute`], which emulates it or says why it traps.
+
+#![forbid(unsafe_code)]
+
+mod arch;
+mod bits;
+mod cpu;
+mod decode;
+mod disassemble;
+mod execute;
+mod extension;
+mod parse;
+mod rules;
+mod signal;
+
+pub use arch::aarch64::{bti, pauth};
+pub use cpu::{Cpu, profiles};
+pub use decode::{Class, Route, Shape, classify};
+pub use disassemble::{Instruction, disassemble, disassemble_run};
+pub use execute::{Platform, Trap, execute};
+pub use parse::CpuError;
+pub use rules::{has_alignment_rule, may_replace_unflushed, misaligned_address, strip_pointer};
+pub use signal::{TrapSignal, signal_for};

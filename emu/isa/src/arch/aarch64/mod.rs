@@ -1,0 +1,38 @@
+use super::Isa;
+use crate::{decode::*, extension::*};
+pub mod bti;
+pub mod pauth;
+
+struct Bytes;
+impl crate::disassemble::Disassembler for Bytes {
+    fn next(&mut self, bytes: &[u8], address: u64) -> Option<crate::Instruction> {
+        Some(crate::Instruction::leftover(bytes.get(..4)?, address))
+    }
+}
+pub static ISA: Isa = Isa {
+    catalog: &Catalog {
+        extensions: &[],
+        aliases: &[],
+        profiles: &[Profile {
+            name: "base",
+            other_names: &[],
+            description: "",
+            extensions: Set::NONE,
+            compiler_flags: "",
+            model: 0,
+        }],
+        default_profile: "base",
+        mandatory: Set::NONE,
+    },
+    flags_without: |_, _| String::new(),
+    hwcap: |_| [0; 2],
+    platform: |_| None,
+    cpuinfo: |_, _, _| String::new(),
+    decode: |_, _, _| Some(Decoded::new(4, Kind::Special, Set::NONE)),
+    has_valid_operands: |_, _| true,
+    disassembler: |_| Box::new(Bytes),
+    execute: |step| Err(step.not_emulated()),
+    signal: |_, _, _| None,
+    alignment: |_, _, _| None,
+    may_replace_unflushed: |_, _, _| false,
+};

@@ -1,0 +1,113 @@
+//! What an instruction is, what it needs, and who may run it.
+
+use trapbox_machine::{Arch, BranchKind, Mode};
+
+use crate::{Cpu, arch::isa, extension::Set};
+
+/// What an engine must know of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Shape {
+    pub length: u8,
+    pub route: Route,
+    /// Also for a declined branch, such as `retaa`, which the run loop then has to report itself.
+    pub branch: Option<BranchKind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// Legal on this CPU, and known to run right on Unicorn. A reserved encoding on which Unicorn raises its
+    /// undefined-instruction exception may be native too.
+    Native,
+    Syscall,
+    /// For [`crate::execute`]. An engine may run it itself where it is legal and the result is the same.
+    Declined,
+}
+
+/// What some bytes are, whatever the CPU.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// `needs` is empty for the base instruction set, and for hints that do nothing on a CPU without them.
+    Valid {
+        needs: Vec<&'static str>,
+    },
+    Privileged,
+    /// An instruction whose purpose is to trap.
+    Deliberate,
+    /// No instruction, or only the start of one.
+    Undefined,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Runs wherever its extensions do.
+    Plain,
+    /// Kept from the engines: it needs the platform, or Unicorn gets it wrong.
+    Special,
+    Syscall,
+    Privileged,
+    Deliberate,
+    Undefined,
+}
+
+/// The result of an architecture's decoder.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Decoded {
+    pub length: u8,
+    pub kind: Kind,
+    pub branch: Option<BranchKind>,
+    /// All of these are needed...
+    pub needs: Set,
+    /// ...unless the CPU has any of these.
+    pub or_any: Set,
+}
+
+impl Decoded {
+    pub const fn new(length: u8, kind: Kind, needs: Set) -> Self {
+        Self { length, kind, branch: None, needs, or_any: Set::NONE }
+    }
+
+    /// The needed extensions that `available` lacks.
+    pub fn lacking(&self, available: Set) -> Set {
+        (self.needs - available).when(!available.intersects(self.or_any))
+    }
+}
+
+impl Cpu {
+    /// `None` where `bytes` ends inside the instruction.
+    #[inline]
+    pub fn shape(&self, mode: Mode, bytes: &[u8]) -> Option<Shape> {
+        let decoded = self.decode(mode, bytes)?;
+        let route = match decoded.kind {
+            Kind::Plain if self.native.contains(decoded.needs) => Route::Native,
+            Kind::Syscall => Route::Syscall,
+            _ => Route::Declined,
+        };
+        Some(Shape { length: decoded.length, route, branch: decoded.branch })
+    }
+
+    /// The extension that a valid instruction needs and this CPU lacks.
+    pub fn missing_extension(&self, mode: Mode, bytes: &[u8]) -> Option<&'static str> {
+        let decoded = self.decode(mode, bytes).filter(|decoded| matches!(decoded.kind, Kind::Plain | Kind::Special))?;
+        let name = self.catalog().names(decoded.lacking(self.allowed)).next_back()?;
+        (isa(self.arch()).has_valid_operands)(mode, bytes).then_some(name)
+    }
+
+    pub(crate) fn decode(&self, mode: Mode, bytes: &[u8]) -> Option<Decoded> {
+        (isa(self.arch()).decode)(mode, bytes, self.allowed)
+    }
+}
+
+pub fn classify(arch: Arch, mode: Mode, bytes: &[u8]) -> Class {
+    let isa = isa(arch);
+    let Some(decoded) = (isa.decode)(mode, bytes, Set::ALL) else { return Class::Undefined };
+    match decoded.kind {
+        Kind::Plain | Kind::Special if !(isa.has_valid_operands)(mode, bytes) => Class::Undefined,
+        Kind::Plain | Kind::Special | Kind::Syscall => {
+            Class::Valid { needs: isa.catalog.names(decoded.needs).collect() }
+        }
+        Kind::Privileged => Class::Privileged,
+        Kind::Deliberate => Class::Deliberate,
+        Kind::Undefined => Class::Undefined,
+    }
+}
