@@ -4,11 +4,31 @@
 
 #![forbid(unsafe_code)]
 
+mod binary;
+mod debug_file;
+mod demangle;
 mod error;
 mod executable;
 mod header;
+mod image;
 pub mod limits;
+mod lines;
+mod mini_debug_info;
+mod section;
+mod symbols;
 
+pub use binary::Binary;
+pub use debug_file::DebugSearch;
+pub use demangle::demangle;
 pub use error::LoadError;
 pub use executable::Executable;
 pub use header::{FileKind, ReadAt, Segment};
+pub use image::{Bytes, Image};
+pub use lines::Location;
+pub use section::Section;
+pub use symbols::{Binding, Contents, Symbol, SymbolKind, Symbols};
+
+/// The little-endian number in up to eight bytes.
+fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}

@@ -2,7 +2,7 @@
 
 use crate::LoadError;
 
-/// Of a file that is read whole, for its symbols and debug information, and of all its sections once decompressed.
+/// Of a file that is read whole, for its symbols and debug information.
 pub const FILE_SIZE: u64 = 4 << 30;
 /// Core files have a segment for each mapping.
 pub const SEGMENTS: u64 = 1 << 20;
@@ -14,4 +14,9 @@ pub const NOTE_SIZE: u64 = 256 << 20;
 
 pub(crate) fn check(what: &'static str, found: u64, limit: u64) -> Result<(), LoadError> {
     if found > limit { Err(LoadError::TooLarge { what, found, limit }) } else { Ok(()) }
+}
+
+/// The most that `packed` bytes may decompress to. Debug information shrinks about fivefold.
+pub(crate) fn unpacked_size(packed: usize) -> u64 {
+    (packed as u64).saturating_mul(64).saturating_add(16 << 20).min(FILE_SIZE)
 }

@@ -1,0 +1,200 @@
+//! One ELF file in memory. Only its headers are read until more is asked for.
+
+use std::{
+    io,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use gimli::Reader as _;
+use object::elf;
+use trapbox_machine::{Arch, Prot};
+
+use crate::{
+    FileKind, LoadError, Section, Segment, Symbols,
+    header::{Headers, Input, notes},
+    limits, section,
+};
+
+/// Shared bytes, which are cheap to clone and to slice.
+pub type Bytes = gimli::EndianArcSlice<gimli::LittleEndian>;
+
+pub(crate) fn share(bytes: impl Into<Arc<[u8]>>) -> Bytes {
+    Bytes::new(bytes.into(), gimli::LittleEndian)
+}
+
+/// The part of `bytes` in `range`, if it is all there.
+pub(crate) fn slice(bytes: &Bytes, range: Range<u64>) -> Option<Bytes> {
+    (range.start <= range.end && range.end <= bytes.len() as u64)
+        .then(|| bytes.range(range.start as usize..range.end as usize))
+}
+
+/// All addresses are the file's own, before any load bias.
+pub struct Image {
+    pub(crate) bytes: Bytes,
+    headers: Headers,
+    sections: Vec<Section>,
+    section_error: Option<LoadError>,
+    symbols: OnceLock<Symbols>,
+}
+
+impl Image {
+    /// A program runs without its section table, so damage there is only an error in an object file.
+    pub fn parse(bytes: impl Into<Arc<[u8]>>) -> Result<Self, LoadError> {
+        let bytes = share(bytes);
+        limits::check("bytes", bytes.len() as u64, limits::FILE_SIZE)?;
+        let read_at = |offset, buffer: &mut [u8]| {
+            buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]);
+            Ok(())
+        };
+        let headers = Headers::read(Input { length: bytes.len() as u64, read_at: &read_at })?;
+        let (sections, section_error) = match section::read_table(headers.arch, &bytes) {
+            Ok(sections) => (sections, None),
+            Err(error) if headers.kind == FileKind::Object => return Err(error),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+        Ok(Self { bytes, headers, sections, section_error, symbols: OnceLock::new() })
+    }
+
+    /// Reads a file of `length` bytes, having checked its size and its headers first.
+    pub fn read(length: u64, read_at: crate::ReadAt<'_>) -> Result<Self, LoadError> {
+        Headers::read(Input { length, read_at })?;
+        limits::check("bytes", length, limits::FILE_SIZE)?;
+        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, length as usize).collect();
+        read_at(0, Arc::make_mut(&mut bytes))?;
+        Self::parse(bytes)
+    }
+
+    pub fn open(path: &std::path::Path) -> Result<Self, LoadError> {
+        use std::os::unix::fs::FileExt;
+        // Opening a FIFO would wait for a writer.
+        let metadata = path.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file").into());
+        }
+        let file = std::fs::File::open(path)?;
+        Self::read(metadata.len(), &|offset, buffer| file.read_exact_at(buffer, offset))
+    }
+
+    pub fn arch(&self) -> Arch {
+        self.headers.arch
+    }
+
+    pub fn kind(&self) -> FileKind {
+        self.headers.kind
+    }
+
+    /// With the Thumb bit.
+    pub fn entry(&self) -> u64 {
+        self.headers.entry
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The loadable segments.
+    pub fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.headers.of_type(elf::PT_LOAD)
+    }
+
+    /// By their index in the file.
+    pub fn sections(&self) -> &[Section] {
+        &self.sections
+    }
+
+    /// Why there are no sections, where the file should have some.
+    pub fn section_error(&self) -> Option<&LoadError> {
+        self.section_error.as_ref()
+    }
+
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.is_named(name))
+    }
+
+    /// A section's bytes as the file has them. Empty for one that takes no room in the file.
+    pub fn section_bytes(&self, section: &Section) -> Result<&[u8], LoadError> {
+        let Range { start, end } = section.file_range;
+        let length = self.bytes.len() as u64;
+        let bytes = self.bytes.get(start as usize..end as usize);
+        bytes.ok_or(LoadError::Truncated { what: "a section", needed: end, length })
+    }
+
+    pub fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| Symbols::read(self))
+    }
+
+    /// The file's bytes from `address` to the end of the segment or section that holds it.
+    pub fn bytes_at(&self, address: u64) -> Option<Bytes> {
+        let segments = self.segments().map(|segment| (segment.vaddr, segment.file_range()));
+        let sections = self.sections.iter().filter(|section| section.is_allocated);
+        let mut parts = segments.chain(sections.map(|section| (section.address, section.file_range.clone())));
+        parts.find_map(|(start, file)| {
+            let offset = file.start.checked_add(address.checked_sub(start)?).filter(|offset| *offset < file.end)?;
+            slice(&self.bytes, offset..file.end)
+        })
+    }
+
+    /// The addresses that hold instructions: executable segments, or sections where there are no segments.
+    pub fn code_ranges(&self) -> Vec<Range<u64>> {
+        if self.segments().next().is_some() {
+            self.segments().filter(|segment| segment.prot.contains(Prot::EXEC)).map(Segment::addresses).collect()
+        } else {
+            self.sections.iter().filter(|section| section.is_code).map(Section::addresses).collect()
+        }
+    }
+
+    /// The load bias of a mapping that shows the file's byte at `offset` at `address`.
+    pub fn bias_of_mapping(&self, address: u64, offset: u64, is_executable: bool) -> Option<u64> {
+        // Neighbouring segments may share a page of the file; the protection tells which one this is.
+        const LARGEST_PAGE: u64 = 64 << 10;
+        let distance = |segment: &Segment| segment.offset.saturating_sub(offset);
+        let candidates = self.segments().filter(|it| offset < it.file_range().end && distance(it) < LARGEST_PAGE);
+        let segment = candidates.min_by_key(|it| (it.prot.contains(Prot::EXEC) != is_executable, distance(it)))?;
+        Some(address.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.vaddr))
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        let sections = self.sections.iter().filter(|section| section.kind == elf::SHT_NOTE);
+        let in_sections = sections.map(|section| (section.file_range.clone(), section.align));
+        let in_segments = self.headers.of_type(elf::PT_NOTE).map(|segment| (segment.file_range(), segment.align));
+        in_sections
+            .chain(in_segments)
+            .take(64)
+            .filter_map(|(range, align)| Some(notes(self.bytes.get(range.start as usize..range.end as usize)?, align)))
+            .flatten()
+            .find(|note| note.owner == b"GNU" && note.kind == elf::NT_GNU_BUILD_ID)
+            .map(|note| note.data)
+    }
+
+    /// The address and the bytes of `.eh_frame`, found through the program headers where sections are stripped.
+    pub fn eh_frame(&self) -> Result<Option<(u64, Bytes)>, LoadError> {
+        if let Some(section) = self.section(".eh_frame") {
+            return Ok(Some((section.address, self.contents(section)?)));
+        }
+        let through_header = || {
+            let address = self.headers.of_type(elf::PT_GNU_EH_FRAME).next()?.vaddr;
+            let bases = gimli::BaseAddresses::default().set_eh_frame_hdr(address);
+            let header = gimli::EhFrameHdr::from(self.bytes_at(address)?).parse(&bases, self.arch().word_size() as u8);
+            let start = header.ok()?.eh_frame_ptr().direct().ok()?;
+            Some((start, self.bytes_at(start)?))
+        };
+        Ok(through_header())
+    }
+
+    /// The address and the bytes of each of arm's index tables.
+    pub fn exidx(&self) -> Vec<(u64, Bytes)> {
+        if self.arch() != Arch::Arm {
+            return Vec::new();
+        }
+        let sections = self.sections.iter().filter(|section| section.kind == elf::SHT_ARM_EXIDX);
+        let mut tables: Vec<_> = sections.map(|section| (section.address, section.file_range.clone())).collect();
+        if tables.is_empty() {
+            tables.extend(self.headers.of_type(elf::PT_ARM_EXIDX).map(|it| (it.vaddr, it.file_range())));
+        }
+        // Tables that overlap could add up to far more than the file.
+        let mut room = self.bytes.len();
+        let tables = tables.into_iter().filter_map(|(address, range)| Some((address, slice(&self.bytes, range)?)));
+        tables.take_while(|(_, table)| room.checked_sub(table.len()).map(|left| room = left).is_some()).collect()
+    }
+}
