@@ -13,6 +13,7 @@ mod header;
 mod image;
 pub mod limits;
 mod lines;
+pub mod link;
 mod mini_debug_info;
 mod section;
 mod symbols;
