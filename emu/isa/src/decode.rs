@@ -88,7 +88,8 @@ impl Cpu {
 
     /// The extension that a valid instruction needs and this CPU lacks.
     pub fn missing_extension(&self, mode: Mode, bytes: &[u8]) -> Option<&'static str> {
-        let decoded = self.decode(mode, bytes).filter(|decoded| matches!(decoded.kind, Kind::Plain | Kind::Special))?;
+        let decoded = (isa(self.arch()).decode)(mode, bytes, Set::ALL)
+            .filter(|decoded| matches!(decoded.kind, Kind::Plain | Kind::Special))?;
         let name = self.catalog().names(decoded.lacking(self.allowed)).next_back()?;
         (isa(self.arch()).has_valid_operands)(mode, bytes).then_some(name)
     }

@@ -105,7 +105,6 @@ pub(crate) use extensions;
 #[derive(Debug)]
 pub(crate) struct Profile {
     pub name: &'static str,
-    pub other_names: &'static [&'static str],
     pub description: &'static str,
     /// Without what these require in turn.
     pub extensions: Set,
@@ -122,6 +121,8 @@ pub(crate) struct Catalog {
     pub aliases: &'static [(&'static str, Set)],
     /// From the oldest to the newest.
     pub profiles: &'static [Profile],
+    /// Names that qemu-user and compilers know, each with the nearest profile and what it has beyond that.
+    pub models: &'static [(&'static str, &'static str, Set)],
     pub default_profile: &'static str,
     /// What no CPU that Linux runs on is without.
     pub mandatory: Set,
@@ -146,7 +147,14 @@ impl Catalog {
     }
 
     pub fn profile(&self, name: &str) -> Option<&'static Profile> {
-        self.profiles.iter().find(|profile| profile.name == name || profile.other_names.contains(&name))
+        self.profiles.iter().find(|profile| profile.name == name)
+    }
+
+    /// A profile or a model, with its extensions.
+    pub fn cpu(&self, name: &str) -> Option<(&'static Profile, Set)> {
+        let (_, profile, more) =
+            self.models.iter().copied().find(|model| model.0 == name).unwrap_or(("", name, Set::NONE));
+        self.profile(profile).map(|profile| (profile, profile.extensions | more))
     }
 
     pub fn select(&self, wanted: impl Fn(&Extension) -> bool) -> Set {

@@ -27,9 +27,6 @@ impl Cpu {
             Some(_) => {}
         }
         let (profile, base) = starting_point(arch, parts[0])?;
-        if catalog.profile(parts[0]).is_some() {
-            parts[0] = profile.name;
-        }
         let start = catalog.with_required(base);
         let extensions = parts[1..].iter().try_fold(start, |set, change| apply(arch, set, change))?;
         Ok(Self::new(arch, &parts.join(","), profile, extensions))
@@ -38,13 +35,13 @@ impl Cpu {
 
 fn starting_point(arch: Arch, name: &str) -> Result<(&'static Profile, Set), CpuError> {
     let catalog = isa(arch).catalog;
-    if let Some(profile) = catalog.profile(name) {
-        return Ok((profile, profile.extensions));
+    if let Some(known) = catalog.cpu(name) {
+        return Ok(known);
     }
     if arch == Arch::Riscv64 && (name.starts_with("rv64") || name.starts_with("rv32")) {
         return Ok((&catalog.profiles[0], riscv64::parse_isa_string(name)?));
     }
-    let problem = match Arch::ALL.into_iter().find(|other| isa(*other).catalog.profile(name).is_some()) {
+    let problem = match Arch::ALL.into_iter().find(|other| isa(*other).catalog.cpu(name).is_some()) {
         Some(other) => format!("{name} is a CPU for {other}, and this code is for {arch}"),
         None => {
             let names = catalog.profiles.iter().map(|profile| profile.name);
@@ -63,7 +60,10 @@ fn choices(arch: Arch) -> String {
 fn apply(arch: Arch, set: Set, change: &str) -> Result<Set, CpuError> {
     let catalog = isa(arch).catalog;
     let removed = change.strip_prefix('-').or_else(|| change.strip_prefix("+no"));
-    match (removed, change.strip_prefix('+')) {
+    // qemu-user writes `neon=off`.
+    let removed = removed.or_else(|| change.strip_suffix("=off").or(change.strip_suffix("=false")));
+    let added = change.strip_prefix('+').or_else(|| change.strip_suffix("=on").or(change.strip_suffix("=true")));
+    match (removed, added) {
         (Some(name), _) => remove(catalog, set, find_extension(arch, name)?),
         (None, Some(name)) => Ok(catalog.with_required(set | find_extension(arch, name)?)),
         (None, None) => {

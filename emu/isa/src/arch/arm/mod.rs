@@ -11,14 +11,8 @@ pub static ISA: Isa = Isa {
     catalog: &Catalog {
         extensions: &[],
         aliases: &[],
-        profiles: &[Profile {
-            name: "base",
-            other_names: &[],
-            description: "",
-            extensions: Set::NONE,
-            compiler_flags: "",
-            model: 0,
-        }],
+        profiles: &[Profile { name: "base", description: "", extensions: Set::NONE, compiler_flags: "", model: 0 }],
+        models: &[],
         default_profile: "base",
         mandatory: Set::NONE,
     },
@@ -34,3 +28,5 @@ pub static ISA: Isa = Isa {
     alignment: |_, _, _| None,
     may_replace_unflushed: |_, _, _| false,
 };
+mod shared;
+pub use shared::*;

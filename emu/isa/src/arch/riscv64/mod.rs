@@ -17,14 +17,8 @@ pub static ISA: Isa = Isa {
     catalog: &Catalog {
         extensions: &[],
         aliases: &[],
-        profiles: &[Profile {
-            name: "base",
-            other_names: &[],
-            description: "",
-            extensions: Set::NONE,
-            compiler_flags: "",
-            model: 0,
-        }],
+        profiles: &[Profile { name: "base", description: "", extensions: Set::NONE, compiler_flags: "", model: 0 }],
+        models: &[],
         default_profile: "base",
         mandatory: Set::NONE,
     },

@@ -1,36 +1,76 @@
-use super::Isa;
-use crate::{decode::*, extension::*};
+//! x86-64, decoded by iced.
 
-struct Bytes;
-impl crate::disassemble::Disassembler for Bytes {
-    fn next(&mut self, bytes: &[u8], address: u64) -> Option<crate::Instruction> {
-        Some(crate::Instruction::leftover(bytes.get(..4)?, address))
-    }
-}
-pub static ISA: Isa = Isa {
-    catalog: &Catalog {
-        extensions: &[],
-        aliases: &[],
-        profiles: &[Profile {
-            name: "base",
-            other_names: &[],
-            description: "",
-            extensions: Set::NONE,
-            compiler_flags: "",
-            model: 0,
-        }],
-        default_profile: "base",
-        mandatory: Set::NONE,
-    },
-    flags_without: |_, _| String::new(),
-    hwcap: |_| [0; 2],
-    platform: |_| None,
-    cpuinfo: |_, _, _| String::new(),
-    decode: |_, _, _| Some(Decoded::new(4, Kind::Special, Set::NONE)),
+mod bit_manipulation;
+mod decode;
+mod execute;
+mod extensions;
+mod identity;
+mod operands;
+mod text;
+mod xsave;
+
+use iced_x86::{CpuidFeature, EncodingKind, Mnemonic, OpKind};
+use trapbox_machine::{Exception, Mode, Registers};
+
+use super::Isa;
+use crate::{Trap, TrapSignal, rules::Alignment};
+
+pub(crate) static ISA: Isa = Isa {
+    catalog: &extensions::CATALOG,
+    flags_without: |cpu, extension| format!("{} -mno-{extension}", cpu.profile.compiler_flags),
+    hwcap: identity::hwcap,
+    platform: |_| Some("x86_64"),
+    cpuinfo: identity::cpuinfo,
+    decode: decode::decode,
     has_valid_operands: |_, _| true,
-    disassembler: |_| Box::new(Bytes),
-    execute: |step| Err(step.not_emulated()),
-    signal: |_, _, _| None,
-    alignment: |_, _, _| None,
-    may_replace_unflushed: |_, _, _| false,
+    disassembler: |_| Box::new(text::Text::new()),
+    execute: execute::execute,
+    signal,
+    alignment,
+    may_replace_unflushed: |_, _, _| true,
 };
+
+fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {
+    let is_canonical = |address: u64| crate::bits::sign_extend(address, 48) as u64 == address;
+    Some(match trap {
+        Trap::Deliberate => match decode::instruction(bytes, 0)?.mnemonic() {
+            Mnemonic::Int3 | Mnemonic::Int => TrapSignal::TRAP_KERNEL.after(),
+            Mnemonic::Int1 => TrapSignal::TRAP_BRKPT.after(),
+            _ => TrapSignal::ILL_ILLOPN,
+        },
+        Trap::Privileged if !is_undefined_in_user_mode(bytes) => TrapSignal::SEGV_KERNEL,
+        Trap::Exception(Exception::Misaligned { .. }) => TrapSignal::SEGV_KERNEL,
+        Trap::Memory(fault) if !is_canonical(fault.address) => TrapSignal::SEGV_KERNEL,
+        Trap::Privileged
+        | Trap::MissingExtension(_)
+        | Trap::NotEmulated(_)
+        | Trap::Undefined
+        | Trap::Exception(Exception::Undefined) => TrapSignal::ILL_ILLOPN,
+        Trap::Memory(_) | Trap::Exception(_) => return None,
+    })
+}
+
+/// Whether a privileged instruction raises #UD. Those that every x86-64 has raise #GP.
+fn is_undefined_in_user_mode(bytes: &[u8]) -> bool {
+    use CpuidFeature::*;
+    let features = decode::instruction(bytes, 0).map_or(&[][..], |instruction| instruction.cpuid_features());
+    !features.iter().all(|feature| {
+        matches!(feature, INTEL8086 | INTEL186 | INTEL286 | INTEL386 | INTEL486 | X64)
+            || matches!(feature, MSR | RDPMC | SEP | SYSCALL | XSAVE | WBNOINVD)
+    })
+}
+
+/// SSE wants its 16-byte operands aligned, but for the few instructions made for the other case.
+fn alignment(_: Mode, bytes: &[u8], registers: Option<&Registers>) -> Option<Alignment> {
+    use Mnemonic::*;
+    let instruction = decode::instruction(bytes, registers.map_or(0, |registers| registers.pc))?;
+    let operand = (0..instruction.op_count()).find(|&n| instruction.op_kind(n) == OpKind::Memory)?;
+    let applies = match instruction.mnemonic() {
+        Movups | Movupd | Movdqu | Lddqu => false,
+        Pcmpestri | Pcmpestri64 | Pcmpestrm | Pcmpestrm64 | Pcmpistri | Pcmpistrm => false,
+        Fxsave | Fxsave64 | Fxrstor | Fxrstor64 => true,
+        _ => instruction.encoding() == EncodingKind::Legacy && instruction.memory_size().size() == 16,
+    };
+    let address = registers.map_or(0, |registers| operands::address(&instruction, operand, registers));
+    applies.then_some(Alignment { address, multiple_of: 16 })
+}

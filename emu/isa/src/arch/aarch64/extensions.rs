@@ -1,0 +1,160 @@
+//! The extensions of AArch64, as `-march` spells them.
+
+use crate::extension::{Catalog, Profile, Set, extensions};
+
+extensions! {
+    FP "fp" Native;
+    SIMD "simd" Native [FP];
+    CRC "crc" Native;
+    AES "aes" Native [SIMD];
+    SHA2 "sha2" Native [SIMD];
+    LSE "lse" Native;
+    RDMA "rdma" Native [SIMD];
+    LOR "lor" Native;
+    CCPP "ccpp" Emulated;
+    CCDP "ccdp" Emulated [CCPP];
+    FP16 "fp16" Native [FP];
+    FP16FML "fp16fml" Native [FP16, SIMD];
+    DOTPROD "dotprod" Native [SIMD];
+    SHA3 "sha3" Native [SHA2];
+    SM4 "sm4" Native [SIMD];
+    RCPC "rcpc" Native;
+    RCPC2 "rcpc2" Native [RCPC];
+    FCMA "fcma" Native [SIMD];
+    JSCVT "jscvt" Native [FP];
+    PAUTH "pauth" Emulated;
+    FLAGM "flagm" Native;
+    FLAGM2 "flagm2" Native [FLAGM];
+    FRINTTS "frintts" Native [FP];
+    SB "sb" Native;
+    BTI "bti" Native;
+    RNG "rng" Emulated;
+    ECV "ecv" Emulated;
+    WFXT "wfxt" Emulated;
+    HBC "hbc" Emulated;
+    CSSC "cssc" Emulated;
+    SSBS "ssbs" Absent;
+    DIT "dit" Absent;
+    XS "xs" Absent;
+    BF16 "bf16" Absent [SIMD];
+    I8MM "i8mm" Absent [SIMD];
+    MEMTAG "memtag" Absent;
+    MOPS "mops" Absent;
+    LS64 "ls64" Absent;
+    TME "tme" Absent;
+    RCPC3 "rcpc3" Absent [RCPC2];
+    LSE128 "lse128" Absent [LSE];
+    THE "the" Absent;
+    D128 "d128" Absent [LSE128];
+    GCS "gcs" Absent;
+    CPA "cpa" Absent;
+    PAUTH_LR "pauth-lr" Absent [PAUTH];
+    CMPBR "cmpbr" Absent;
+    LSUI "lsui" Absent;
+    LSFE "lsfe" Absent [FP];
+    LSCP "lscp" Absent;
+    FPRCVT "fprcvt" Absent [FP];
+    FAMINMAX "faminmax" Absent [SIMD];
+    LUT "lut" Absent [SIMD];
+    FP8 "fp8" Absent [SIMD];
+    FP8FMA "fp8fma" Absent [FP8];
+    FP8DOT4 "fp8dot4" Absent [FP8];
+    FP8DOT2 "fp8dot2" Absent [FP8];
+    F8F16MM "f8f16mm" Absent [FP8];
+    F8F32MM "f8f32mm" Absent [FP8];
+    F16MM "f16mm" Absent [FP16, SIMD];
+    F16F32MM "f16f32mm" Absent [FP16, SIMD];
+    F16F32DOT "f16f32dot" Absent [FP16, SIMD];
+    SVE "sve" Absent [FP16, SIMD];
+    F32MM "f32mm" Absent [SVE];
+    F64MM "f64mm" Absent [SVE];
+    SVE2 "sve2" Absent [SVE];
+    SVE2_AES "sve2-aes" Absent [SVE2, AES];
+    SVE2_BITPERM "sve2-bitperm" Absent [SVE2];
+    SVE2_SHA3 "sve2-sha3" Absent [SVE2, SHA3];
+    SVE2_SM4 "sve2-sm4" Absent [SVE2, SM4];
+    SVE2P1 "sve2p1" Absent [SVE2];
+    SVE2P2 "sve2p2" Absent [SVE2P1];
+    SVE2P3 "sve2p3" Absent [SVE2P2];
+    SVE_AES2 "sve-aes2" Absent [SVE2_AES];
+    SVE_B16B16 "sve-b16b16" Absent [SVE2];
+    SVE_B16MM "sve-b16mm" Absent [SVE2];
+    SVE_BFSCALE "sve-bfscale" Absent [SVE2];
+    SVE_F16F32MM "sve-f16f32mm" Absent [SVE];
+    SME "sme" Absent [BF16, FP16];
+    SME_F64F64 "sme-f64f64" Absent [SME];
+    SME_I16I64 "sme-i16i64" Absent [SME];
+    SME2 "sme2" Absent [SME];
+    SME2P1 "sme2p1" Absent [SME2];
+    SME2P2 "sme2p2" Absent [SME2P1];
+    SME2P3 "sme2p3" Absent [SME2P2];
+    SME_B16B16 "sme-b16b16" Absent [SME2];
+    SME_F16F16 "sme-f16f16" Absent [SME2];
+    SME_F8F16 "sme-f8f16" Absent [SME2, FP8];
+    SME_F8F32 "sme-f8f32" Absent [SME2, FP8];
+    SME_LUTV2 "sme-lutv2" Absent [SME2];
+    SME_MOP4 "sme-mop4" Absent [SME2];
+    SME_TMOP "sme-tmop" Absent [SME2];
+}
+
+const CRYPTO: Set = Set::of(&[AES, SHA2]);
+const V8: Set = Set::of(&[SIMD, CRC, CRYPTO]);
+const V8_2: Set = Set::of(&[V8, LSE, RDMA, LOR, CCPP]);
+const V8_4: Set = Set::of(&[PAUTH, FCMA, JSCVT, RCPC2, FLAGM, FP16FML, DIT]);
+const NEOVERSE_EXTRAS: Set = Set::of(&[V8_4, CCDP, SHA3, SM4, RNG, BF16, I8MM]);
+
+pub static CATALOG: Catalog = Catalog {
+    extensions: TABLE,
+    aliases: &[
+        ("crypto", CRYPTO),
+        ("neon", SIMD),
+        ("asimd", SIMD),
+        ("crc32", CRC),
+        ("atomics", LSE),
+        ("rdm", RDMA),
+        ("fullfp16", FP16),
+        ("mte", MEMTAG),
+        ("pac", PAUTH),
+    ],
+    profiles: &[
+        Profile {
+            name: "cortex-a53",
+            description: "Armv8.0; a Raspberry Pi 3 is this with -crypto",
+            extensions: V8,
+            compiler_flags: "-mcpu=cortex-a53",
+            model: 0x410f_d034,
+        },
+        Profile {
+            name: "cortex-a72",
+            description: "Armv8.0; a Raspberry Pi 4 is this with -crypto",
+            extensions: V8,
+            compiler_flags: "-mcpu=cortex-a72",
+            model: 0x410f_d083,
+        },
+        Profile {
+            name: "neoverse-n1",
+            description: "Armv8.2, as in Graviton 2 and Ampere Altra: LSE atomics, dot products, half precision",
+            extensions: Set::of(&[V8_2, FP16, DOTPROD, RCPC, SSBS]),
+            compiler_flags: "-mcpu=neoverse-n1",
+            model: 0x414f_d0c1,
+        },
+        Profile {
+            name: "max",
+            description: "every extension, with BTI and pointer authentication",
+            extensions: Set::ALL,
+            compiler_flags: "-march=armv9-a",
+            // Implementer zero is reserved for software.
+            model: 0x000f_0000,
+        },
+    ],
+    models: &[
+        ("cortex-a35", "cortex-a53", Set::NONE),
+        ("cortex-a57", "cortex-a72", Set::NONE),
+        ("cortex-a55", "neoverse-n1", Set::NONE),
+        ("cortex-a76", "neoverse-n1", Set::NONE),
+        ("neoverse-v1", "neoverse-n1", Set::of(&[NEOVERSE_EXTRAS, SVE])),
+        ("any", "max", Set::NONE),
+    ],
+    default_profile: "cortex-a72",
+    mandatory: Set::NONE,
+};
