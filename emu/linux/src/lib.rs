@@ -3,6 +3,9 @@
 
 mod abi;
 mod errno;
+mod fs;
+mod host;
+mod net;
 mod syscall;
 mod wait;
 

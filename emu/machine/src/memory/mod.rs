@@ -28,12 +28,12 @@ pub use code::CodePage;
 pub use icache::CacheOperation;
 pub use mapping::{Backing, FileLabel, Label, Mapping, MappingFlags, Prot};
 pub use object::{ObjectError, ObjectId, Source};
+pub use table::Table;
 
 use arena::Arena;
 use object::Object;
 use pages::Pages;
 use space::Space;
-use table::Table;
 
 /// The unit of translation. A guest kernel with larger pages only aligns its mappings further.
 pub const PAGE_SIZE: u64 = 4096;

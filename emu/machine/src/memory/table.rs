@@ -6,12 +6,13 @@ const CHUNK: usize = 32;
 
 /// Clones share each chunk of values until one of them changes it.
 #[derive(Clone)]
-pub(super) struct Table<T> {
+pub struct Table<T> {
     chunks: Vec<Rc<[Option<T>; CHUNK]>>,
     next: u32,
     free: Rc<Vec<u32>>,
 }
 
+#[allow(clippy::new_without_default, clippy::len_without_is_empty, reason = "nobody would call them")]
 impl<T: Clone> Table<T> {
     pub fn new() -> Self {
         Self { chunks: Vec::new(), next: 0, free: Rc::default() }

@@ -1,0 +1,154 @@
+//! Files and descriptors.
+//!
+//! [`Files`] is plain data, so a clone of it is a checkpoint. Host files show through its tree and are never changed,
+//! except on writable mounts. The syscalls are in `calls`.
+
+mod content;
+mod descriptors;
+mod device;
+mod epoll;
+mod events;
+mod finish;
+mod inode;
+mod inotify;
+mod locks;
+mod mapping;
+mod names;
+mod pipe;
+mod procfs;
+mod streams;
+mod terminal;
+mod tree;
+mod view;
+mod walk;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    rc::Rc,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use descriptors::{Context, Descriptors, OpenFile};
+pub(crate) use descriptors::{ContextId, FileId, OpenFlags, TableId};
+pub(crate) use epoll::Events;
+pub use finish::{Dropped, WriteBackError};
+pub(crate) use inode::{Body, Inode, InodeId, Name, Owner, Timestamp, Volume};
+pub(crate) use mapping::{Mappable, Program};
+pub use streams::{Output, Stdin, Streams};
+use trapbox_machine::{Arch, Memory, memory::Table};
+use tree::Tree;
+pub(crate) use view::FoundProgram;
+pub use view::{Mount, View, ViewError};
+
+use crate::{
+    ThreadId,
+    host::{Changes, Journal},
+    net::Network,
+};
+
+/// Who the guest is at first, and who owns the files that come from the host.
+const USER: Owner = Owner { user: 1000, group: 1000 };
+
+/// For a whole sandbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileLimits {
+    /// Open files, however many descriptors refer to each.
+    pub descriptors: u64,
+    /// Files, directories, pipes and sockets.
+    pub inodes: u64,
+    /// Bytes that wait in pipes and sockets.
+    pub buffers: u64,
+}
+
+impl Default for FileLimits {
+    fn default() -> Self {
+        Self { descriptors: 1 << 16, inodes: 1 << 20, buffers: 256 << 20 }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Files {
+    pub(crate) tree: Tree,
+    layout: Rc<view::Layout>,
+    limits: FileLimits,
+    open: Table<OpenFile>,
+    tables: Table<Descriptors>,
+    contexts: Table<Context>,
+    /// The file that a blocked syscall works on stays open, whatever becomes of its descriptor.
+    parked: Rc<BTreeMap<ThreadId, FileId>>,
+    /// Inodes of `/proc` and `/sys` that the last lookup made.
+    transient: Vec<InodeId>,
+    locks: locks::Locks,
+    watchers: epoll::Watchers,
+    watches: inotify::Watches,
+    pub(crate) network: Network,
+    streams: streams::State,
+    /// Bytes held outside guest memory for the guest's sake, which [`FileLimits::buffers`] bounds.
+    pub(crate) buffered: u64,
+    /// Files on writable mounts that can change through a shared mapping.
+    mapped: Rc<BTreeSet<InodeId>>,
+    write_back_error: Option<WriteBackError>,
+    journal: Journal,
+    changes: Changes,
+    woken: Vec<u64>,
+}
+
+impl Files {
+    pub fn new(
+        arch: Arch,
+        view: &View,
+        streams: Streams,
+        limits: FileLimits,
+        interrupt: Arc<AtomicBool>,
+    ) -> Result<Self, ViewError> {
+        let mut tree = Tree::new(USER);
+        let layout = Rc::new(view::Layout::build(&mut tree, arch, view)?);
+        let streams = streams::State::new(&mut tree, &layout.host, streams, interrupt);
+        Ok(Self {
+            tree,
+            layout,
+            limits,
+            open: Table::new(),
+            tables: Table::new(),
+            contexts: Table::new(),
+            parked: Rc::default(),
+            transient: Vec::new(),
+            locks: locks::Locks::default(),
+            watchers: epoll::Watchers::default(),
+            watches: inotify::Watches::default(),
+            network: Network::default(),
+            streams,
+            buffered: 0,
+            mapped: Rc::default(),
+            write_back_error: None,
+            journal: Journal::default(),
+            changes: Changes::default(),
+            woken: Vec::new(),
+        })
+    }
+
+    /// Turns a host path into the guest's, and shows the program's folder.
+    pub fn find_program(&mut self, path: &Path) -> Result<FoundProgram, ViewError> {
+        self.layout.find_program(&mut self.tree, path)
+    }
+
+    /// The next key of `WaitKey::File` whose waiters must wake.
+    pub fn take_woken(&mut self) -> impl Iterator<Item = u64> {
+        self.woken.drain(..)
+    }
+
+    /// From here on this clone is live, and what it does is recorded for its own clones alone.
+    pub fn diverge(&mut self) {
+        (self.journal, self.changes) = Default::default();
+    }
+
+    pub fn can_replay(&self) -> bool {
+        self.journal.is_complete() && self.layout.host.remembers_everything() && self.streams.remembers_all_input()
+    }
+
+    /// Frees the contents of files that are gone.
+    fn collect_garbage(&mut self, memory: &mut Memory) {
+        self.tree.garbage.drain(..).for_each(|object| memory.release_object(object));
+    }
+}

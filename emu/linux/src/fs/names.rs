@@ -1,0 +1,240 @@
+//! Making, removing and moving names. On a writable mount the host goes first, so that its refusal changes nothing.
+
+use std::rc::Rc;
+
+use super::{
+    Files,
+    inode::{Body, Inode, InodeId, Owner, Timestamp, Volume, may},
+    inotify::Happening,
+    walk::Entry,
+};
+use crate::{
+    Errno,
+    errno::require,
+    host::{Change, HostNode, NewNode},
+};
+
+const STICKY: u32 = 0o1000;
+const SET_GROUP: u32 = 0o2000;
+/// As on ext4.
+const MOST_LINKS: u32 = 65_000;
+
+/// Who makes a change, and when.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Author {
+    pub who: Owner,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Rename {
+    Replace,
+    KeepTarget,
+    Exchange,
+}
+
+impl Files {
+    fn check_writable(&self, directory: InodeId, who: Owner) -> Result<(), Errno> {
+        let inode = &self.tree[directory];
+        require(inode.links > 0 && inode.volume != Volume::Proc, Errno::ENOENT)?;
+        require(matches!(inode.volume, Volume::Memory | Volume::Host(_)), Errno::EACCES)?;
+        inode.permits(who, may::WRITE | may::EXECUTE)
+    }
+
+    fn check_removable(&self, directory: InodeId, id: InodeId, who: Owner) -> Result<(), Errno> {
+        require(self.tree[directory].volume != Volume::Proc, Errno::EACCES)?;
+        self.check_writable(directory, who)?;
+        let (directory, inode) = (&self.tree[directory], &self.tree[id]);
+        require(
+            directory.permissions & STICKY == 0 || inode.is_owned_by(who) || directory.is_owned_by(who),
+            Errno::EPERM,
+        )?;
+        require(!inode.is_mount_point, Errno::EBUSY)
+    }
+
+    fn check_empty(&mut self, id: InodeId) -> Result<(), Errno> {
+        require(self.tree.children(id)?.is_empty(), Errno::ENOTEMPTY)
+    }
+
+    /// The host's folder and file, where a change of this name must reach them.
+    fn on_host(&self, directory: InodeId, id: InodeId) -> Option<(Rc<HostNode>, Rc<HostNode>)> {
+        self.tree[directory].on_host().zip(self.tree[id].on_host())
+    }
+
+    fn touch_directory(&mut self, entry: &Entry, id: InodeId, happening: Happening, now: Timestamp) {
+        self.tree[entry.directory].touch(now);
+        self.tree[id].changed = now;
+        self.announce_entry(entry.directory, &entry.name, id, happening);
+    }
+
+    /// Fifos and the names of sockets stay in memory even on a writable mount.
+    pub(crate) fn create(
+        &mut self,
+        entry: &Entry,
+        body: Body,
+        mut permissions: u32,
+        author: Author,
+    ) -> Result<InodeId, Errno> {
+        require(entry.inode.is_none(), Errno::EEXIST)?;
+        let is_directory = matches!(body, Body::Directory(_));
+        require(is_directory || !entry.ends_in_slash, Errno::ENOENT)?;
+        self.check_writable(entry.directory, author.who)?;
+        let (parent, mut owner) = (&self.tree[entry.directory], author.who);
+        if parent.permissions & SET_GROUP != 0 {
+            owner.group = parent.owner.group;
+            permissions |= if is_directory { SET_GROUP } else { 0 };
+        }
+        let new = match &body {
+            Body::File(_) => Some(NewNode::File { permissions }),
+            Body::Directory(_) => Some(NewNode::Folder { permissions }),
+            Body::Link(target) => Some(NewNode::Link { target }),
+            _ => None,
+        };
+        let create =
+            |(folder, new): (Rc<HostNode>, _)| self.changes.create(&mut self.journal, (&folder, &entry.name), &new);
+        let origin = parent.on_host().zip(new).map(create).transpose()?;
+        let id = self.tree.insert(Inode {
+            origin,
+            is_dirty: true,
+            ..Inode::new(body, parent.volume, permissions, owner, author.now)
+        });
+        self.tree.link(entry.directory, Rc::clone(&entry.name), id);
+        self.touch_directory(entry, id, Happening::CREATE, author.now);
+        Ok(id)
+    }
+
+    pub(super) fn add_link(&mut self, id: InodeId, entry: &Entry, author: Author) -> Result<(), Errno> {
+        require(entry.inode.is_none(), Errno::EEXIST)?;
+        require(!entry.ends_in_slash, Errno::ENOENT)?;
+        let inode = &self.tree[id];
+        require(inode.volume == self.tree[entry.directory].volume, Errno::EXDEV)?;
+        require(!inode.is_mount_point || inode.is_directory(), Errno::EXDEV)?;
+        self.check_writable(entry.directory, author.who)?;
+        require(!inode.is_directory(), Errno::EPERM)?;
+        require(inode.links > 0 || inode.is_linkable, Errno::ENOENT)?;
+        require(inode.links < MOST_LINKS, Errno::EMLINK)?;
+        if let Some((folder, file)) = self.on_host(entry.directory, id) {
+            Change::Link { file: &file, entry: (&folder, &entry.name) }.make(&mut self.journal)?;
+        }
+        (self.tree[id].is_linkable, self.tree[id].is_dirty) = (false, true);
+        self.tree.link(entry.directory, Rc::clone(&entry.name), id);
+        self.announce_self(id, Happening::ATTRIBUTES);
+        self.touch_directory(entry, id, Happening::CREATE, author.now);
+        Ok(())
+    }
+
+    pub(super) fn remove_file(&mut self, entry: &Entry, author: Author) -> Result<(), Errno> {
+        let id = entry.existing()?;
+        let is_directory = self.tree[id].is_directory();
+        require(entry.has_real_name(), Errno::EISDIR)?;
+        require(!entry.ends_in_slash, if is_directory { Errno::EISDIR } else { Errno::ENOTDIR })?;
+        require(!is_directory || !self.tree[id].is_mount_point, Errno::EISDIR)?;
+        self.check_removable(entry.directory, id, author.who)?;
+        require(!is_directory, Errno::EISDIR)?;
+        self.remove(entry, id, author.now)
+    }
+
+    pub(super) fn remove_directory(&mut self, entry: &Entry, author: Author) -> Result<(), Errno> {
+        let id = entry.existing()?;
+        match &*entry.name {
+            b"" => return Err(Errno::EBUSY),
+            b"." => return Err(Errno::EINVAL),
+            b".." => return Err(Errno::ENOTEMPTY),
+            _ => self.check_removable(entry.directory, id, author.who)?,
+        }
+        self.check_empty(id)?;
+        self.remove(entry, id, author.now)
+    }
+
+    fn remove(&mut self, entry: &Entry, id: InodeId, now: Timestamp) -> Result<(), Errno> {
+        self.remove_from_host(entry, id)?;
+        self.announce_last_link(id);
+        self.touch_directory(entry, id, Happening::DELETE, now);
+        self.tree.unlink(entry.directory, &entry.name, id);
+        Ok(())
+    }
+
+    fn remove_from_host(&mut self, entry: &Entry, id: InodeId) -> Result<(), Errno> {
+        let Some((folder, node)) = self.on_host(entry.directory, id) else { return Ok(()) };
+        Ok(Change::Remove { entry: (&folder, &entry.name), node: &node }.make(&mut self.journal)?)
+    }
+
+    pub(super) fn rename(&mut self, from: &Entry, to: &Entry, how: Rename, author: Author) -> Result<(), Errno> {
+        let id = self.check_rename(from, to, how, author.who)?;
+        if to.inode == Some(id) {
+            return Ok(());
+        }
+        self.rename_on_host(from, to, id, how)?;
+        let moves = [Some((id, from, to)), to.inode.filter(|_| how == Rename::Exchange).map(|other| (other, to, from))];
+        if let Some(replaced) = to.inode.filter(|_| how != Rename::Exchange) {
+            self.announce_last_link(replaced);
+            self.tree.unlink(to.directory, &to.name, replaced);
+        }
+        for &(id, from, _) in moves.iter().flatten() {
+            self.tree.hold(id);
+            self.tree.unlink(from.directory, &from.name, id);
+        }
+        for &(id, from, to) in moves.iter().flatten() {
+            self.tree.link(to.directory, Rc::clone(&to.name), id);
+            self.tree.release(id);
+            self.tree[id].is_dirty = true;
+            self.watches.begin_move();
+            self.touch_directory(from, id, Happening::MOVED_FROM, author.now);
+            self.touch_directory(to, id, Happening::MOVED_TO, author.now);
+            self.announce_self(id, Happening::MOVE_SELF);
+        }
+        Ok(())
+    }
+
+    /// With the errors in the order that Linux finds them. Returns what moves.
+    fn check_rename(&mut self, from: &Entry, to: &Entry, how: Rename, who: Owner) -> Result<InodeId, Errno> {
+        require(self.tree[from.directory].volume == self.tree[to.directory].volume, Errno::EXDEV)?;
+        require(from.has_real_name(), Errno::EBUSY)?;
+        require(to.has_real_name(), if how == Rename::KeepTarget { Errno::EEXIST } else { Errno::EBUSY })?;
+        let id = from.existing()?;
+        let is_directory = self.tree[id].is_directory();
+        require(how != Rename::KeepTarget || to.inode.is_none(), Errno::EEXIST)?;
+        require(how != Rename::Exchange || to.inode.is_some(), Errno::ENOENT)?;
+        require(
+            is_directory || !(from.ends_in_slash || (to.ends_in_slash && how != Rename::Exchange)),
+            Errno::ENOTDIR,
+        )?;
+        require(!self.tree.is_within(to.directory, id), Errno::EINVAL)?;
+        let Some(target) = to.inode else {
+            self.check_removable(from.directory, id, who)?;
+            return self.check_writable(to.directory, who).map(|()| id);
+        };
+        let replaces = how != Rename::Exchange;
+        require(!self.tree.is_within(from.directory, target), if replaces { Errno::ENOTEMPTY } else { Errno::EINVAL })?;
+        if target != id {
+            self.check_removable(from.directory, id, who)?;
+            self.check_removable(to.directory, target, who)?;
+            match (replaces, is_directory, self.tree[target].is_directory()) {
+                (true, true, true) => self.check_empty(target)?,
+                (true, true, false) => return Err(Errno::ENOTDIR),
+                (true, false, true) => return Err(Errno::EISDIR),
+                _ => {}
+            }
+        }
+        Ok(id)
+    }
+
+    fn rename_on_host(&mut self, from: &Entry, to: &Entry, id: InodeId, how: Rename) -> Result<(), Errno> {
+        let Some((source, destination)) = self.tree[from.directory].on_host().zip(self.tree[to.directory].on_host())
+        else {
+            return Ok(());
+        };
+        let (old, new) = ((&*source, &*from.name), (&*destination, &*to.name));
+        let (moved, target) = (self.tree[id].on_host(), to.inode.and_then(|target| self.tree[target].on_host()));
+        let change = match (moved.as_deref(), target.as_deref(), how) {
+            (None, None, _) => return Ok(()),
+            (Some(first), Some(second), Rename::Exchange) => {
+                Change::Exchange { first: (old, first), second: (new, second) }
+            }
+            (None, Some(node), Rename::Exchange) => Change::Rename { node, from: new, to: old, replaced: None },
+            (None, Some(node), _) => Change::Remove { entry: new, node },
+            (Some(node), replaced, _) => Change::Rename { node, from: old, to: new, replaced },
+        };
+        Ok(change.make(&mut self.journal)?)
+    }
+}

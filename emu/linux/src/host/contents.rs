@@ -1,0 +1,193 @@
+//! The bytes of a host file as they were at the start, even after the guest has changed the file through a mount.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    io,
+    ops::Range,
+    os::fd::OwnedFd,
+    rc::{Rc, Weak},
+};
+
+use rustix::{fs::Stat, io::Errno};
+use trapbox_machine::memory::{PAGE_SIZE, Source};
+
+use super::{Host, HostResult, place::Place};
+
+/// How much of what is read is kept, in case another host process changes the file before a replay.
+const MOST_REMEMBERED: u64 = 16 << 20;
+/// How much of what the guest overwrites is kept. Past this, replay is off.
+const MOST_PRESERVED: u64 = 256 << 20;
+/// A deleted file up to this size is copied; a larger one is held open, while there are fewer than `MOST_PINNED`.
+const LARGEST_COPY: u64 = 1 << 20;
+const MOST_PINNED: u32 = 16;
+
+pub(crate) struct Contents {
+    length: u64,
+    pub(super) place: Rc<Place>,
+    is_stable: bool,
+    /// By number. `None` is a page that was overwritten and not kept.
+    pages: RefCell<BTreeMap<u64, Option<Box<[u8]>>>>,
+    /// The first page that was cut off and not kept.
+    lost_from: Cell<u64>,
+    pinned: RefCell<Option<Rc<OwnedFd>>>,
+}
+
+impl Contents {
+    pub(super) fn of(place: &Rc<Place>, status: &Stat, is_stable: bool) -> Rc<Self> {
+        let mut files = place.host.files.borrow_mut();
+        files.get(&place.identity).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let contents = Rc::new(Self {
+                length: status.st_size as u64,
+                place: Rc::clone(place),
+                is_stable,
+                pages: RefCell::default(),
+                lost_from: Cell::new(u64::MAX),
+                pinned: RefCell::default(),
+            });
+            files.insert(place.identity, Rc::downgrade(&contents));
+            contents
+        })
+    }
+
+    /// For a regular file that trapbox inherited and has no name for.
+    pub(super) fn of_descriptor(host: &Rc<Host>, descriptor: OwnedFd, status: &Stat) -> Rc<Self> {
+        let contents = Self::of(&Place::new(host, status, None), status, false);
+        contents.pinned.replace(Some(Rc::new(descriptor)));
+        contents
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// To be called before this range of the host's file is overwritten.
+    pub(super) fn preserve(&self, range: Range<u64>) {
+        for number in self.page_numbers(range) {
+            if !self.pages.borrow().contains_key(&number) {
+                let page = spend(&self.place.host.preserved, PAGE_SIZE, MOST_PRESERVED)
+                    .then(|| self.fetch_page(number).ok())
+                    .flatten();
+                self.keep(number, page);
+            }
+        }
+    }
+
+    /// To be called before the host's file is cut to `length`.
+    pub(super) fn preserve_from(&self, length: u64) {
+        let numbers = self.page_numbers(length..u64::MAX);
+        if self.place.host.preserved.get() + numbers.clone().count() as u64 * PAGE_SIZE <= MOST_PRESERVED {
+            return self.preserve(length..u64::MAX);
+        }
+        // The page that holds the new end is still read through here, so it is kept whatever the cost.
+        if !numbers.is_empty() && !self.pages.borrow().contains_key(&numbers.start) {
+            self.keep(numbers.start, self.fetch_page(numbers.start).ok());
+        }
+        self.lost_from.set(self.lost_from.get().min(numbers.start + 1));
+        self.place.host.has_forgotten.update(|before| before || !numbers.is_empty());
+    }
+
+    /// To be called before a name of the host's file is removed.
+    pub(super) fn preserve_whole(&self) {
+        let pins = &self.place.host.pinned;
+        if self.pinned.borrow().is_some() {
+            return;
+        }
+        let is_cheap_to_copy = self.length <= LARGEST_COPY && self.place.host.preserved.get() < MOST_PRESERVED / 2;
+        match self.place.open_file(false) {
+            Ok(descriptor) if !is_cheap_to_copy && pins.get() < MOST_PINNED => {
+                pins.set(pins.get() + 1);
+                self.pinned.replace(Some(descriptor));
+            }
+            _ => self.preserve_from(0),
+        }
+    }
+
+    fn keep(&self, number: u64, page: Option<Box<[u8]>>) {
+        self.place.host.has_forgotten.update(|before| before || page.is_none());
+        self.pages.borrow_mut().insert(number, page);
+    }
+
+    fn page_numbers(&self, range: Range<u64>) -> Range<u64> {
+        let end = range.end.min(self.length);
+        if range.start >= end {
+            0..0
+        } else {
+            range.start / PAGE_SIZE..end.div_ceil(PAGE_SIZE).min(self.lost_from.get())
+        }
+    }
+
+    fn fetch_page(&self, number: u64) -> HostResult<Box<[u8]>> {
+        let mut page = vec![0; (self.length - number * PAGE_SIZE).min(PAGE_SIZE) as usize];
+        self.fetch(number * PAGE_SIZE, &mut page)?;
+        Ok(page.into())
+    }
+
+    fn fetch(&self, offset: u64, buffer: &mut [u8]) -> HostResult<()> {
+        if buffer.is_empty() {
+            return Ok(());
+        }
+        if (offset + buffer.len() as u64).div_ceil(PAGE_SIZE) > self.lost_from.get() {
+            return Err(Errno::IO);
+        }
+        let descriptor = self.pinned.borrow().clone().map_or_else(|| self.place.open_file(false), Ok)?;
+        let mut done = 0;
+        while done < buffer.len() {
+            match rustix::io::retry_on_intr(|| {
+                rustix::io::pread(&descriptor, &mut buffer[done..], offset + done as u64)
+            })? {
+                // Another process has cut the file short.
+                0 => return Err(Errno::IO),
+                count => done += count,
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads whole pages with one host call, and keeps those that are new.
+    fn remember(&self, numbers: Range<u64>) {
+        let mut pages = self.pages.borrow_mut();
+        let Some(first) = numbers.clone().find(|number| !pages.contains_key(number)) else { return };
+        let size = (numbers.end * PAGE_SIZE).min(self.length) - first * PAGE_SIZE;
+        if spend(&self.place.host.remembered, size, MOST_REMEMBERED) {
+            let mut bytes = vec![0; size as usize];
+            if self.fetch(first * PAGE_SIZE, &mut bytes).is_ok() {
+                for (number, page) in (first..).zip(bytes.chunks(PAGE_SIZE as usize)) {
+                    pages.entry(number).or_insert_with(|| Some(page.into()));
+                }
+            }
+        }
+    }
+}
+
+fn spend(spent: &Cell<u64>, amount: u64, budget: u64) -> bool {
+    let fits = spent.get() + amount <= budget;
+    if fits {
+        spent.set(spent.get() + amount);
+    }
+    fits
+}
+
+impl Source for Contents {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let (buffer, past_end) =
+            buffer.split_at_mut(self.length.saturating_sub(offset).min(buffer.len() as u64) as usize);
+        past_end.fill(0);
+        if buffer.is_empty() {
+            return Ok(());
+        }
+        let numbers = offset / PAGE_SIZE..(offset + buffer.len() as u64).div_ceil(PAGE_SIZE);
+        if !self.is_stable {
+            self.remember(numbers.clone());
+        }
+        let mut done = 0;
+        for (number, page) in self.pages.borrow().range(numbers) {
+            let start = (number * PAGE_SIZE).saturating_sub(offset) as usize;
+            self.fetch(offset + done as u64, &mut buffer[done..start])?;
+            let bytes = &page.as_ref().ok_or(Errno::IO)?[((offset + start as u64) % PAGE_SIZE) as usize..];
+            done = buffer.len().min(start + bytes.len());
+            buffer[start..done].copy_from_slice(&bytes[..done - start]);
+        }
+        Ok(self.fetch(offset + done as u64, &mut buffer[done..])?)
+    }
+}

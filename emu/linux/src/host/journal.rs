@@ -1,0 +1,71 @@
+//! The record of one history's dealings with the host.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+
+use super::HostResult;
+
+/// About 64 MiB of host memory. Past this, nothing more is recorded and replay is off.
+const MOST_ENTRIES: usize = 1 << 20;
+
+#[derive(Default)]
+struct Record {
+    /// How many operations the foremost clone has done.
+    length: u64,
+    /// By operation number. The usual outcome, `Ok(0)`, isn't stored, so that output costs no memory.
+    outcomes: BTreeMap<u64, HostResult<u64>>,
+    overflowed: bool,
+}
+
+/// A position in a record that all clones share. Whichever clone reaches an operation first performs it.
+#[derive(Clone, Default)]
+pub(crate) struct Journal {
+    record: Rc<RefCell<Record>>,
+    position: u64,
+}
+
+impl Journal {
+    /// Runs `operation`, unless a clone has been here before: then gives the outcome that it got.
+    pub fn perform(&mut self, operation: impl FnOnce() -> HostResult<u64>) -> HostResult<u64> {
+        let number = self.position;
+        self.position += 1;
+        let mut record = self.record.borrow_mut();
+        if number < record.length {
+            return record.outcomes.get(&number).copied().unwrap_or(Ok(0));
+        }
+        let outcome = operation();
+        record.length = self.position;
+        if outcome != Ok(0) {
+            record.overflowed |= record.outcomes.len() == MOST_ENTRIES;
+            if !record.overflowed {
+                record.outcomes.insert(number, outcome);
+            }
+        }
+        outcome
+    }
+
+    pub fn is_complete(&self) -> bool {
+        !self.record.borrow().overflowed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::io::Errno;
+
+    use super::*;
+
+    #[test]
+    fn a_clone_repeats_outcomes_but_not_operations() {
+        let mut first = Journal::default();
+        let mut second = first.clone();
+        let outcomes = [Ok(0), Ok(7), Err(Errno::NOSPC)];
+        for outcome in outcomes {
+            assert_eq!(first.perform(|| outcome), outcome);
+        }
+        for outcome in outcomes {
+            assert_eq!(second.perform(|| panic!("done twice")), outcome);
+        }
+        assert_eq!(second.perform(|| Ok(9)), Ok(9));
+        assert_eq!(first.perform(|| panic!("done twice")), Ok(9));
+    }
+}

@@ -1,0 +1,95 @@
+//! Where a file is on the host *now*. Unlike the rest of a node, this follows the guest's renames.
+
+use std::{cell::RefCell, os::fd::OwnedFd, path::Path, rc::Rc};
+
+use rustix::{
+    fs::{self, Mode, OFlags, Stat},
+    io::Errno,
+};
+
+use super::{Host, HostNode, HostResult, Identity};
+
+pub(super) const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+/// Should a fifo or a terminal take a file's place after it was looked at, opening it doesn't hang or take it over.
+pub(super) const FILE: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+/// How many folders are reopened, one inside the other, to reach a file.
+const DEEPEST: u32 = 512;
+
+/// A name in a host folder.
+pub(super) type Entry<'a> = (&'a HostNode, &'a [u8]);
+
+type Name = (Rc<Place>, Rc<[u8]>);
+
+pub(super) struct Place {
+    pub host: Rc<Host>,
+    pub identity: Identity,
+    /// For the root of a mount: the path that the user gave.
+    root: Option<Box<Path>>,
+    /// For all else. A file may have several, and a deleted one has none.
+    names: RefCell<Vec<Name>>,
+}
+
+impl Place {
+    pub fn new(host: &Rc<Host>, status: &Stat, root: Option<Box<Path>>) -> Rc<Self> {
+        Rc::new(Self { host: Rc::clone(host), identity: Identity::of(status), root, names: RefCell::default() })
+    }
+
+    pub fn add_name(&self, (folder, name): Entry<'_>) {
+        self.names.borrow_mut().push((Rc::clone(&folder.place), name.into()));
+    }
+
+    /// Returns how many are left.
+    pub fn remove_name(&self, (folder, name): Entry<'_>) -> usize {
+        let mut names = self.names.borrow_mut();
+        names.retain(|known| (known.0.identity, &*known.1) != (folder.identity(), name));
+        names.len()
+    }
+
+    pub fn rename(&self, from: Entry<'_>, to: Entry<'_>) {
+        self.remove_name(from);
+        self.add_name(to);
+    }
+
+    pub fn open_folder(&self) -> HostResult<Rc<OwnedFd>> {
+        self.open_folder_within(DEEPEST)
+    }
+
+    fn open_folder_within(&self, levels: u32) -> HostResult<Rc<OwnedFd>> {
+        self.host.handles.get(self.identity, false, || {
+            if let Some(path) = &self.root {
+                return fs::open(&**path, FOLDER, Mode::empty());
+            }
+            let (folder, name) = self.name()?;
+            let folder = folder.open_folder_within(levels.checked_sub(1).ok_or(Errno::NAMETOOLONG)?)?;
+            fs::openat(folder, &*name, FOLDER | OFlags::NOFOLLOW, Mode::empty())
+        })
+    }
+
+    pub fn open_file(&self, writable: bool) -> HostResult<Rc<OwnedFd>> {
+        let access = if writable { OFlags::WRONLY } else { OFlags::RDONLY };
+        self.host.handles.get(self.identity, writable, || {
+            let (folder, name) = self.entry()?;
+            fs::openat(folder, &*name, FILE | access, Mode::empty())
+        })
+    }
+
+    /// A folder that holds this, and its name there.
+    pub fn entry(&self) -> HostResult<(Rc<OwnedFd>, Rc<[u8]>)> {
+        let (folder, name) = self.name()?;
+        Ok((folder.open_folder()?, name))
+    }
+
+    fn name(&self) -> HostResult<Name> {
+        self.names.borrow().last().cloned().ok_or(Errno::NOENT)
+    }
+}
+
+impl Drop for Place {
+    /// Without recursion, since a guest can nest folders as deep as it likes.
+    fn drop(&mut self) {
+        let mut names = self.names.take();
+        while let Some((folder, _)) = names.pop() {
+            names.extend(Rc::into_inner(folder).into_iter().flat_map(|folder| folder.names.take()));
+        }
+    }
+}
