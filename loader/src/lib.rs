@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod binary;
+pub mod core_file;
 mod debug_file;
 mod demangle;
 mod error;

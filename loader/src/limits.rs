@@ -9,7 +9,9 @@ pub const SEGMENTS: u64 = 1 << 20;
 pub const SECTIONS: u64 = 1 << 20;
 /// In one symbol table.
 pub const SYMBOLS: u64 = 1 << 24;
-/// Of one note segment.
+/// In a core file.
+pub const THREADS: u64 = 1 << 16;
+/// Of all the notes in a core file.
 pub const NOTE_SIZE: u64 = 256 << 20;
 
 pub(crate) fn check(what: &'static str, found: u64, limit: u64) -> Result<(), LoadError> {
