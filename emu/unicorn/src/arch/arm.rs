@@ -1,0 +1,174 @@
+//! arm, with Thumb's IT blocks.
+
+use std::ffi::c_int;
+
+use trapbox_machine::{EngineError, Exception, Mode, Registers};
+use unicorn_engine::{self as uc, ArmCpuModel, RegisterARM as Id, RegisterARMCP};
+
+use super::{Backend, Layout, Monitor, consecutive, differs};
+use crate::{
+    instruction::{Effects, Instruction},
+    sys::Unicorn,
+};
+
+const USER: u64 = 0x10;
+const THUMB: u64 = 1 << 5;
+const IT_STATE: u64 = 0x0600_fc00;
+/// N, Z, C, V, Q, GE, the byte order, and the execution state.
+const USER_FLAGS: u64 = 0xf80f_0200 | IT_STATE | THUMB;
+
+pub static LAYOUT: Layout = Layout {
+    gprs: &{
+        let mut ids = consecutive::<15>(Id::R0 as c_int);
+        (ids[13], ids[14]) = (Id::SP as c_int, Id::LR as c_int);
+        ids
+    },
+    pc: Id::PC as c_int,
+    flags: Some(Id::CPSR as c_int),
+    flags_mask: USER_FLAGS,
+    first_vector: Id::Q0 as c_int,
+    vectors: 16,
+};
+
+const CONTEXT_SIZE: usize = 4340;
+const MONITOR_OFFSET: usize = 3816;
+
+struct Arm {
+    monitor: Monitor,
+}
+
+fn tpidrurw(val: u64) -> RegisterARMCP {
+    RegisterARMCP { cp: 15, is64: 0, sec: 0, crn: 13, crm: 0, opc1: 0, opc2: 2, val }
+}
+
+pub fn open(code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError> {
+    let unicorn = Unicorn::open(uc::Arch::ARM, uc::Mode::ARM, ArmCpuModel::MAX as c_int, code_buffer)?;
+    unicorn.write(Id::FPEXC as c_int, 1_u32 << 30);
+    // Before sp and lr are written, which are banked.
+    unicorn.write(Id::CPSR as c_int, USER);
+    let monitor = Monitor::new(&unicorn, CONTEXT_SIZE, MONITOR_OFFSET)?;
+    Ok((unicorn, Box::new(Arm { monitor })))
+}
+
+pub fn execution_state(flags: u64) -> (Mode, u8) {
+    if flags & THUMB == 0 { (Mode::Standard, 0) } else { (Mode::Thumb, (flags >> 8 & 0xfc | flags >> 25 & 3) as u8) }
+}
+
+pub fn with_it_state(flags: u64, state: u8) -> u64 {
+    flags & !IT_STATE | u64::from(state & 0xfc) << 8 | u64::from(state & 3) << 25
+}
+
+/// ITSTATE once this instruction has retired.
+pub fn next_it_state(instruction: &Instruction) -> u8 {
+    let (word, state) = (instruction.word(), instruction.it_state);
+    match instruction.mode {
+        Mode::Thumb if word >> 8 == 0xbf && word & 0xf != 0 => word as u8,
+        _ if state & 7 == 0 => 0,
+        _ => state & 0xe0 | state << 1 & 0x1f,
+    }
+}
+
+/// Before a data fill Unicorn writes the instruction's ITSTATE to the CPU, where translated code expects zero. Left
+/// there, it would make the next block conditional.
+pub fn clear_leaked_it_state(unicorn: &Unicorn) {
+    let flags = unicorn.read_word(Id::CPSR as c_int);
+    if flags & IT_STATE != 0 {
+        unicorn.write(Id::CPSR as c_int, flags & !IT_STATE);
+    }
+}
+
+pub fn passes_condition(instruction: &Instruction, flags: u64) -> bool {
+    let condition = match instruction.mode {
+        Mode::Thumb if instruction.it_state == 0 => return true,
+        Mode::Thumb => u32::from(instruction.it_state >> 4),
+        _ => instruction.word() >> 28,
+    };
+    let [n, z, c, v] = [31, 30, 29, 28].map(|bit| flags >> bit & 1 != 0);
+    let holds = [z, c, n, v, c && !z, n == v, n == v && !z, true][condition as usize / 2];
+    condition >= 14 || holds != (condition & 1 != 0)
+}
+
+/// The instruction as the manual writes it: in Thumb, the first halfword on top.
+fn encoding(instruction: &Instruction) -> u32 {
+    if instruction.mode == Mode::Thumb { instruction.word().rotate_left(16) } else { instruction.word() }
+}
+
+/// For a load-exclusive or a store-exclusive, its size and offset.
+fn exclusive_access(mode: Mode, word: u32) -> Option<(u64, u32)> {
+    match mode {
+        Mode::Thumb if word & 0xffe0_0000 == 0xe840_0000 => Some((4, (word & 0xff) * 4)),
+        Mode::Thumb if word & 0xffe0_00c0 == 0xe8c0_0040 => Some((1 << (word >> 4 & 3), 0)),
+        Mode::Standard if word & 0x0f80_00f0 == 0x0180_0090 && word >> 28 != 0xf => {
+            Some(([4, 8, 1, 2][(word >> 21 & 3) as usize], 0))
+        }
+        _ => None,
+    }
+}
+
+const LOADS: u32 = 1 << 20;
+
+pub fn effects(instruction: &Instruction) -> Effects {
+    if instruction.length == 2 {
+        return Effects::GPRS;
+    }
+    let (mode, word) = (instruction.mode, encoding(instruction));
+    let (is_coprocessor, is_neon, is_clrex) = match mode {
+        Mode::Thumb => (word & 0xec00_0000 == 0xec00_0000, word & 0xff10_0000 == 0xf900_0000, word == 0xf3bf_8f2f),
+        _ => (word >> 26 & 3 == 3, matches!(word >> 24, 0xf2..=0xf4), word == 0xf57f_f01f),
+    };
+    let is_exclusive = exclusive_access(mode, word).is_some();
+    Effects::GPRS
+        | (Effects::VECTORS | Effects::FLOAT).when(is_neon || is_coprocessor && word & 0x0f00_0f10 != 0x0e00_0f10)
+        | Effects::THREAD_POINTER.when(is_coprocessor && word & 0x0f10_0f10 == 0x0e00_0f10)
+        | Effects::RESERVATION.when(is_exclusive || is_clrex)
+        | Effects::TAP.when(is_exclusive && word & LOADS != 0)
+}
+
+pub fn exception(interrupt: u32, instruction: &Instruction, registers: &Registers) -> Exception {
+    let word = encoding(instruction);
+    if interrupt != 4 {
+        return Exception::Undefined;
+    }
+    let offset = exclusive_access(instruction.mode, word).map_or(0, |(_, offset)| offset);
+    Exception::Misaligned { address: (registers.gpr[(word >> 16 & 15) as usize] as u32).wrapping_add(offset).into() }
+}
+
+impl Backend for Arm {
+    fn load(&mut self, unicorn: &Unicorn, registers: &Registers, held: Option<&Registers>) {
+        if differs(registers, held, |registers| registers.flags) {
+            let flags = registers.flags & USER_FLAGS | USER;
+            unicorn.write(Id::CPSR as c_int, with_it_state(flags, execution_state(flags).1));
+        }
+        if differs(registers, held, |registers| registers.thread_pointer) {
+            unicorn.write(Id::C13_C0_3 as c_int, registers.thread_pointer[0]);
+            unicorn.exchange(&mut tpidrurw(registers.thread_pointer[1]), true);
+        }
+        if differs(registers, held, |registers| registers.fp_control) {
+            unicorn.write(Id::FPSCR as c_int, registers.fp_control);
+        }
+        self.monitor.load(unicorn, registers, held);
+    }
+
+    fn store(&mut self, unicorn: &Unicorn, effects: Effects, registers: &mut Registers) {
+        if effects.contains(Effects::THREAD_POINTER) {
+            let mut tpidrurw = tpidrurw(0);
+            unicorn.exchange(&mut tpidrurw, false);
+            registers.thread_pointer[1] = tpidrurw.val;
+        }
+        if effects.contains(Effects::FLOAT) {
+            registers.fp_control = unicorn.read_word(Id::FPSCR as c_int) as u32;
+        }
+        self.monitor.store(unicorn, effects, registers);
+    }
+
+    fn after(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
+        let word = encoding(instruction);
+        if let Some((size, _)) = exclusive_access(instruction.mode, word)
+            && word & LOADS != 0
+            && passes_condition(instruction, unicorn.read_word(Id::CPSR as c_int))
+        {
+            self.monitor.size = size;
+        }
+        Ok(())
+    }
+}

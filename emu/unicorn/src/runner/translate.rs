@@ -1,0 +1,190 @@
+//! Deciding what goes into a block, while Unicorn translates it.
+//!
+//! Code isn't executable to Unicorn, so its translator asks a hook before each read. At a block's first read we decode
+//! it ourselves and set an exit before the first instruction that isn't native. So Unicorn never translates one, which
+//! could go wrong silently or abort the process.
+
+use trapbox_isa::Route;
+use trapbox_machine::{Arch, memory::PAGE_SIZE};
+use unicorn_engine::HookType;
+
+use super::{
+    State,
+    blocks::{Status, Ticket},
+    hooks::{on_block, on_tap},
+};
+use crate::{
+    arch::{self, arm},
+    instruction::{Effects, Fetched, Instruction, pages},
+    run::Run,
+    sys::{CodeHook, EVERYWHERE, Hook},
+};
+
+/// Unicorn's own limits for a block.
+const MOST_INSTRUCTIONS: usize = 512;
+const MOST_X86_BYTES: u64 = PAGE_SIZE - 32;
+
+/// A block between the translator's first read and its first entry.
+pub struct Translation {
+    block: u32,
+    /// The physical address and size of that read. Unicorn repeats it when it starts over.
+    first_read: (u64, usize),
+    tap: Option<Hook>,
+    patch: Option<Patch>,
+    is_stub: bool,
+}
+
+/// A no-op that stands in for a stub's instruction while the translator reads it. No guest code runs meanwhile.
+struct Patch {
+    host: *mut u8,
+    original: Vec<u8>,
+}
+
+impl Patch {
+    /// # Safety
+    /// `host` must be valid for as many bytes, and unborrowed, until the patch is dropped.
+    unsafe fn apply(host: *mut u8, bytes: &[u8]) -> Self {
+        let mut original = bytes.to_vec();
+        // SAFETY: the caller's promise.
+        unsafe { std::ptr::swap_nonoverlapping(host, original.as_mut_ptr(), bytes.len()) };
+        Self { host, original }
+    }
+}
+
+impl Drop for Patch {
+    fn drop(&mut self) {
+        // SAFETY: promised to `apply`.
+        unsafe { self.host.copy_from_nonoverlapping(self.original.as_ptr(), self.original.len()) };
+    }
+}
+
+impl State {
+    /// Gives the next block a hook of its own. Unicorn compiles a sole hook's argument into the block, and deleting
+    /// the hook before the translation ends leaves the block alone. So entering a block needs no look-up.
+    pub fn issue_ticket(&mut self) {
+        let (unicorn, ticket) = (&self.processor.unicorn, self.blocks.next_ticket(self.pointer));
+        self.block_hook.take().into_iter().for_each(|hook| unicorn.unhook(hook));
+        let callback = on_block as CodeHook<Ticket> as *const ();
+        // SAFETY: the callback is a code hook, and tickets stay in place for as long as the instance lives.
+        self.block_hook = Some(unsafe { unicorn.hook(HookType::BLOCK, callback, ticket, EVERYWHERE) });
+        self.deleted_hooks += 1;
+    }
+
+    /// Returns whether the translator may go on.
+    pub fn fetch(&mut self, run: &mut Run<'_>, read: (u64, usize)) -> bool {
+        if self.translation.as_ref().is_some_and(|translation| translation.first_read != read) {
+            return true;
+        }
+        self.abandon_translation();
+        let pc = self.processor.pc();
+        let Some(is_stub) = self.plan(run, pc) else { return false };
+        let block = self.blocks.add(&self.planned);
+        self.issue_ticket();
+        let mut translation = Translation { block, first_read: read, tap: None, patch: None, is_stub };
+        let (first, last) = (self.planned[0], self.planned[self.planned.len() - 1]);
+        let mut end = last.end();
+        if is_stub {
+            let nop = arch::nop(run.arch, first.mode);
+            let host = self.host.wrapping_add((read.0 - super::tlb::CODE_WINDOW) as usize);
+            // SAFETY: the read is of an aligned instruction in a frame, and the patch goes before guest code runs.
+            translation.patch = Some(unsafe { Patch::apply(host, nop) });
+            end = pc.wrapping_add(nop.len() as u64);
+        } else {
+            translation.tap = self.hook_taps();
+        }
+        self.processor.unicorn.set_exit(Some(end));
+        self.translation = Some(translation);
+        true
+    }
+
+    /// Decodes the block at pc into `planned`, and returns whether it is a stub. `None` where no instruction is there.
+    fn plan(&mut self, run: &mut Run<'_>, pc: u64) -> Option<bool> {
+        let (mode, mut it_state) = arch::execution_state(run.arch, self.processor.flags());
+        if !arch::is_aligned(run.arch, mode, pc) {
+            return None;
+        }
+        self.planned.clear();
+        let mut address = pc;
+        while let Ok(mut fetched) = Fetched::at(run.memory, run.space, address)
+            && let Ok(decoded) = fetched.decode(run.cpu, (run.memory, run.space), mode, address)
+        {
+            let mut instruction = decoded.in_it_state(it_state);
+            if self.is_strict && trapbox_isa::has_alignment_rule(run.arch, mode, instruction.bytes()) {
+                instruction.effects |= Effects::TAP;
+            }
+            // Unicorn calls no code hook inside an IT block that could stop it.
+            let is_stepped = instruction.route != Route::Native
+                || fetched.is_stale(&instruction)
+                || instruction.effects.contains(Effects::STEP)
+                || instruction.effects.contains(Effects::TAP) && it_state != 0;
+            if is_stepped && !self.planned.is_empty() {
+                break;
+            }
+            self.planned.push(instruction);
+            if is_stepped {
+                return Some(true);
+            }
+            (address, it_state) = (instruction.end(), arm::next_it_state(&instruction));
+            let is_full = match run.arch {
+                Arch::X86_64 => address.wrapping_sub(pc) >= MOST_X86_BYTES,
+                _ => address / PAGE_SIZE != pc / PAGE_SIZE,
+            };
+            let ends = instruction.branch.is_some() || instruction.effects.contains(Effects::REPEATS);
+            if ends || is_full || self.planned.len() == MOST_INSTRUCTIONS {
+                break;
+            }
+        }
+        (!self.planned.is_empty()).then_some(false)
+    }
+
+    /// Hooks each instruction from the first tapped one to the one after the last. The block hook stands in at the
+    /// block's start: a code hook there would drop the block when it is deleted.
+    fn hook_taps(&mut self) -> Option<Hook> {
+        let is_tapped = |instruction: &Instruction| instruction.effects.contains(Effects::TAP);
+        let first = self.planned.get(self.planned.iter().position(is_tapped)?.max(1))?.address;
+        let last = self.planned.iter().rfind(|instruction| is_tapped(instruction))?.end();
+        let callback = on_tap as CodeHook<State> as *const ();
+        // SAFETY: the callback is a code hook, and the state outlives the instance.
+        Some(unsafe { self.processor.unicorn.hook(HookType::CODE, callback, self.pointer, first..=last) })
+    }
+
+    /// Takes back the exit, the code hook and the patch. Returns the block, and whether it is a stub.
+    fn end_translation(&mut self) -> Option<(u32, bool)> {
+        let Translation { block, tap, is_stub, .. } = self.translation.take()?;
+        self.processor.unicorn.set_exit(None);
+        tap.into_iter().for_each(|hook| self.processor.unicorn.unhook(hook));
+        Some((block, is_stub))
+    }
+
+    /// For a translation that has led to no block, or to one that wasn't entered.
+    pub fn abandon_translation(&mut self) {
+        if let Some((block, _)) = self.end_translation() {
+            self.blocks.set_status(block, Status::Void);
+        }
+    }
+
+    /// At a block's first entry, which tells how many bytes Unicorn took.
+    pub fn finish_translation(&mut self, run: &mut Run<'_>, pc: u64, size: u32) {
+        let Some((block, is_stub)) = self.end_translation() else { return };
+        let end = pc.wrapping_add(size.into());
+        // Where Unicorn decodes another length, it takes the instruction for undefined.
+        let count = self.planned.iter().position(|instruction| instruction.end() == end).filter(|_| !is_stub);
+        let instructions = &self.planned[..count.map_or(1, |last| last + 1)];
+        self.blocks.shorten_last(instructions.len());
+
+        let effects = instructions.iter().fold(Effects::BLOCK, |all, instruction| all | instruction.effects);
+        let (first, last) = (instructions[0], instructions[instructions.len() - 1]);
+        let is_special = first.effects.intersects(Effects::TAP | Effects::REPEATS);
+        let ticket = self.blocks.ticket(block);
+        (ticket.effects, ticket.count) = (effects | Effects::SPECIAL.when(is_special), instructions.len() as u32);
+        self.blocks.set_status(block, if count.is_some() { Status::Live } else { Status::Stub });
+
+        for (address, offsets) in pages(pc, last.end().wrapping_sub(pc) as usize) {
+            if let Ok(frame) = run.memory.code_page(run.space, address).map(|page| page.translation.frame) {
+                run.memory.mark_code(frame, offsets);
+                self.blocks.depend_on(block, frame);
+            }
+        }
+        self.follow_changes(run);
+    }
+}

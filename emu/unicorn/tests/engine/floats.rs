@@ -1,0 +1,91 @@
+//! Floating point: boxing, rounding and sticky flags.
+
+use trapbox_machine::{Arch, Exception, Stop};
+
+use crate::guest::{DATA, Guest};
+
+const BOX: u128 = 0xffff_ffff << 32;
+
+fn single(value: f32) -> u128 {
+    value.to_bits().into()
+}
+
+fn double(value: f64) -> u128 {
+    value.to_bits().into()
+}
+
+fn with_vectors(mut guest: Guest, values: &[u128]) -> Guest {
+    guest.registers.vector[..values.len()].copy_from_slice(values);
+    guest
+}
+
+#[test]
+fn riscv_singles_are_boxed_and_unboxed_ones_read_as_nan() {
+    let source =
+        "fadd.s f2, f0, f0; fmv.x.d x3, f2; fadd.s f3, f0, f1; fclass.s x4, f1; fcvt.d.s f4, f1; fmv.w.x f5, x3; ecall";
+    let mut guest = with_vectors(Guest::new(Arch::Riscv64, source), &[BOX | single(1.0), single(1.0)]);
+    guest.run_to_syscall();
+    assert_eq!(guest.registers.gpr[3..5], [(BOX | single(2.0)) as u64, 1 << 9]);
+    let expected = [single(1.0), BOX | single(2.0), BOX | 0x7fc0_0000, 0x7ff8 << 48, BOX | single(2.0)];
+    assert_eq!(guest.registers.vector[1..6], expected);
+}
+
+#[test]
+fn a_third_rounds_up_when_asked_and_is_inexact() {
+    for (arch, source, upward, control, status) in [
+        (Arch::Riscv64, "nop; fdiv.d f0, f0, f1; nop; ecall", 3 << 5, 1, 0),
+        (Arch::Aarch64, "nop; fdiv d0, d0, d1; nop; svc 0", 1 << 22, 0, 0x10),
+        (Arch::Arm, "nop; vdiv.f64 d0, d0, d2; nop; svc 0", 1 << 22, 0x10, 0),
+        (Arch::X86_64, "nop; divsd xmm0, xmm1; nop; syscall", 0x5f80, 0x20, 0),
+    ] {
+        let mut guest = with_vectors(Guest::new(arch, source), &[double(1.0), double(3.0)]);
+        guest.registers.fp_control = upward;
+        guest.run_to_syscall();
+        let registers = guest.registers;
+        assert_eq!(registers.vector[0], double(1.0 / 3.0) + 1, "{arch}");
+        assert_eq!((registers.fp_control, registers.fp_status), (upward | control, status), "{arch}");
+    }
+}
+
+#[test]
+fn mxcsr_collects_flags_until_it_is_loaded() {
+    let source =
+        "stmxcsr [rcx]; divsd xmm0, xmm1; stmxcsr [rcx+4]; sqrtsd xmm2, xmm2; ldmxcsr [rcx]; stmxcsr [rcx+8]; syscall";
+    let guest = Guest::new(Arch::X86_64, source).with(&[(1, DATA)]);
+    let mut guest = with_vectors(guest, &[double(1.0), 0, double(-1.0)]);
+    guest.run_to_syscall();
+    assert_eq!([4, 8].map(|offset| guest.number(DATA + offset, 4)), [0x1f84, 0x1f80]);
+}
+
+#[test]
+fn flush_to_zero_is_for_sse_alone() {
+    let source = "mov dword ptr [rcx], 0x9f80; ldmxcsr [rcx]; movss [rcx], xmm0; mulss xmm0, xmm1
+        fld dword ptr [rcx]; fld1; fadd st, st; fdivp; fstp dword ptr [rcx]; syscall";
+    let guest = Guest::new(Arch::X86_64, source).with(&[(1, DATA)]);
+    let mut guest = with_vectors(guest, &[single(f32::MIN_POSITIVE), single(0.5)]);
+    guest.run_to_syscall();
+    assert_eq!((guest.registers.vector[0], guest.registers.fp_control), (0, 0x9fb0));
+    assert_eq!(guest.number(DATA, 4), 0x40_0000);
+}
+
+#[test]
+fn the_x87_has_extended_precision_and_sticky_flags() {
+    let source = "mov dword ptr [rcx], 3; fld1; fidiv dword ptr [rcx]; fnstsw ax; fnclex; syscall";
+    let mut guest = Guest::new(Arch::X86_64, source).with(&[(1, DATA)]);
+    guest.run_to_syscall();
+    let x87 = &guest.registers.x87;
+    assert_eq!((x87.stack[0], x87.in_use), (0x3ffd_aaaa_aaaa_aaaa_aaab, 0x80));
+    assert_eq!((guest.registers.gpr[0] & 0x3f, x87.status & 0x3f), (0x20, 0));
+}
+
+#[test]
+fn an_unmasked_exception_traps() {
+    let trapped = Stop::Exception(Exception::FloatingPoint);
+    let source = "mov dword ptr [rcx], 0x1d80; ldmxcsr [rcx]; addsd xmm0, xmm0; divsd xmm0, xmm1; syscall";
+    let mut guest = with_vectors(Guest::new(Arch::X86_64, source).with(&[(1, DATA)]), &[double(1.0)]);
+    assert_eq!(guest.run(), (3, trapped.clone()));
+    assert_eq!((guest.registers.vector[0], guest.registers.fp_control), (double(2.0), 0x1d84));
+
+    let source = "mov word ptr [rcx], 0x37b; fldcw [rcx]; fld1; fldz; fdivp; nop; fwait; syscall";
+    assert_eq!(Guest::new(Arch::X86_64, source).with(&[(1, DATA)]).run(), (6, trapped));
+}
