@@ -145,7 +145,7 @@ impl Headers {
         Ok(Self { arch, kind, entry, table: offset..offset + count * entry_size, segments })
     }
 
-    pub fn of_type(&self, wanted: elf::ProgramType) -> impl Iterator<Item = &Segment> {
+    pub fn of_type(&self, wanted: elf::ProgramType) -> impl Iterator<Item = &Segment> + Clone {
         self.segments.iter().filter(move |(kind, _)| *kind == wanted).map(|(_, segment)| segment)
     }
 }
