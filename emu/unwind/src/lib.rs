@@ -12,6 +12,8 @@ mod module;
 mod process;
 mod registers;
 mod signal;
+#[cfg(test)]
+mod tests;
 mod unwinder;
 
 pub use frame::{CodeAddress, End, Frame, Method};
