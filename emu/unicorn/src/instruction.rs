@@ -112,7 +112,9 @@ impl Fetched {
 
     /// Whether `known` is still what is here.
     pub fn holds(&self, known: &Instruction) -> bool {
+        // What makes x86 bytes undefined may lie past the length that they are given.
         self.buffer[..self.fresh].starts_with(known.bytes())
+            && (known.route != Route::Declined || self.buffer == known.buffer)
     }
 
     pub fn is_stale(&self, instruction: &Instruction) -> bool {

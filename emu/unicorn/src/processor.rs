@@ -101,7 +101,7 @@ impl Processor {
         self.backend.may_trap_floats()
     }
 
-    /// Call it after Unicorn has raised an interrupt, and after any `store`.
+    /// Call it after Unicorn has raised an exception. It loses the registers, so any `store` comes first.
     pub fn recover(&mut self) {
         self.backend.recover(&self.unicorn);
         self.is_held = false;

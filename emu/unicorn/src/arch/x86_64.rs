@@ -284,6 +284,10 @@ impl Backend for X86_64 {
         if instruction.effects.contains(Effects::FLOAT | Effects::TAP) {
             self.publish_flags(unicorn);
         }
+        if instruction.effects.contains(Effects::X87 | Effects::TAP) {
+            // `Registers` has no place for the last instruction's pointers, so they must not show in a saved state.
+            [Id::FIP, Id::FCS, Id::FDP, Id::FDS, Id::FOP].into_iter().for_each(|id| unicorn.write(id as c_int, 0_u64));
+        }
         if self.x87_control & EXCEPTIONS != EXCEPTIONS
             && waits(opcode(instruction.bytes()))
             && unicorn.read_word(Id::FPSW as c_int) as u32 & !self.x87_control & EXCEPTIONS != 0

@@ -7,6 +7,7 @@ mod translate;
 
 use std::ptr;
 
+use rustc_hash::FxHashMap;
 use trapbox_isa::Cpu;
 use trapbox_machine::{
     Access, Arch, EngineError, Flow, Memory, Registers,
@@ -80,6 +81,8 @@ pub struct State {
     deleted_hooks: u32,
     translation: Option<Translation>,
     planned: Vec<Instruction>,
+    /// How many instructions the block at an address may have, where a longer one was too much for Unicorn.
+    limits: FxHashMap<u64, usize>,
     /// Whether blocks tap the instructions that have an alignment rule.
     is_strict: bool,
     scratch: Registers,
@@ -105,6 +108,7 @@ impl Runner {
             deleted_hooks: 0,
             translation: None,
             planned: Vec::new(),
+            limits: FxHashMap::default(),
             is_strict: false,
             scratch: Registers::default(),
         }));
@@ -183,6 +187,7 @@ impl State {
     fn drop_all_blocks(&mut self) {
         self.processor.unicorn.drop_all_blocks();
         self.blocks.clear();
+        self.limits.clear();
         self.issue_ticket();
     }
 

@@ -9,7 +9,7 @@ use trapbox_machine::{Arch, memory::PAGE_SIZE};
 use unicorn_engine::HookType;
 
 use super::{
-    State,
+    Cause, State,
     blocks::{Status, Ticket},
     hooks::{on_block, on_tap},
 };
@@ -62,24 +62,36 @@ impl State {
     /// Gives the next block a hook of its own. Unicorn compiles a sole hook's argument into the block, and deleting
     /// the hook before the translation ends leaves the block alone. So entering a block needs no look-up.
     pub fn issue_ticket(&mut self) {
+        self.withdraw_ticket();
         let (unicorn, ticket) = (&self.processor.unicorn, self.blocks.next_ticket(self.pointer));
-        self.block_hook.take().into_iter().for_each(|hook| unicorn.unhook(hook));
         let callback = on_block as CodeHook<Ticket> as *const ();
         // SAFETY: the callback is a code hook, and tickets stay in place for as long as the instance lives.
         self.block_hook = Some(unsafe { unicorn.hook(HookType::BLOCK, callback, ticket, EVERYWHERE) });
-        self.deleted_hooks += 1;
+    }
+
+    fn withdraw_ticket(&mut self) {
+        if let Some(hook) = self.block_hook.take() {
+            self.processor.unicorn.unhook(hook);
+            self.deleted_hooks += 1;
+        }
     }
 
     /// Returns whether the translator may go on.
     pub fn fetch(&mut self, run: &mut Run<'_>, read: (u64, usize)) -> bool {
-        if self.translation.as_ref().is_some_and(|translation| translation.first_read != read) {
-            return true;
+        match &self.translation {
+            Some(translation) if translation.first_read != read => return true,
+            Some(_) => {
+                // Unicorn starts over where the host code got too long, and this time there was no ticket.
+                self.limits.insert(self.planned[0].address, self.planned.len().div_ceil(2));
+                self.cause = Cause::Pause;
+                return false;
+            }
+            None => {}
         }
-        self.abandon_translation();
         let pc = self.processor.pc();
         let Some(is_stub) = self.plan(run, pc) else { return false };
         let block = self.blocks.add(&self.planned);
-        self.issue_ticket();
+        self.withdraw_ticket();
         let mut translation = Translation { block, first_read: read, tap: None, patch: None, is_stub };
         let (first, last) = (self.planned[0], self.planned[self.planned.len() - 1]);
         let mut end = last.end();
@@ -104,7 +116,7 @@ impl State {
             return None;
         }
         self.planned.clear();
-        let mut address = pc;
+        let (mut address, limit) = (pc, self.limits.get(&pc).copied().unwrap_or(MOST_INSTRUCTIONS));
         while let Ok(mut fetched) = Fetched::at(run.memory, run.space, address)
             && let Ok(decoded) = fetched.decode(run.cpu, (run.memory, run.space), mode, address)
         {
@@ -130,7 +142,7 @@ impl State {
                 _ => address / PAGE_SIZE != pc / PAGE_SIZE,
             };
             let ends = instruction.branch.is_some() || instruction.effects.contains(Effects::REPEATS);
-            if ends || is_full || self.planned.len() == MOST_INSTRUCTIONS {
+            if ends || is_full || self.planned.len() == limit {
                 break;
             }
         }
@@ -153,6 +165,7 @@ impl State {
         let Translation { block, tap, is_stub, .. } = self.translation.take()?;
         self.processor.unicorn.set_exit(None);
         tap.into_iter().for_each(|hook| self.processor.unicorn.unhook(hook));
+        self.issue_ticket();
         Some((block, is_stub))
     }
 

@@ -17,6 +17,7 @@ pub struct Bus {
     /// The address and the bytes of the last load, which Unicorn then collects in aligned pieces.
     loaded: (u64, u64),
     accesses: Vec<DataAccess>,
+    /// The first. The rest of the instruction then runs to no effect, since Unicorn can't be stopped at any access.
     pub fault: Option<MemoryFault>,
 }
 
@@ -42,15 +43,13 @@ impl Bus {
         self.slots[(offset / PAGE_SIZE) as usize] + offset % PAGE_SIZE
     }
 
-    /// Returns whether the load succeeds.
-    pub fn load(&mut self, run: &mut Run<'_>, offset: u64, size: usize) -> bool {
+    pub fn load(&mut self, run: &mut Run<'_>, offset: u64, size: usize) {
         let (address, mut bytes) = (self.address(offset), [0; 8]);
         if self.fault.is_none() {
             self.fault = run.memory.read(run.space, run.untagged(address), &mut bytes[..size]).err();
             self.record(run, Access::Read, address, size);
         }
         self.loaded = (address, u64::from_le_bytes(bytes));
-        self.fault.is_none()
     }
 
     /// The part of the last load that lies at `offset` and after.
@@ -63,7 +62,6 @@ impl Bus {
         }
     }
 
-    /// Unicorn can't be stopped at a store, so after a fault the rest of the instruction runs, to no effect.
     pub fn store(&mut self, run: &mut Run<'_>, offset: u64, size: usize, value: u64) {
         let address = self.address(offset);
         if self.fault.is_none() {

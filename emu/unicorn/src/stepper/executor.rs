@@ -7,7 +7,7 @@ use std::{
 };
 
 use trapbox_isa::Cpu;
-use trapbox_machine::{Access, Arch, DataAccess, EngineError, Exception, Stop, memory::PAGE_SIZE};
+use trapbox_machine::{Access, Arch, DataAccess, EngineError, Exception, MemoryFault, Stop, memory::PAGE_SIZE};
 use unicorn_engine::{HookType, MemType, Prot, TlbEntry};
 
 use super::bus::{self, Bus};
@@ -33,6 +33,7 @@ struct State {
     processor: Processor,
     copy: Pinned<[u8]>,
     bus: Bus,
+    refused: Option<MemoryFault>,
     /// Valid while Unicorn runs.
     run: *mut Run<'static>,
     instruction: *const Instruction,
@@ -47,6 +48,7 @@ impl Executor {
             processor: Processor::open(cpu, CODE_BUFFER)?,
             copy: Pinned::new(vec![0; COPY_SIZE].into_boxed_slice()),
             bus: Bus::default(),
+            refused: None,
             run: ptr::null_mut(),
             instruction: ptr::null(),
             is_translating: false,
@@ -76,7 +78,7 @@ impl Executor {
     /// Drops what was translated at this address.
     pub fn forget(&mut self, address: u64) {
         let unicorn = self.0.get().processor.unicorn.detached();
-        // SAFETY: the state isn't borrowed, and the one hook that this calls, `on_fill`, needs no run.
+        // SAFETY: the state isn't borrowed, and the one hook that this calls, a fill for a fetch, needs no run.
         unsafe { unicorn.drop_blocks_at(address) };
     }
 
@@ -86,27 +88,20 @@ impl Executor {
 
     /// Runs a native instruction, and returns its watched accesses.
     pub fn execute(&mut self, run: &mut Run<'_>, instruction: &Instruction) -> Result<Vec<DataAccess>, Stop> {
+        let is_invalid = self.attempt(run, instruction).map_err(Stop::Exception)?;
         let state = self.0.get();
-        if state.bus.reset() {
-            state.processor.unicorn.flush_tlb();
+        if let Some(fault) = state.bus.fault {
+            self.retrace(run, instruction, fault);
+            return Err(Stop::Memory(fault));
         }
-        let pointer = state.processor.load(run.registers);
-        let is_tapped = instruction.effects.contains(Effects::TAP) || state.processor.may_trap_floats();
-        if is_tapped {
-            state.processor.before(instruction).map_err(Stop::Exception)?;
+        if let Some(exception) = state.exception(run, instruction, is_invalid) {
+            state.processor.abandon();
+            state.processor.recover();
+            return Err(Stop::Exception(exception));
         }
-        (state.run, state.instruction) = (ptr::from_mut(run).cast(), instruction);
-        (state.has_begun, state.interrupt) = (false, None);
-        let unicorn = state.processor.unicorn.detached();
-        // SAFETY: `run` and `instruction` outlive the call, and neither they nor the state are used during it.
-        let is_invalid = unsafe { unicorn.start(pointer) };
-        let state = self.0.get();
-        state.end_translation();
-        if let Some(stop) = state.failure(run, instruction, is_invalid) {
-            state.abandon(run, instruction, &stop);
-            return Err(stop);
-        }
-        if is_tapped && let Err(exception) = state.processor.after(instruction) {
+        if state.is_tapped(instruction)
+            && let Err(exception) = state.processor.after(instruction)
+        {
             // Of all its results, only the exception's flag shows.
             let mut after = run.registers.clone();
             state.processor.store(instruction.effects, &mut after);
@@ -120,34 +115,65 @@ impl Executor {
         }
         Ok(if run.probes.watches.is_empty() { Vec::new() } else { state.bus.watched(run) })
     }
+
+    /// Runs the instruction without reading back its results. Returns whether Unicorn calls it invalid.
+    fn attempt(&mut self, run: &mut Run<'_>, instruction: &Instruction) -> Result<bool, Exception> {
+        let state = self.0.get();
+        if state.bus.reset() {
+            state.processor.unicorn.flush_tlb();
+        }
+        let pointer = state.processor.load(run.registers);
+        if state.is_tapped(instruction) {
+            state.processor.before(instruction)?;
+        }
+        (state.run, state.instruction) = (ptr::from_mut(run).cast(), instruction);
+        (state.has_begun, state.interrupt) = (false, None);
+        let unicorn = state.processor.unicorn.detached();
+        // SAFETY: `run` and `instruction` outlive the call, and neither they nor the state are used during it.
+        let is_invalid = unsafe { unicorn.start(pointer) };
+        self.0.get().end_translation();
+        Ok(is_invalid)
+    }
+
+    /// A load of several registers keeps those that it got before its fault, as the architectures allow. To leave
+    /// just what the runner leaves, this runs the instruction again and refuses the bad page as the runner does.
+    fn retrace(&mut self, run: &mut Run<'_>, instruction: &Instruction, fault: MemoryFault) {
+        let state = self.0.get();
+        state.processor.abandon();
+        state.refused = Some(fault);
+        state.processor.unicorn.flush_tlb();
+        let has_run = self.attempt(run, instruction).is_ok();
+        let state = self.0.get();
+        state.refused = None;
+        state.processor.abandon();
+        if has_run {
+            state.processor.store(instruction.effects, run.registers);
+        }
+    }
 }
 
 impl State {
-    /// Why the instruction has not retired.
-    fn failure(&self, run: &Run<'_>, instruction: &Instruction, is_invalid: bool) -> Option<Stop> {
-        if let Some(fault) = self.bus.fault {
-            return Some(Stop::Memory(fault));
-        }
+    fn is_tapped(&self, instruction: &Instruction) -> bool {
+        instruction.effects.contains(Effects::TAP) || self.processor.may_trap_floats()
+    }
+
+    fn exception(&self, run: &Run<'_>, instruction: &Instruction, is_invalid: bool) -> Option<Exception> {
         if let Some(interrupt) = self.interrupt {
-            return Some(Stop::Exception(arch::exception(run.arch, interrupt, instruction, run.registers)));
+            return Some(arch::exception(run.arch, interrupt, instruction, run.registers));
         }
         // arm's `yield` and `wfe` retire, and are then reported as invalid.
         let is_hint = || run.arch == Arch::Arm && self.processor.pc() == instruction.end();
-        (!self.has_begun || is_invalid && !is_hint()).then_some(Stop::Exception(Exception::Undefined))
+        (!self.has_begun || is_invalid && !is_hint()).then_some(Exception::Undefined)
     }
 
-    /// Leaves the registers as the runner leaves them when it comes to the same instruction.
-    fn abandon(&mut self, run: &mut Run<'_>, instruction: &Instruction, stop: &Stop) {
-        self.processor.abandon();
-        if matches!(stop, Stop::Memory(fault) if fault.access == Access::Read) {
-            // A load of several registers keeps those that it got, as the architectures allow.
-            let (pc, flags) = (run.registers.pc, run.registers.flags);
-            self.processor.store(instruction.effects, run.registers);
-            (run.registers.pc, run.registers.flags) = (pc, flags);
-        }
-        if self.interrupt.is_some() {
-            self.processor.recover();
-        }
+    fn fill_data(&mut self, run: &Run<'_>, page: u64, kind: MemType) -> Option<TlbEntry> {
+        let refused = self.refused.filter(|fault| fault.address / PAGE_SIZE == run.untagged(page) / PAGE_SIZE);
+        let perms = match refused.map(|fault| fault.access) {
+            None => Prot::READ | Prot::WRITE,
+            Some(Access::Write) if kind == MemType::READ => Prot::READ,
+            Some(_) => return None,
+        };
+        Some(TlbEntry { paddr: WINDOW + self.bus.place(page), perms })
     }
 
     fn begin_translation(&mut self, instruction: &Instruction) {
@@ -167,19 +193,18 @@ impl State {
 }
 
 unsafe extern "C" fn on_fill(_: Handle, page: u64, kind: MemType, entry: *mut TlbEntry, state: *mut State) -> bool {
-    // SAFETY: Unicorn passes a place for the entry, and the state, which nobody else uses during a hook.
-    unsafe {
-        entry.write(match kind {
-            MemType::FETCH => TlbEntry { paddr: COPY + page % COPY_SIZE as u64, perms: Prot::EXEC },
-            _ => TlbEntry { paddr: WINDOW + (*state).bus.place(page), perms: Prot::READ | Prot::WRITE },
-        });
-    }
-    true
+    let filled = match kind {
+        MemType::FETCH => Some(TlbEntry { paddr: COPY + page % COPY_SIZE as u64, perms: Prot::EXEC }),
+        // SAFETY: `attempt` has set the run, and nobody else uses it or the state during a hook.
+        _ => unsafe { (*state).fill_data(&*(*state).run, page, kind) },
+    };
+    // SAFETY: Unicorn passes a place for the entry.
+    filled.inspect(|&filled| unsafe { entry.write(filled) }).is_some()
 }
 
 /// Lets the translator read the instruction, and not whatever it branches to.
 unsafe extern "C" fn on_fetch(_: Handle, _: MemType, _: u64, _: c_int, _: u64, state: *mut State) -> bool {
-    // SAFETY: `execute` has set the instruction, and nobody else uses the state during a hook.
+    // SAFETY: `attempt` has set the instruction, and nobody else uses the state during a hook.
     let (state, instruction) = unsafe { (&mut *state, &*(*state).instruction) };
     if !state.has_begun && !state.is_translating {
         state.begin_translation(instruction);
@@ -197,8 +222,9 @@ unsafe extern "C" fn on_block(_: Handle, _: u64, _: u32, state: *mut State) {
 }
 
 unsafe extern "C" fn on_load(_: Handle, _: MemType, physical: u64, size: c_int, _: u64, state: *mut State) -> bool {
-    // SAFETY: `execute` has set the run, and nobody else uses it or the state during a hook.
-    unsafe { (*state).bus.load(&mut *(*state).run, physical - WINDOW, size as usize) }
+    // SAFETY: `attempt` has set the run, and nobody else uses it or the state during a hook.
+    unsafe { (*state).bus.load(&mut *(*state).run, physical - WINDOW, size as usize) };
+    true
 }
 
 unsafe extern "C" fn on_window_read(_: Handle, offset: u64, _: c_uint, state: *mut c_void) -> u64 {

@@ -109,6 +109,9 @@ fn a_block_longer_than_unicorn_allows_is_counted() {
     for (arch, source) in [
         (Arch::Riscv64, "nop; .rept 1500; lui a0, 0x12345; .endr; ecall"),
         (Arch::Arm, ".thumb; nop; .rept 1500; movw r0, 0x1234; .endr; svc 0"),
+        // So much host code that Unicorn starts over with fewer instructions.
+        (Arch::Aarch64, "sub x1, sp, 64; .rept 1500; ld4 {v0.16b-v3.16b}, [x1]; .endr; svc 0"),
+        (Arch::Arm, "nop; .rept 1500; ldmdb sp, {r0-r7}; .endr; svc 0"),
         (Arch::X86_64, "nop; .rept 1500; mov eax, 1; .endr; syscall"),
     ] {
         assert_eq!(Guest::new(arch, source).run(), (1502, Stop::Syscall), "{arch}");

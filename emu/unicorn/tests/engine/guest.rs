@@ -100,6 +100,12 @@ impl Guest {
         self.memory.peek_number(self.space, address, size).unwrap()
     }
 
+    pub fn data(&self) -> Vec<u8> {
+        let mut data = vec![0; SIZE as usize];
+        self.memory.peek(self.space, DATA, &mut data);
+        data
+    }
+
     pub fn run_for(&mut self, budget: u64) -> (u64, Stop) {
         let probes = Probes {
             breakpoints: Some(&self.breakpoints),
@@ -134,9 +140,7 @@ impl Guest {
             .map(|budget| {
                 (self.memory, self.registers, self.branches, self.step_over_breakpoint) = start.clone();
                 let ending = self.run_in_slices(budget);
-                let mut data = vec![0; SIZE as usize];
-                self.memory.peek(self.space, DATA, &mut data);
-                (budget, (ending, self.registers.clone(), self.branches.clone()), data)
+                (budget, (ending, self.registers.clone(), self.branches.clone()), self.data())
             })
             .into_iter();
         let (_, stepped, stepped_data) = outcomes.next().unwrap();

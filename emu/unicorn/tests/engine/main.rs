@@ -6,3 +6,4 @@ mod faults;
 mod floats;
 mod guest;
 mod probes;
+mod random;
