@@ -51,6 +51,10 @@ impl Encoder {
         values.into_iter().fold(self, Self::word)
     }
 
+    pub fn vectors(self, values: &[u128]) -> Self {
+        values.iter().fold(self, |fields, value| fields.bytes(&value.to_le_bytes()))
+    }
+
     /// A `timespec` whose fields have `size` bytes each.
     pub fn timespec(self, size: usize, nanoseconds: u64) -> Self {
         self.number(size, nanoseconds / NANOSECONDS).number(size, nanoseconds % NANOSECONDS)

@@ -1,33 +1,43 @@
 //! The deterministic Linux kernel of trapbox.
+//!
+//! The kernel runs no instructions. [`Kernel::next`] names a thread and a budget; the caller runs it, and reports
+//! back with [`Kernel::retire`], [`Kernel::syscall`] and [`Kernel::raise`].
 #![forbid(unsafe_code)]
 
 mod abi;
+mod arch;
+mod config;
 mod errno;
+mod error;
+mod event;
+mod exec;
 mod fs;
+mod futex;
 mod host;
+mod kernel;
 mod net;
+mod process;
+mod random;
+mod scheduler;
+mod signal;
 mod syscall;
+mod system;
+mod table;
+mod time;
+mod vm;
 mod wait;
 
+pub use config::{Config, Limit, Limits};
 pub use errno::Errno;
-use trapbox_machine::Memory;
+pub use error::Error;
+pub use event::{Ending, Event, Next, Syscall};
+pub use exec::program_arch;
+pub use fs::{Dropped, Mount, Output, Stdin, Streams, View, ViewError, WriteBackError};
+pub use kernel::{Kernel, ThreadView};
+pub use process::{Pid, ThreadId};
+pub use signal::{Signal, SignalInfo, SignalSource};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ThreadId(pub u32);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Pid(pub u32);
-
-#[derive(Clone)]
-pub struct Kernel {
-    pub(crate) memory: Memory,
-    pub(crate) waits: wait::WaitQueues,
-    now: u64,
-}
-
-impl Kernel {
-    /// The monotonic clock.
-    pub fn nanoseconds(&self) -> u64 {
-        self.now
-    }
-}
+/// How many processors the guest is told of. Runtimes size their thread pools by it.
+const PROCESSORS: usize = 4;
+/// The user and the group that the first process runs as.
+const USER_ID: u32 = 1000;

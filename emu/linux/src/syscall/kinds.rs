@@ -3,6 +3,15 @@
 /// Values with the names that Linux's headers give them.
 pub(crate) type Names = &'static [(u64, &'static str)];
 
+/// Defines constants, and the [`Names`] of them all.
+macro_rules! named_bits {
+    ($visibility:vis $all:ident: $type:ty; $($name:ident = $value:expr,)*) => {
+        $(const $name: $type = $value;)*
+        $visibility const $all: $crate::syscall::Names = &[$(($name as u64, stringify!($name))),*];
+    };
+}
+pub(crate) use named_bits;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Arg {
     /// An `int`.

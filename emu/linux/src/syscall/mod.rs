@@ -1,16 +1,39 @@
 //! The one syscall table. Each subject keeps its rows beside its handlers; they are joined here at compile time.
 
 mod call;
+mod describe;
+mod dispatch;
 mod kinds;
 mod numbers;
 
-pub(crate) use call::{Attempt, Call, Suspend, SysResult};
-pub(crate) use kinds::{Arg, Names};
+pub(crate) use call::{Attempt, Call, Suspend, SysResult, untagged};
+pub(crate) use dispatch::Blocked;
+pub(crate) use kinds::{Arg, Names, named_bits};
 use numbers::NUMBERS;
 pub(crate) use numbers::Sysno;
 use trapbox_machine::Arch;
 
-const SUBJECTS: &[Subject] = &[];
+use crate::{arch, futex, process, signal, system, time, vm};
+
+const SUBJECTS: &[Subject] = &[
+    process::clone::SYSCALLS,
+    process::reap::SYSCALLS,
+    process::jobs::SYSCALLS,
+    process::credentials::SYSCALLS,
+    process::limits::SYSCALLS,
+    process::attributes::SYSCALLS,
+    process::policy::SYSCALLS,
+    futex::SYSCALLS,
+    signal::SYSCALLS,
+    time::syscalls::SYSCALLS,
+    time::timer_syscalls::SYSCALLS,
+    vm::map::SYSCALLS,
+    vm::advice::SYSCALLS,
+    system::SYSCALLS,
+    arch::RISCV64_SYSCALLS,
+    arch::ARM_SYSCALLS,
+    arch::X86_64_SYSCALLS,
+];
 
 pub(crate) struct Subject {
     pub title: &'static str,

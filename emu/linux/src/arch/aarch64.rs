@@ -1,0 +1,97 @@
+use trapbox_machine::{Access, Arch, Registers};
+
+use super::{Abi, Delivery, Frame, SavedContext, generic};
+use crate::{Errno, errno::require, syscall::Call};
+
+pub(super) static ABI: Abi = Abi {
+    machine: |_| "aarch64",
+    syscall_number: 8,
+    syscall_arguments: [0, 1, 2, 3, 4, 5],
+    syscall_result: 0,
+    syscall_length: 4,
+    clone_arguments: (3, 4),
+    address_sizes: &[(48, 1 << 48), (36, 1 << 36), (39, 1 << 39), (42, 1 << 42), (47, 1 << 47)],
+    program_base: |end| end / 3 * 2,
+    executable_stack: false,
+    // Unwinders know a signal frame by the last two instructions, and look just before a return address.
+    vdso: &[
+        0xd503_201f, // nop
+        0xd280_1168, // mov x8, #139
+        0xd400_0001, // svc #0
+    ],
+    fixed_code: &[],
+    min_signal_stack: 5120,
+    push_frame,
+    pop_frame,
+};
+
+/// Where the tagged records start, after the integer registers.
+const RECORDS: usize = generic::MCONTEXT + 288;
+const FRAME_SIZE: usize = RECORDS + 4096;
+/// The magic number and size of each kind of record.
+const FPSIMD: (u32, u32) = (0x4650_8001, 528);
+const SYNDROME: (u32, u32) = (0x4553_5201, 16);
+
+const CONDITIONS: u64 = 0xf << 28;
+const BTYPE: u64 = 3 << 10;
+const BTYPE_CALL: u64 = 2 << 10;
+const DIT_AND_SSBS: u64 = 1 << 24 | 1 << 12;
+
+fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Frame> {
+    // A frame record above the rest keeps the chain of frame pointers whole.
+    let record = delivery.below.wrapping_sub(16) & !15;
+    let address = record.wrapping_sub(FRAME_SIZE as u64);
+    let fault = delivery.memory_fault();
+    let mut fields = generic::encode_head(delivery).word(fault.map_or(0, |(address, _)| address));
+    fields = fields.words(registers.gpr).word(registers.pc).word(registers.flags).pad_to(RECORDS);
+    fields = fields.u32(FPSIMD.0).u32(FPSIMD.1).u32(registers.fp_status).u32(registers.fp_control);
+    fields = fields.vectors(&registers.vector);
+    if let Some((_, access)) = fault {
+        fields = fields.u32(SYNDROME.0).u32(SYNDROME.1).u64(syndrome(access, delivery.is_protection_fault()));
+    }
+    let bytes = fields.pad_to(FRAME_SIZE).words([registers.gpr[29], registers.gpr[30]]).finish();
+
+    let trampoline = delivery.restorer().unwrap_or(delivery.vdso + 4);
+    registers.pc = delivery.action.handler;
+    registers.gpr[0] = delivery.info.signal.number().into();
+    if delivery.wants_info() {
+        registers.gpr[1..3].copy_from_slice(&[address, address.wrapping_add(generic::UCONTEXT as u64)]);
+    }
+    registers.gpr[29..].copy_from_slice(&[record, trampoline, address]);
+    registers.flags = registers.flags & !BTYPE | if delivery.cpu.has("bti") { BTYPE_CALL } else { 0 };
+    Some(Frame { bytes, trampoline })
+}
+
+/// ESR_EL1 for an abort at the last level of translation. Handlers read it to tell a write from a read.
+fn syndrome(access: Access, is_protection_fault: bool) -> u64 {
+    let class = if access == Access::Fetch { 0x20 } else { 0x24 };
+    let status = if is_protection_fault { 0xf } else { 0x7 };
+    class << 26 | 1 << 25 | u64::from(access == Access::Write) << 6 | status
+}
+
+fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedContext, Errno> {
+    const MODE: u64 = 0x1f;
+    let address = registers.sp(Arch::Aarch64);
+    require(address.is_multiple_of(16), Errno::EINVAL)?;
+    let mut fields = call.decode(address, FRAME_SIZE)?;
+    let context = generic::decode_head(&mut fields);
+    fields.seek(generic::MCONTEXT + 8);
+    registers.gpr.fill_with(|| fields.word());
+    registers.pc = fields.word();
+    let flags = fields.word();
+    require(flags & MODE == 0, Errno::EINVAL)?;
+    registers.flags = flags & (CONDITIONS | DIT_AND_SSBS | if call.kernel.cpu.has("bti") { BTYPE } else { 0 });
+
+    let mut offset = RECORDS;
+    loop {
+        match (fields.seek(offset).u32(), fields.u32()) {
+            FPSIMD => break,
+            SYNDROME => offset += SYNDROME.1 as usize,
+            _ => return Err(Errno::EINVAL),
+        }
+    }
+    registers.fp_status = fields.u32() & 0xf800_009f;
+    registers.fp_control = fields.u32() & 0x07ff_0000;
+    registers.vector.fill_with(|| fields.u128());
+    Ok(context)
+}

@@ -1,0 +1,148 @@
+use trapbox_machine::{Access, Arch, Registers};
+
+use super::{Abi, Delivery, Frame, SavedContext};
+use crate::{
+    Errno, Signal, SignalSource,
+    abi::{Decoder, Encoder},
+    errno::require,
+    signal::{SIGINFO_SIZE, SignalSet, SignalStack},
+    syscall::{Call, Names, Subject, SysResult, syscalls},
+};
+
+const USER_END: u64 = (1 << 47) - 4096;
+
+pub(super) static ABI: Abi = Abi {
+    machine: |_| "x86_64",
+    syscall_number: 0,
+    syscall_arguments: [7, 6, 2, 10, 8, 9],
+    syscall_result: 0,
+    syscall_length: 2,
+    clone_arguments: (4, 3),
+    // The hardware has 48 bits, of which a process gets 47. People say both.
+    address_sizes: &[(48, USER_END), (47, USER_END)],
+    program_base: |end| end / 3 * 2,
+    executable_stack: false,
+    vdso: &[],
+    fixed_code: &[],
+    min_signal_stack: 2048,
+    push_frame,
+    pop_frame,
+};
+
+const REQUESTS: Names =
+    &[(0x1001, "ARCH_SET_GS"), (0x1002, "ARCH_SET_FS"), (0x1003, "ARCH_GET_FS"), (0x1004, "ARCH_GET_GS")];
+
+pub(crate) const SYSCALLS: Subject = syscalls! { "x86_64 only";
+    arch_prctl(Enum(REQUESTS), Pointer) => arch_prctl, "`fs` and `gs` only";
+};
+
+/// r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx and rsp.
+const SAVED_ORDER: [usize; 16] = [8, 9, 10, 11, 12, 13, 14, 15, 7, 6, 5, 3, 2, 0, 1, 4];
+const UCONTEXT_SIZE: usize = 304;
+const FXSAVE_SIZE: usize = 512;
+const MXCSR_MASK: u32 = 0xffff;
+const DIRECTION: u64 = 1 << 10;
+/// The arithmetic flags and the direction.
+const USER_FLAGS: u64 = 0x8d5 | DIRECTION;
+
+fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Frame> {
+    const SAVES_SS: u64 = 6;
+    const SEGMENTS: u64 = 0x2b << 48 | 0x33;
+    let trampoline = delivery.restorer()?;
+    let float_state = delivery.below.wrapping_sub(FXSAVE_SIZE as u64) & !63;
+    // The handler starts as if called: its stack is aligned but for the return address.
+    let ucontext = float_state.wrapping_sub((8 + UCONTEXT_SIZE + SIGINFO_SIZE) as u64) & !15;
+    let address = ucontext.wrapping_sub(8);
+    let (trap, error) = exception(delivery);
+    let fault_address = delivery.memory_fault().map_or(0, |(address, _)| address);
+
+    let mut fields = delivery.stack.encode(Encoder::new(Arch::X86_64).words([trampoline, SAVES_SS, 0]));
+    fields = fields.words(SAVED_ORDER.map(|number| registers.gpr[number])).words([registers.pc, registers.flags]);
+    fields = fields.words([SEGMENTS, error, trap, delivery.mask.0, fault_address, float_state]).words([0; 8]);
+    fields = fields.u64(delivery.mask.0).bytes(&delivery.info.encode(Arch::X86_64));
+    let bytes = fields.pad_to(float_state.wrapping_sub(address) as usize).bytes(&fxsave(registers)).finish();
+
+    reset_float_state(registers);
+    registers.pc = delivery.action.handler;
+    registers.flags &= !DIRECTION;
+    registers.gpr[0] = 0;
+    registers.gpr[4] = address;
+    registers.gpr[7] = delivery.info.signal.number().into();
+    registers.gpr[6] = ucontext.wrapping_add(UCONTEXT_SIZE as u64);
+    registers.gpr[2] = ucontext;
+    Some(Frame { bytes, trampoline })
+}
+
+/// The exception's vector and error code.
+fn exception(delivery: &Delivery<'_>) -> (u64, u64) {
+    const FROM_USER_MODE: u64 = 4;
+    if !matches!(delivery.info.source, SignalSource::Fault { .. }) {
+        return (0, 0);
+    }
+    match (delivery.info.signal, delivery.info.code_name(), delivery.memory_fault()) {
+        (Signal::SEGV, Some("SI_KERNEL"), _) => (13, 0),
+        (.., Some((_, access))) => {
+            let kind = u64::from(access == Access::Write) << 1 | u64::from(access == Access::Fetch) << 4;
+            (14, FROM_USER_MODE | kind | u64::from(delivery.is_protection_fault()))
+        }
+        (Signal::ILL, ..) => (6, 0),
+        (Signal::TRAP, ..) => (3, 0),
+        (Signal::FPE, Some("FPE_INTDIV"), _) => (0, 0),
+        (Signal::FPE, ..) => (19, 0),
+        _ => (13, 0),
+    }
+}
+
+fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedContext, Errno> {
+    let mut fields = call.decode(registers.sp(Arch::X86_64), UCONTEXT_SIZE)?;
+    let stack = Some(SignalStack::decode(fields.seek(16)));
+    for number in SAVED_ORDER {
+        registers.gpr[number] = fields.word();
+    }
+    registers.pc = fields.word();
+    registers.flags = registers.flags & !USER_FLAGS | fields.word() & USER_FLAGS;
+    match fields.seek(224).word() {
+        0 => reset_float_state(registers),
+        float_state => fxrstor(&mut call.decode(float_state, FXSAVE_SIZE)?, registers)?,
+    }
+    Ok(SavedContext { mask: SignalSet(fields.seek(UCONTEXT_SIZE - 8).u64()), stack })
+}
+
+fn reset_float_state(registers: &mut Registers) {
+    let Registers { fp_control, vector, x87, .. } = Registers::new(Arch::X86_64);
+    (registers.fp_control, registers.vector, registers.x87) = (fp_control, vector, x87);
+}
+
+fn fxsave(registers: &Registers) -> Vec<u8> {
+    let x87 = &registers.x87;
+    let fields = Encoder::new(Arch::X86_64).u16(x87.control).u16(x87.status).u8(x87.in_use).pad_to(24);
+    let fields = fields.u32(registers.fp_control).u32(MXCSR_MASK).vectors(&x87.stack).vectors(&registers.vector[..16]);
+    fields.pad_to(FXSAVE_SIZE).finish()
+}
+
+fn fxrstor(fields: &mut Decoder, registers: &mut Registers) -> Result<(), Errno> {
+    let x87 = &mut registers.x87;
+    (x87.control, x87.status, x87.in_use) = (fields.u16(), fields.u16(), fields.number(1) as u8);
+    registers.fp_control = fields.seek(24).u32();
+    require(registers.fp_control & !MXCSR_MASK == 0, Errno::EINVAL)?;
+    fields.seek(32);
+    x87.stack.fill_with(|| fields.u128() & ((1 << 80) - 1));
+    registers.vector[..16].fill_with(|| fields.u128());
+    Ok(())
+}
+
+fn arch_prctl(call: &mut Call<'_>) -> SysResult {
+    let (request, address) = (call.int(0), call.args[1]);
+    let [fs, gs] = &mut call.kernel.threads[call.thread].registers.thread_pointer;
+    match request {
+        0x1001 | 0x1002 if address >= USER_END => return Err(Errno::EPERM.into()),
+        0x1001 => *gs = address,
+        0x1002 => *fs = address,
+        0x1003 | 0x1004 => {
+            let base = if request == 0x1003 { *fs } else { *gs };
+            call.write_word(address, base)?;
+        }
+        _ => return Err(Errno::EINVAL.into()),
+    }
+    Ok(0)
+}

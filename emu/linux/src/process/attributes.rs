@@ -1,0 +1,99 @@
+//! `prctl` and `personality`.
+
+use trapbox_machine::Arch;
+
+use super::NAME_LENGTH;
+use crate::{
+    Errno, Signal,
+    errno::require,
+    syscall::{Call, Subject, SysResult, named_bits, syscalls},
+};
+
+pub(crate) const SYSCALLS: Subject = syscalls! { "Process attributes";
+    prctl(Enum(OPTIONS), Hex, Hex, Hex, Hex) => prctl, "names, parent's death, orphans and plain flags; no seccomp";
+    personality(Hex) -> Hex => personality, "kept, without effect; addresses are never random";
+};
+
+named_bits! { OPTIONS: i32;
+    PR_SET_PDEATHSIG = 1, PR_GET_PDEATHSIG = 2, PR_GET_DUMPABLE = 3, PR_SET_DUMPABLE = 4, PR_GET_KEEPCAPS = 7,
+    PR_SET_KEEPCAPS = 8, PR_SET_NAME = 15, PR_GET_NAME = 16, PR_GET_SECCOMP = 21, PR_CAPBSET_READ = 23,
+    PR_CAPBSET_DROP = 24, PR_GET_SECUREBITS = 27, PR_SET_TIMERSLACK = 29, PR_GET_TIMERSLACK = 30,
+    PR_SET_CHILD_SUBREAPER = 36, PR_GET_CHILD_SUBREAPER = 37, PR_SET_NO_NEW_PRIVS = 38, PR_GET_NO_NEW_PRIVS = 39,
+    PR_GET_TID_ADDRESS = 40, PR_SET_THP_DISABLE = 41, PR_GET_THP_DISABLE = 42, PR_SET_TAGGED_ADDR_CTRL = 55,
+    PR_GET_TAGGED_ADDR_CTRL = 56, PR_SET_PTRACER = 0x5961_6d61,
+}
+
+const DEFAULT_TIMER_SLACK: u64 = 50_000;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Attributes {
+    pub parent_death_signal: Option<Signal>,
+    pub adopts_orphans: bool,
+    // The rest is only kept, to be read back.
+    is_undumpable: bool,
+    keeps_capabilities: bool,
+    gains_no_privileges: bool,
+    has_no_huge_pages: bool,
+    passes_tagged_addresses: bool,
+    timer_slack: Option<u64>,
+    personality: u32,
+}
+
+impl Attributes {
+    pub(super) fn inherited(self) -> Self {
+        Self { parent_death_signal: None, adopts_orphans: false, ..self }
+    }
+}
+
+fn prctl(call: &mut Call<'_>) -> SysResult {
+    const LAST_CAPABILITY: u64 = 40;
+    let (option, value, arch) = (call.int(0), call.args[1], call.arch);
+    let flag = || require(value <= 1, Errno::EINVAL).map(|()| value == 1);
+    let attributes = &mut call.kernel.processes[call.pid].attributes;
+    match option {
+        PR_SET_PDEATHSIG if value <= 64 => attributes.parent_death_signal = Signal::new(value as i32),
+        PR_SET_CHILD_SUBREAPER => attributes.adopts_orphans = value != 0,
+        PR_SET_DUMPABLE => attributes.is_undumpable = !flag()?,
+        PR_SET_KEEPCAPS => attributes.keeps_capabilities = flag()?,
+        PR_SET_NO_NEW_PRIVS if value == 1 => attributes.gains_no_privileges = true,
+        PR_SET_THP_DISABLE => attributes.has_no_huge_pages = value != 0,
+        PR_SET_TAGGED_ADDR_CTRL if arch == Arch::Aarch64 => attributes.passes_tagged_addresses = flag()?,
+        PR_SET_TIMERSLACK => attributes.timer_slack = (value != 0).then_some(value),
+        PR_GET_DUMPABLE => return Ok((!attributes.is_undumpable).into()),
+        PR_GET_KEEPCAPS => return Ok(attributes.keeps_capabilities.into()),
+        PR_GET_NO_NEW_PRIVS => return Ok(attributes.gains_no_privileges.into()),
+        PR_GET_THP_DISABLE => return Ok(attributes.has_no_huge_pages.into()),
+        PR_GET_TAGGED_ADDR_CTRL if arch == Arch::Aarch64 => return Ok(attributes.passes_tagged_addresses.into()),
+        PR_GET_TIMERSLACK => return Ok(attributes.timer_slack.unwrap_or(DEFAULT_TIMER_SLACK)),
+        PR_GET_PDEATHSIG => {
+            let number = attributes.parent_death_signal.map_or(0, Signal::number);
+            call.write_u32(value, number.into())?;
+        }
+        PR_GET_CHILD_SUBREAPER => {
+            let adopts = attributes.adopts_orphans;
+            call.write_u32(value, adopts.into())?;
+        }
+        PR_SET_NAME => {
+            let name = call.read_string(value, NAME_LENGTH)?;
+            call.kernel.threads[call.thread].set_name(&name);
+        }
+        PR_GET_NAME => {
+            let name = call.kernel.threads[call.thread].name.clone();
+            call.encode(value, |fields| fields.bytes(&name).pad_to(NAME_LENGTH + 1))?;
+        }
+        PR_GET_TID_ADDRESS => call.write_word(value, call.kernel.threads[call.thread].clear_on_exit)?,
+        PR_CAPBSET_READ if value <= LAST_CAPABILITY => return Ok(1),
+        PR_CAPBSET_DROP => return Err(Errno::EPERM.into()),
+        PR_GET_SECCOMP | PR_GET_SECUREBITS | PR_SET_PTRACER => {}
+        _ => return Err(Errno::EINVAL.into()),
+    }
+    Ok(0)
+}
+
+fn personality(call: &mut Call<'_>) -> SysResult {
+    let (new, old) = (call.uint(0), call.process().attributes.personality);
+    if new != u32::MAX {
+        call.process_mut().attributes.personality = new;
+    }
+    Ok(old.into())
+}

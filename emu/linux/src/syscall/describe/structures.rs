@@ -1,0 +1,163 @@
+//! The structures and sets of flags that a trace spells out.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use trapbox_machine::Arch;
+
+use super::{Tracee, enum_and_flags, flags, hex, name_of, quote};
+use crate::{
+    Signal,
+    process::ResourceLimits,
+    signal::{Action, SignalSet, decode_action},
+    syscall::{Names, Sysno},
+};
+
+impl Tracee<'_> {
+    pub(super) fn timespec(&self, address: u64) -> Option<String> {
+        let size = self.sysno.time_size(self.arch);
+        let (seconds, nanoseconds) = self.decode(address, 2 * size)?.timespec(size);
+        Some(format!("{{tv_sec={seconds}, tv_nsec={nanoseconds}}}"))
+    }
+
+    pub(super) fn limit(&self, address: u64) -> Option<String> {
+        let size = ResourceLimits::field_size(self.sysno, self.arch.word_size());
+        let show =
+            |limit| if limit == ResourceLimits::INFINITY { "RLIM_INFINITY".to_owned() } else { format!("{limit}") };
+        let [soft, hard] = ResourceLimits::decode(&mut self.decode(address, 2 * size)?, size).map(show);
+        Some(format!("{{rlim_cur={soft}, rlim_max={hard}}}"))
+    }
+
+    pub(super) fn signal_set(&self, address: u64) -> Option<String> {
+        Some(signal_set(SignalSet(self.decode(address, 8)?.u64())))
+    }
+
+    pub(super) fn signal_action(&self, address: u64) -> Option<String> {
+        let action = decode_action(self.arch, &mut self.decode(address, Action::size(self.arch))?);
+        let handler = match action.handler {
+            Action::DEFAULT => "SIG_DFL".to_owned(),
+            Action::IGNORE => "SIG_IGN".to_owned(),
+            address => hex(address),
+        };
+        let flags: Vec<_> = action.flags.iter_names().map(|(name, _)| format!("SA_{name}")).collect();
+        let flags = if flags.is_empty() { "0".to_owned() } else { flags.join("|") };
+        Some(format!("{{sa_handler={handler}, sa_mask={}, sa_flags={flags}}}", signal_set(action.mask)))
+    }
+
+    pub(super) fn poll_fds(&self, address: u64, count: u64) -> Option<String> {
+        #[rustfmt::skip]
+        const EVENTS: Names = &[
+            (1, "POLLIN"), (2, "POLLPRI"), (4, "POLLOUT"), (8, "POLLERR"), (0x10, "POLLHUP"), (0x20, "POLLNVAL"),
+            (0x40, "POLLRDNORM"), (0x100, "POLLWRNORM"), (0x2000, "POLLRDHUP"),
+        ];
+        self.array(address, count, 8, |fields| {
+            let (fd, events, found) = (fields.i32(), flags(fields.u16().into(), EVENTS), fields.u16());
+            match self.filled {
+                Some(_) if found != 0 => {
+                    format!("{{fd={fd}, events={events}, revents={}}}", flags(found.into(), EVENTS))
+                }
+                _ => format!("{{fd={fd}, events={events}}}"),
+            }
+        })
+    }
+
+    pub(super) fn socket_address(&self, address: u64, size: u64) -> Option<String> {
+        let bytes = self.peek(address, (size as u32).min(128) as usize);
+        let (family, rest) = bytes.split_first_chunk()?;
+        let port = || rest.first_chunk().map(|port| u16::from_be_bytes(*port));
+        Some(match u16::from_le_bytes(*family) {
+            1 => match rest {
+                [0, name @ ..] => format!("{{AF_UNIX, @{}}}", quote(name, false)),
+                _ => format!("{{AF_UNIX, {}}}", quote(rest.split(|&byte| byte == 0).next()?, false)),
+            },
+            2 => format!("{{AF_INET, {}:{}}}", Ipv4Addr::from(*rest.get(2..)?.first_chunk::<4>()?), port()?),
+            10 => format!("{{AF_INET6, [{}]:{}}}", Ipv6Addr::from(*rest.get(6..)?.first_chunk::<16>()?), port()?),
+            family => format!("{{sa_family={family}, ...}}"),
+        })
+    }
+
+    pub(super) fn stat(&self, address: u64) -> Option<String> {
+        let mut fields = self.decode(address, 56)?;
+        let (mode, size) = match self.arch {
+            Arch::Arm if matches!(self.sysno, Sysno::stat | Sysno::lstat | Sysno::fstat) => {
+                (fields.seek(8).u16().into(), fields.seek(20).word())
+            }
+            Arch::X86_64 => (fields.seek(24).u32(), fields.seek(48).u64()),
+            _ => (fields.seek(16).u32(), fields.seek(48).u64()),
+        };
+        Some(format!("{{st_mode={}, st_size={size}, ...}}", file_mode(mode)))
+    }
+
+    pub(super) fn statx(&self, address: u64) -> Option<String> {
+        let mut fields = self.decode(address, 48)?;
+        Some(format!(
+            "{{stx_mode={}, stx_size={}, ...}}",
+            file_mode(fields.seek(28).u16().into()),
+            fields.seek(40).u64()
+        ))
+    }
+}
+
+fn file_mode(mode: u32) -> String {
+    const TYPES: Names = &[
+        (1, "S_IFIFO"),
+        (2, "S_IFCHR"),
+        (4, "S_IFDIR"),
+        (6, "S_IFBLK"),
+        (8, "S_IFREG"),
+        (10, "S_IFLNK"),
+        (12, "S_IFSOCK"),
+    ];
+    format!("{}|0{:02o}", name_of((mode >> 12).into(), TYPES), mode & 0o7777)
+}
+
+pub(super) fn signal(number: i32) -> String {
+    Signal::new(number).map_or_else(|| number.to_string(), |signal| signal.to_string())
+}
+
+/// A set that holds most signals is shown by what it lacks.
+fn signal_set(set: SignalSet) -> String {
+    let (prefix, shown) = if set.0.count_ones() > 32 { ("~", SignalSet::ALL - set) } else { ("", set) };
+    let names: Vec<_> = shown.iter().map(|signal| signal.to_string().split_off("SIG".len())).collect();
+    format!("{prefix}[{}]", names.join(" "))
+}
+
+pub(super) fn wait_status(status: u32) -> String {
+    match (status & 0x7f, status >> 8 & 0xff) {
+        _ if status == 0xffff => "[continued]".to_owned(),
+        (0, code) => format!("[exited with {code}]"),
+        (0x7f, number) => format!("[stopped by {}]", signal(number as i32)),
+        (number, _) => format!("[killed by {}]", signal(number as i32)),
+    }
+}
+
+pub(super) fn open_flags(arch: Arch, value: u64) -> String {
+    const MODES: Names = &[(0, "O_RDONLY"), (1, "O_WRONLY"), (2, "O_RDWR")];
+    /// Arm gives four of the flags other values than the rest do.
+    macro_rules! names {
+        ($direct:literal, $large:literal, $directory:literal, $no_follow:literal) => {
+            &[
+                (0o100, "O_CREAT"),
+                (0o200, "O_EXCL"),
+                (0o400, "O_NOCTTY"),
+                (0o1000, "O_TRUNC"),
+                (0o2000, "O_APPEND"),
+                (0o4000, "O_NONBLOCK"),
+                (0o401_0000, "O_SYNC"),
+                (0o1_0000, "O_DSYNC"),
+                ($direct, "O_DIRECT"),
+                ($large, "O_LARGEFILE"),
+                ($no_follow, "O_NOFOLLOW"),
+                (0o100_0000, "O_NOATIME"),
+                (0o200_0000, "O_CLOEXEC"),
+                (0o1000_0000, "O_PATH"),
+                (0o2000_0000 | $directory, "O_TMPFILE"),
+                ($directory, "O_DIRECTORY"),
+            ]
+        };
+    }
+    let names: Names = match arch {
+        Arch::Arm | Arch::Aarch64 => names!(0o20_0000, 0o40_0000, 0o4_0000, 0o10_0000),
+        Arch::Riscv64 | Arch::X86_64 => names!(0o4_0000, 0o10_0000, 0o20_0000, 0o40_0000),
+    };
+    enum_and_flags(value, 3, MODES, names)
+}

@@ -1,0 +1,243 @@
+//! Making, removing and protecting mappings.
+
+use std::ops::Range;
+
+use trapbox_machine::{
+    Arch, Prot,
+    memory::{Backing, Label, Mapping, MappingFlags},
+};
+
+use super::remap;
+use crate::{
+    Errno,
+    errno::require,
+    fs::Mappable,
+    process::{Resource, ResourceLimits},
+    syscall::{Call, Names, Subject, SysResult, named_bits, syscalls},
+};
+
+pub(crate) const SYSCALLS: Subject = syscalls! { "Mappings";
+    brk(Pointer) -> Pointer => brk;
+    mmap(Pointer, Size, Flags(PROTECTIONS), EnumAndFlags(TYPE, TYPES, FLAGS), Fd, Hex) -> Pointer
+        => |call| mmap(call, call.args[5]), "no huge pages; `MAP_GROWSDOWN` mappings don't grow";
+    mmap2(Pointer, Size, Flags(PROTECTIONS), EnumAndFlags(TYPE, TYPES, FLAGS), Fd, Hex) -> Pointer
+        => |call| mmap(call, call.args[5] * 4096);
+    munmap(Pointer, Size) => munmap;
+    mprotect(Pointer, Size, Flags(PROTECTIONS)) => mprotect;
+    pkey_mprotect(Pointer, Size, Flags(PROTECTIONS), Int) => pkey_mprotect, "as on a CPU without protection keys";
+    pkey_alloc(Hex, Hex) => |_| Err(Errno::ENOSPC.into());
+    pkey_free(Int) => |_| Err(Errno::EINVAL.into());
+    mremap(Pointer, Size, Size, Flags(remap::FLAGS), Pointer) -> Pointer => remap::mremap;
+};
+
+named_bits! { PROTECTIONS: u64;
+    PROT_NONE = 0, PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4, PROT_SEM = 8, PROT_BTI = 0x10,
+    PROT_GROWSDOWN = 0x100_0000,
+}
+const TYPE: u64 = 0xf;
+const TYPES: Names =
+    &[(MAP_SHARED, "MAP_SHARED"), (MAP_PRIVATE, "MAP_PRIVATE"), (MAP_SHARED_VALIDATE, "MAP_SHARED_VALIDATE")];
+const MAP_SHARED: u64 = 1;
+const MAP_PRIVATE: u64 = 2;
+const MAP_SHARED_VALIDATE: u64 = 3;
+named_bits! { FLAGS: u64;
+    MAP_FIXED = 0x10, MAP_ANONYMOUS = 0x20, MAP_32BIT = 0x40, MAP_GROWSDOWN = 0x100, MAP_DENYWRITE = 0x800,
+    MAP_EXECUTABLE = 0x1000, MAP_LOCKED = 0x2000, MAP_NORESERVE = 0x4000, MAP_POPULATE = 0x8000,
+    MAP_NONBLOCK = 0x1_0000, MAP_STACK = 0x2_0000, MAP_HUGETLB = 0x4_0000, MAP_FIXED_NOREPLACE = 0x10_0000,
+}
+
+/// Linux refuses a single request that is larger than the machine. This is the least that we take a machine to have.
+const MIN_OVERCOMMIT: u64 = 64 << 30;
+
+impl Call<'_> {
+    /// Whether the guest's own limits let its space grow by `length` bytes. `is_data`: private and writable.
+    pub(super) fn require_room(&self, length: u64, is_data: bool) -> Result<(), Errno> {
+        let stack = &self.kernel.spaces[self.space].stack;
+        let fits = |resource, counts: fn(&Mapping) -> bool| {
+            let mappings =
+                self.kernel.memory.mappings(self.space).filter(|it| counts(it) && !stack.contains(&it.start));
+            let limit = self.limit(resource);
+            limit == ResourceLimits::INFINITY
+                || mappings.map(|it| it.end - it.start).fold(length, u64::saturating_add) <= limit
+        };
+        require(fits(Resource::As, |_| true) && (!is_data || fits(Resource::Data, holds_data)), Errno::ENOMEM)
+    }
+
+    pub(super) fn require_commitment(&self, length: u64) -> Result<(), Errno> {
+        require(length <= self.kernel.limits.memory.max(MIN_OVERCOMMIT), Errno::ENOMEM)
+    }
+
+    /// Checks an address that the guest insists on.
+    pub(super) fn fixed_range(&self, address: u64, length: u64) -> Result<Range<u64>, Errno> {
+        let user = &self.kernel.layout.user;
+        let end = address.checked_add(length).filter(|&end| end <= user.end).ok_or(Errno::ENOMEM)?;
+        require(address.is_multiple_of(self.kernel.page_size), Errno::EINVAL)?;
+        require(address >= user.start, Errno::EPERM)?;
+        Ok(address..end)
+    }
+
+    /// At the hint, if there is room.
+    pub(super) fn free_range(&self, hint: u64, length: u64) -> Result<Range<u64>, Errno> {
+        let kernel = &*self.kernel;
+        let hint = Some(hint / kernel.page_size * kernel.page_size).filter(|&hint| hint != 0);
+        let hint = hint.map(|hint| hint.max(kernel.layout.user.start));
+        let start = hint.filter(|&hint| kernel.is_free(self.space, hint..hint.saturating_add(length)));
+        let start = start.or_else(|| kernel.find_free(self.space, length)).ok_or(Errno::ENOMEM)?;
+        Ok(start..start + length)
+    }
+
+    /// The bits that this CPU has.
+    fn known_protections(&self) -> u64 {
+        let has_bti = self.arch == Arch::Aarch64 && self.kernel.cpu.has("bti");
+        PROT_READ | PROT_WRITE | PROT_EXEC | if has_bti { PROT_BTI } else { PROT_NONE }
+    }
+
+    fn protection(&self) -> Prot {
+        Prot::from_bits_truncate((self.args[2] & self.known_protections()) as u8)
+    }
+}
+
+pub(super) fn holds_data(mapping: &Mapping) -> bool {
+    mapping.prot.contains(Prot::WRITE) && !mapping.is_shared()
+}
+
+fn mmap(call: &mut Call<'_>, offset: u64) -> SysResult {
+    let (flags, prot) = (u64::from(call.uint(3)), call.protection());
+    let is_shared = flags & TYPE != MAP_PRIVATE;
+    require(offset.is_multiple_of(call.kernel.page_size), Errno::EINVAL)?;
+    let file = if flags & MAP_ANONYMOUS != 0 {
+        Mappable::Zeros
+    } else {
+        call.kernel.files.mappable(call.table(), call.int(4), is_shared, prot.contains(Prot::WRITE))?
+    };
+    require(call.args[1] != 0, Errno::EINVAL)?;
+    let length = call.whole_pages(call.args[1]).ok_or(Errno::ENOMEM)?;
+    check_flags(flags)?;
+    call.require_mapping_slot()?;
+    let mut mapping = Mapping::zeros(place(call, flags, length)?, prot);
+    mapping.flags.set(MappingFlags::SHARED, is_shared);
+    let replaced = call.kernel.memory.mappings_in(call.space, mapping.range());
+    let replaced: u64 = replaced.map(|old| old.end.min(mapping.end) - old.start.max(mapping.start)).sum();
+    call.require_room(length - replaced, holds_data(&mapping))?;
+    if flags & MAP_NORESERVE == 0 && (holds_data(&mapping) || is_shared && matches!(file, Mappable::Zeros)) {
+        call.require_commitment(length)?;
+    }
+
+    let (start, memory) = (mapping.start, &mut call.kernel.memory);
+    match file {
+        Mappable::Zeros if is_shared => {
+            let id = memory.create_object(length, None);
+            let label = Label::Special("/dev/zero (deleted)");
+            memory.map(call.space, Mapping { backing: Backing::Object { id, offset: 0 }, label, ..mapping });
+            memory.release_object(id);
+        }
+        Mappable::Zeros => memory.map(call.space, mapping),
+        Mappable::Object { id, label, never_write } => {
+            require(offset.checked_add(length).is_some_and(|end| end <= i64::MAX as u64), Errno::EOVERFLOW)?;
+            mapping.flags.set(MappingFlags::NEVER_WRITE, never_write);
+            memory.map(
+                call.space,
+                Mapping { backing: Backing::Object { id, offset }, label: Label::File(label), ..mapping },
+            );
+        }
+    }
+    Ok(start)
+}
+
+fn check_flags(flags: u64) -> Result<(), Errno> {
+    let known = FLAGS.iter().fold(TYPE, |all, (bit, _)| all | bit);
+    match flags & TYPE {
+        MAP_PRIVATE => {}
+        MAP_SHARED => require(flags & MAP_GROWSDOWN == 0, Errno::EINVAL)?,
+        MAP_SHARED_VALIDATE if flags & MAP_ANONYMOUS == 0 => require(flags & !known == 0, Errno::EOPNOTSUPP)?,
+        _ => return Err(Errno::EINVAL),
+    }
+    // As on a machine with no huge pages set aside.
+    require(flags & MAP_HUGETLB == 0, if flags & MAP_ANONYMOUS != 0 { Errno::ENOMEM } else { Errno::EINVAL })
+}
+
+fn place(call: &Call<'_>, flags: u64, length: u64) -> Result<Range<u64>, Errno> {
+    const SECOND_GIGABYTE: Range<u64> = 1 << 30..1 << 31;
+    let (address, kernel) = (call.args[0], &*call.kernel);
+    if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 {
+        let range = call.fixed_range(address, length)?;
+        require(flags & MAP_FIXED_NOREPLACE == 0 || kernel.is_free(call.space, range.clone()), Errno::EEXIST)?;
+        return Ok(range);
+    }
+    let range = call.free_range(crate::syscall::untagged(call.arch, address), length)?;
+    if flags & MAP_32BIT != 0 && call.arch == Arch::X86_64 && range.end > SECOND_GIGABYTE.end {
+        let start = kernel.memory.find_free(call.space, length, kernel.page_size, SECOND_GIGABYTE);
+        return start.map(|start| start..start + length).ok_or(Errno::ENOMEM);
+    }
+    Ok(range)
+}
+
+fn munmap(call: &mut Call<'_>) -> SysResult {
+    let range = call.page_range(Errno::EINVAL)?;
+    require(!range.is_empty() && range.end <= call.kernel.layout.user.end, Errno::EINVAL)?;
+    if call
+        .kernel
+        .memory
+        .mapping(call.space, range.start)
+        .is_some_and(|it| it.start < range.start && range.end < it.end)
+    {
+        call.require_mapping_slot()?;
+    }
+    call.kernel.memory.unmap(call.space, range);
+    Ok(0)
+}
+
+fn mprotect(call: &mut Call<'_>) -> SysResult {
+    let (mut range, bits, prot) = (call.page_range(Errno::ENOMEM)?, call.args[2], call.protection());
+    if range.is_empty() {
+        return Ok(0);
+    }
+    require(bits & !(call.known_protections() | PROT_SEM | PROT_GROWSDOWN) == 0, Errno::EINVAL)?;
+    require(range.start < call.kernel.layout.user.end, Errno::ENOMEM)?;
+    let first = call.kernel.memory.mapping(call.space, range.start).ok_or(Errno::ENOMEM)?;
+    if bits & PROT_GROWSDOWN != 0 {
+        require(call.kernel.spaces[call.space].stack.contains(&range.start), Errno::EINVAL)?;
+        range.start = first.start;
+    }
+    if first.prot != prot && (first.start < range.start || range.end < first.end) {
+        call.require_mapping_slot()?;
+    }
+    // As on Linux, what comes before a hole or a refusal is changed.
+    let mapped_end = call.kernel.mapped_end(call.space, range.clone());
+    let refuses = |mapping: &&Mapping| prot.contains(Prot::WRITE) && mapping.flags.contains(MappingFlags::NEVER_WRITE);
+    let refusal = call.kernel.memory.mappings_in(call.space, range.start..mapped_end).find(refuses);
+    let end = refusal.map_or(mapped_end, |mapping| mapping.start.max(range.start));
+    call.kernel.memory.protect(call.space, range.start..end, prot);
+    require(end == mapped_end, Errno::EACCES)?;
+    require(end == range.end, Errno::ENOMEM)?;
+    Ok(0)
+}
+
+fn pkey_mprotect(call: &mut Call<'_>) -> SysResult {
+    require(call.int(3) == -1, Errno::EINVAL)?;
+    mprotect(call)
+}
+
+/// Returns the new end, or the old one where it can't be moved.
+fn brk(call: &mut Call<'_>) -> SysResult {
+    let (wanted, heap) = (call.args[0], call.kernel.spaces[call.space].heap.clone());
+    let (Some(old_end), Some(new_end)) = (call.whole_pages(heap.end), call.whole_pages(wanted)) else {
+        return Ok(heap.end);
+    };
+    if wanted < heap.start {
+        return Ok(heap.end);
+    }
+    if new_end > old_end {
+        let is_free = call.kernel.is_free(call.space, old_end..new_end.saturating_add(call.kernel.page_size));
+        let growth = new_end - old_end;
+        if !is_free || call.require_room(growth, true).and(call.require_commitment(growth)).is_err() {
+            return Ok(heap.end);
+        }
+        let label = Label::Special("[heap]");
+        call.kernel.memory.map(call.space, Mapping { label, ..Mapping::zeros(old_end..new_end, Prot::RW) });
+    } else {
+        call.kernel.memory.unmap(call.space, new_end..old_end);
+    }
+    call.kernel.spaces[call.space].heap.end = wanted;
+    Ok(wanted)
+}

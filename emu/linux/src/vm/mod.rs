@@ -1,0 +1,223 @@
+//! Address spaces as Linux lays them out.
+
+pub(crate) mod advice;
+pub(crate) mod map;
+mod remap;
+
+use std::{ops::Range, rc::Rc};
+
+use trapbox_machine::{
+    Arch, Memory, Prot, SpaceId,
+    memory::{Backing, Label, Mapping, MappingFlags, ObjectId, PAGE_SIZE},
+};
+
+use crate::{
+    Errno, Kernel, Limit, arch,
+    errno::require,
+    syscall::{Call, untagged},
+};
+
+/// `vm.mmap_min_addr`.
+const LOWEST_ADDRESS: u64 = 0x1_0000;
+/// `vm.max_map_count`.
+pub(crate) const MAX_MAPPINGS: usize = 65_530;
+/// Bounds the host memory that a fork bomb's copies of its mappings take.
+const MAX_FORKED_MAPPINGS: u64 = 1 << 22;
+/// What Linux keeps free for the stack to grow into, at least.
+const MIN_STACK_GAP: u64 = 128 << 20;
+/// What stays unmapped below the stack, so that an overflow faults.
+const STACK_GUARD: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Layout {
+    pub user: Range<u64>,
+    pub program_base: u64,
+}
+
+impl Layout {
+    pub fn new(arch: Arch, page_size: u64, va_bits: Option<u32>) -> Result<Self, String> {
+        if ![4 << 10, 16 << 10, 64 << 10].contains(&page_size) {
+            return Err(format!("Linux has no pages of {page_size} bytes: use 4K, 16K or 64K"));
+        }
+        let abi = arch::abi(arch);
+        let Some(&(_, end)) = abi.address_sizes.iter().find(|&&(bits, _)| va_bits.is_none_or(|wanted| wanted == bits))
+        else {
+            let mut choices: Vec<_> = abi.address_sizes.iter().map(|(bits, _)| bits.to_string()).collect();
+            choices.sort();
+            return Err(format!("on {arch}, --va-bits can be {}", choices.join(" or ")));
+        };
+        let align = |address| address / page_size * page_size;
+        Ok(Self { user: LOWEST_ADDRESS..align(end), program_base: align((abi.program_base)(end)) })
+    }
+}
+
+/// What the kernel knows of a space, beside its mappings.
+#[derive(Clone, Default)]
+pub(crate) struct AddressSpace {
+    /// The processes that have it.
+    users: u32,
+    /// How many mappings `fork` copied into it.
+    forked_mappings: u64,
+    pub stack: Range<u64>,
+    /// Mappings are placed below this.
+    mapping_base: u64,
+    /// The end needn't be aligned.
+    pub heap: Range<u64>,
+    pub vdso: u64,
+    pub arguments: Range<u64>,
+    pub environment: Range<u64>,
+    pub auxv: Rc<[(u64, u64)]>,
+}
+
+/// The kernel's own code in every process. One copy serves all, so an engine translates it once.
+#[derive(Clone, Copy)]
+pub(crate) struct KernelCode {
+    vdso: Option<ObjectId>,
+    /// With its address.
+    fixed: Option<(u64, ObjectId)>,
+}
+
+impl KernelCode {
+    pub fn new(arch: Arch, memory: &mut Memory) -> Self {
+        let mut page = |runs: &[(u64, &[u32])]| {
+            let mut bytes = vec![0; PAGE_SIZE as usize];
+            for (address, words) in runs {
+                let code: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+                bytes[(address % PAGE_SIZE) as usize..][..code.len()].copy_from_slice(&code);
+            }
+            memory.create_object(PAGE_SIZE, Some(Rc::new(bytes)))
+        };
+        let abi = arch::abi(arch);
+        Self {
+            vdso: (!abi.vdso.is_empty()).then(|| page(&[(0, abi.vdso)])),
+            fixed: abi.fixed_code.first().map(|(address, _)| (address / PAGE_SIZE * PAGE_SIZE, page(abi.fixed_code))),
+        }
+    }
+}
+
+impl Kernel {
+    /// Where `mmap` would put this many bytes, which are a whole number of pages.
+    pub fn find_free(&self, space: SpaceId, length: u64) -> Option<u64> {
+        self.find_aligned(space, length, self.page_size)
+    }
+
+    pub(crate) fn find_aligned(&self, space: SpaceId, length: u64, alignment: u64) -> Option<u64> {
+        let AddressSpace { mapping_base, ref stack, .. } = self.spaces[space];
+        let below = |end| self.memory.find_free(space, length, alignment, self.layout.user.start..end);
+        below(mapping_base).or_else(|| below(stack.start.saturating_sub(STACK_GUARD)))
+    }
+
+    /// A space that has only a stack. All of the stack is mapped from the start, since pages cost nothing until used.
+    pub(crate) fn create_space(&mut self, stack_limit: u64, stack_prot: Prot) -> SpaceId {
+        let (space, end) = (self.memory.create_space(), self.layout.user.end);
+        // A sixteenth is what a 32-bit process can spare where the limit is infinite.
+        let size = stack_limit.clamp(128 << 10, (end / 16).min(4 << 30)).next_multiple_of(self.page_size);
+        let (stack, mapping_base) = (end - size..end, end - MIN_STACK_GAP.max(size + STACK_GUARD));
+        self.memory
+            .map(space, Mapping { label: Label::Special("[stack]"), ..Mapping::zeros(stack.clone(), stack_prot) });
+        let heap = self.layout.program_base..self.layout.program_base;
+        self.spaces.insert(space, AddressSpace { users: 1, stack, mapping_base, heap, ..AddressSpace::default() });
+        space
+    }
+
+    pub(crate) fn map_kernel_code(&mut self, space: SpaceId) {
+        let code = |range, id, name| Mapping {
+            backing: Backing::Object { id, offset: 0 },
+            label: Label::Special(name),
+            flags: MappingFlags::empty(),
+            ..Mapping::zeros(range, Prot::RX)
+        };
+        if let Some((id, address)) = self.kernel_code.vdso.zip(self.find_free(space, self.page_size)) {
+            self.memory.map(space, code(address..address + self.page_size, id, "[vdso]"));
+            self.spaces[space].vdso = address;
+        }
+        if let Some((address, id)) = self.kernel_code.fixed {
+            self.memory.map(space, code(address..address + PAGE_SIZE, id, "[vectors]"));
+        }
+    }
+
+    /// Follows a raised limit, as far as there is room.
+    pub(crate) fn grow_stack(&mut self, space: SpaceId, limit: u64) {
+        let AddressSpace { mapping_base, stack, .. } = self.spaces[space].clone();
+        let below = self.memory.mappings_in(space, mapping_base..stack.start).next_back();
+        let floor = below.map_or(mapping_base, |mapping| mapping.end) + STACK_GUARD;
+        let start = stack.end.saturating_sub(limit).max(floor).next_multiple_of(self.page_size);
+        if let Some(top) =
+            self.memory.mapping(space, stack.start).filter(|top| start < stack.start && top.object().is_none())
+        {
+            self.memory.map(space, Mapping { start, end: stack.start, ..top.clone() });
+            self.spaces[space].stack.start = start;
+        }
+    }
+
+    pub(crate) fn share_space(&mut self, space: SpaceId) -> SpaceId {
+        self.spaces[space].users += 1;
+        space
+    }
+
+    pub(crate) fn fork_space(&mut self, parent: SpaceId) -> SpaceId {
+        let (child, forked_mappings) = (self.memory.fork_space(parent), self.memory.mappings(parent).len() as u64);
+        self.spaces.insert(child, AddressSpace { users: 1, forked_mappings, ..self.spaces[parent].clone() });
+        self.forked_mappings += forked_mappings;
+        if self.forked_mappings > MAX_FORKED_MAPPINGS {
+            self.reach_limit(Limit { unit: "mappings in forked processes", amount: MAX_FORKED_MAPPINGS });
+        }
+        child
+    }
+
+    pub(crate) fn release_space(&mut self, space: SpaceId) {
+        self.spaces[space].users -= 1;
+        if self.spaces[space].users == 0 {
+            self.forked_mappings -= self.spaces.remove(space).map_or(0, |gone| gone.forked_mappings);
+            self.memory.destroy_space(space);
+        }
+    }
+
+    /// The first address in `range` that isn't mapped, or else its end.
+    pub(crate) fn mapped_end(&self, space: SpaceId, range: Range<u64>) -> u64 {
+        let mut end = range.start;
+        for mapping in self.memory.mappings_in(space, range.clone()) {
+            if mapping.start > end {
+                break;
+            }
+            end = mapping.end;
+        }
+        end.min(range.end)
+    }
+
+    /// Whether a mapping could go there without replacing another.
+    pub(crate) fn is_free(&self, space: SpaceId, range: Range<u64>) -> bool {
+        let user = &self.layout.user;
+        user.start <= range.start && range.end <= user.end && self.memory.mappings_in(space, range).next().is_none()
+    }
+}
+
+impl Call<'_> {
+    /// Rounds up to whole pages.
+    fn whole_pages(&self, length: u64) -> Option<u64> {
+        length.checked_next_multiple_of(self.kernel.page_size).filter(|&length| length <= self.arch.word_mask())
+    }
+
+    /// The pages that the first two arguments name. A range that wraps around fails with `overflow`.
+    fn page_range(&self, overflow: Errno) -> Result<Range<u64>, Errno> {
+        let start = untagged(self.arch, self.args[0]);
+        require(start.is_multiple_of(self.kernel.page_size), Errno::EINVAL)?;
+        let end = self.whole_pages(self.args[1]).and_then(|length| start.checked_add(length));
+        Ok(start..end.filter(|&end| end <= self.arch.word_mask()).ok_or(overflow)?)
+    }
+
+    fn require_mapped(&self, range: Range<u64>) -> Result<(), Errno> {
+        let is_mapped =
+            range.end <= self.kernel.layout.user.end && self.kernel.mapped_end(self.space, range.clone()) == range.end;
+        require(range.is_empty() || is_mapped, Errno::ENOMEM)
+    }
+
+    /// Whether the space may have one more mapping.
+    fn require_mapping_slot(&mut self) -> Result<(), Errno> {
+        if self.kernel.memory.mappings(self.space).len() < MAX_MAPPINGS {
+            return Ok(());
+        }
+        self.kernel.note(format!("a process reached Linux's limit of {MAX_MAPPINGS} mappings, and got ENOMEM"));
+        Err(Errno::ENOMEM)
+    }
+}
