@@ -33,6 +33,9 @@ bitflags::bitflags! {
         const SPECIAL = 1 << 55;
         /// On every block, so that the runner can ask to look at all.
         const BLOCK = 1 << 56;
+        /// On x86, it needs the flags as they are and not Unicorn's lazy form of them. A code hook brings that about.
+        const FLAGS = 1 << 57;
+        const HOOKED = Self::TAP.bits() | Self::FLAGS.bits();
     }
 }
 

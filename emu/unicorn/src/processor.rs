@@ -66,7 +66,12 @@ impl Processor {
             registers.gpr[n] = self.gpr(n);
         }
         registers.pc = self.pc();
-        registers.flags = registers.flags & !self.layout.flags_mask | self.flags();
+        registers.flags = self.merge_flags(registers.flags, self.flags());
+    }
+
+    /// All flags, with those that are Unicorn's replaced.
+    pub fn merge_flags(&self, all: u64, unicorns: u64) -> u64 {
+        all & !self.layout.flags_mask | unicorns
     }
 
     pub fn gpr(&self, number: usize) -> u64 {

@@ -54,9 +54,6 @@ struct X86_64 {
     /// The control bits as softfloat has them now.
     mxcsr: u32,
     x87_control: u32,
-    /// The flags before the instruction under way. Unicorn computes them ahead of some accesses, and loses them
-    /// where that access then fails.
-    flags: Option<u64>,
 }
 
 pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError> {
@@ -67,7 +64,7 @@ pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), 
     unicorn.write(Id::CR4 as c_int, unicorn.read_word(Id::CR4 as c_int) | 0x600);
     enter_ring_3(&unicorn)?;
     let (clean, scratch) = (Context::new(&unicorn, CONTEXT_SIZE)?, Context::new(&unicorn, CONTEXT_SIZE)?);
-    Ok((unicorn, Box::new(X86_64 { clean, scratch, mxcsr: 0, x87_control: 0, flags: None })))
+    Ok((unicorn, Box::new(X86_64 { clean, scratch, mxcsr: 0, x87_control: 0 })))
 }
 
 /// Writing CS changes only the selector, so this takes a `sysretq`.
@@ -132,16 +129,24 @@ fn waits(opcode: &[u8]) -> bool {
 
 pub fn effects(bytes: &[u8]) -> Effects {
     let special = match *opcode(bytes) {
+        // fldenv and frstor, which would leave half a state on a fault.
+        [0xd9 | 0xdd, modrm @ 0..0xc0, ..] if modrm >> 3 & 7 == 4 => {
+            Effects::X87 | Effects::FLOAT | Effects::TAP | Effects::STEP
+        }
         [first @ 0xd8..=0xdf, modrm, ..] => {
             Effects::X87 | Effects::FLOAT | Effects::TAP.when(is_x87_control(first, modrm))
         }
         [0x9b, ..] => Effects::FLOAT,
         // popf can set the trap flag.
         [0x9d, ..] => Effects::STEP,
+        // When the count ends, loope and loopne lose the flags that their block has set.
+        [0xe0 | 0xe1, ..] => Effects::STEP,
         [0xa4..=0xa7 | 0xaa..=0xaf, ..] => Effects::REPEATS.when(bytes.iter().any(|byte| byte & 0xfe == 0xf2)),
         // rcl, rcr and setcc with a memory operand, which lose the flags on a fault.
-        [0xc0 | 0xc1 | 0xd0..=0xd3, modrm @ 0..0xc0, ..] => Effects::TAP.when(modrm >> 4 & 3 == 1),
-        [0x0f, 0x90..=0x9f, 0..0xc0, ..] => Effects::TAP,
+        [0xc0 | 0xc1 | 0xd0..=0xd3, modrm @ 0..0xc0, ..] => Effects::FLAGS.when(modrm >> 4 & 3 == 1),
+        [0x0f, 0x90..=0x9f, 0..0xc0, ..] => Effects::FLAGS,
+        // Bit tests, whose undefined flags would depend on where the block begins.
+        [0x0f, 0xa3 | 0xab | 0xb3 | 0xba | 0xbb, ..] => Effects::FLAGS,
         [0x0f, 0xae, ..] => state_effects(decode(bytes).mnemonic()),
         [0x0f, second @ (0x10..=0x17 | 0x28..=0x2f | 0x38 | 0x3a | 0x50..=0x7f | 0xc2..=0xc6 | 0xd0..=0xff), ..] => {
             let decoded = decode(bytes);
@@ -164,8 +169,7 @@ fn state_effects(mnemonic: Mnemonic) -> Effects {
     match mnemonic {
         Mnemonic::Lfence | Mnemonic::Mfence | Mnemonic::Sfence | Mnemonic::Clflush => Effects::empty(),
         Mnemonic::Ldmxcsr | Mnemonic::Stmxcsr => Effects::FLOAT | Effects::TAP,
-        Mnemonic::Wrfsbase | Mnemonic::Wrgsbase => Effects::THREAD_POINTER,
-        _ => Effects::VECTORS | Effects::X87 | Effects::FLOAT | Effects::TAP,
+        _ => Effects::VECTORS | Effects::X87 | Effects::FLOAT | Effects::TAP | Effects::STEP,
     }
 }
 
@@ -268,9 +272,6 @@ impl Backend for X86_64 {
     }
 
     fn store(&mut self, unicorn: &Unicorn, effects: Effects, registers: &mut Registers) {
-        if effects.contains(Effects::THREAD_POINTER) {
-            registers.thread_pointer = [Id::FS_BASE, Id::GS_BASE].map(|id| unicorn.read_word(id as c_int));
-        }
         if effects.contains(Effects::FLOAT) {
             self.publish_flags(unicorn);
             registers.fp_control = unicorn.read_word(Id::MXCSR as c_int) as u32;
@@ -294,12 +295,10 @@ impl Backend for X86_64 {
         {
             return Err(Exception::FloatingPoint);
         }
-        self.flags = Some(unicorn.read_word(Id::RFLAGS as c_int));
         Ok(())
     }
 
     fn after(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
-        self.flags = None;
         if instruction.effects.contains(Effects::FLOAT | Effects::TAP) {
             self.follow_controls(unicorn, true);
         } else if instruction.effects.contains(Effects::FLOAT)
@@ -309,12 +308,6 @@ impl Backend for X86_64 {
             return Err(Exception::FloatingPoint);
         }
         Ok(())
-    }
-
-    fn abandon(&mut self, unicorn: &Unicorn) {
-        if let Some(flags) = self.flags.take() {
-            unicorn.write(Id::RFLAGS as c_int, flags);
-        }
     }
 
     fn may_trap_floats(&self) -> bool {

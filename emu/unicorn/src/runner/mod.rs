@@ -69,6 +69,8 @@ pub struct State {
     cause: Cause,
     /// The instruction for which the backend awaits `after`.
     tapped: Option<Instruction>,
+    /// The flags before one instruction of one block.
+    saved_flags: Option<((u32, u64), u64)>,
     /// Valid while Unicorn may call hooks.
     run: *mut Run<'static>,
     pointer: *mut State,
@@ -97,6 +99,7 @@ impl Runner {
             current: NO_BLOCK,
             cause: Cause::Edge,
             tapped: None,
+            saved_flags: None,
             run: ptr::null_mut(),
             pointer: ptr::null_mut(),
             processor: Processor::open(cpu, CODE_BUFFER)?,
@@ -305,8 +308,12 @@ impl State {
         {
             return Err(Cause::Before(count));
         }
-        if first.effects.contains(Effects::TAP) && !self.begin_tap(run, *first) {
+        let effects = first.effects;
+        if effects.contains(Effects::TAP) && !self.begin_tap(run, *first) {
             return Err(Cause::Before(1));
+        }
+        if effects.contains(Effects::FLAGS) {
+            self.save_flags(run, block, pc);
         }
         self.remaining -= count;
         self.effects |= ticket.effects;
@@ -338,19 +345,30 @@ impl State {
 
     /// A code hook in the current block. Returns whether the instruction at `pc` may run.
     fn tap(&mut self, run: &mut Run<'_>, pc: u64) -> bool {
+        self.save_flags(run, self.current, pc);
+        if !self.blocks.ticket(self.current).effects.contains(Effects::TAP) {
+            return true;
+        }
         self.end_tap(run);
         let instructions = self.blocks.instructions(self.current);
-        let Ok(index) = instructions.binary_search_by_key(&pc, |instruction| instruction.address) else { return true };
-        let instruction = instructions[index];
-        // Unicorn computes the flags after each code hook on x86, so any hooked instruction can lose them.
-        let is_tapped = instruction.effects.contains(Effects::TAP) || run.arch == Arch::X86_64;
-        let traps_floats = self.effects.intersects(self.attention & Effects::FLOAT);
-        !traps_floats && (!is_tapped || self.begin_tap(run, instruction))
+        let found = instructions.binary_search_by_key(&pc, |instruction| instruction.address);
+        let tapped = found.ok().map(|index| instructions[index]).filter(|found| found.effects.contains(Effects::TAP));
+        // The last tap may have unmasked an exception.
+        !self.effects.intersects(self.attention & Effects::FLOAT)
+            && tapped.is_none_or(|tapped| self.begin_tap(run, tapped))
+    }
+
+    /// On x86, Unicorn computes the flags after a code hook and ahead of some accesses. If an access then fails, it
+    /// takes the result for their lazy form.
+    fn save_flags(&mut self, run: &Run<'_>, block: u32, pc: u64) {
+        if run.arch == Arch::X86_64 {
+            self.saved_flags = Some(((block, pc), self.processor.flags()));
+        }
     }
 
     fn begin_tap(&mut self, run: &Run<'_>, instruction: Instruction) -> bool {
         let (mode, bytes) = (instruction.mode, instruction.bytes());
-        if self.is_strict && instruction.effects.contains(Effects::TAP) {
+        if self.is_strict {
             self.processor.peek(Effects::GPRS, &mut self.scratch);
             (self.scratch.pc, self.scratch.thread_pointer) = (instruction.address, run.registers.thread_pointer);
             if trapbox_isa::misaligned_address(run.arch, mode, bytes, &self.scratch).is_some() {
@@ -391,6 +409,9 @@ impl State {
         }
         self.processor.store(self.effects, run.registers);
         (run.registers.pc, run.remaining) = (pc, self.remaining);
+        if let Some((_, flags)) = self.saved_flags.take().filter(|&(place, _)| place == (self.current, pc)) {
+            run.registers.flags = self.processor.merge_flags(run.registers.flags, flags);
+        }
         if matches!(self.cause, Cause::Interrupt) {
             self.processor.recover();
         }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     arch::{self, arm},
-    instruction::{Effects, Fetched, Instruction, pages},
+    instruction::{Effects, Fetched, pages},
     run::Run,
     sys::{CodeHook, EVERYWHERE, Hook},
 };
@@ -149,12 +149,15 @@ impl State {
         (!self.planned.is_empty()).then_some(false)
     }
 
-    /// Hooks each instruction from the first tapped one to the one after the last. The block hook stands in at the
+    /// Hooks a range that has each instruction that wants it, and the one after each tap. The block hook stands in at the
     /// block's start: a code hook there would drop the block when it is deleted.
     fn hook_taps(&mut self) -> Option<Hook> {
-        let is_tapped = |instruction: &Instruction| instruction.effects.contains(Effects::TAP);
-        let first = self.planned.get(self.planned.iter().position(is_tapped)?.max(1))?.address;
-        let last = self.planned.iter().rfind(|instruction| is_tapped(instruction))?.end();
+        let mut hooked = self.planned.windows(2).filter_map(|pair| {
+            let is_hooked = pair[0].effects.contains(Effects::TAP) || pair[1].effects.intersects(Effects::HOOKED);
+            is_hooked.then_some(pair[1].address)
+        });
+        let first = hooked.next()?;
+        let last = hooked.next_back().unwrap_or(first);
         let callback = on_tap as CodeHook<State> as *const ();
         // SAFETY: the callback is a code hook, and the state outlives the instance.
         Some(unsafe { self.processor.unicorn.hook(HookType::CODE, callback, self.pointer, first..=last) })
@@ -187,7 +190,7 @@ impl State {
 
         let effects = instructions.iter().fold(Effects::BLOCK, |all, instruction| all | instruction.effects);
         let (first, last) = (instructions[0], instructions[instructions.len() - 1]);
-        let is_special = first.effects.intersects(Effects::TAP | Effects::REPEATS);
+        let is_special = first.effects.intersects(Effects::HOOKED | Effects::REPEATS);
         let ticket = self.blocks.ticket(block);
         (ticket.effects, ticket.count) = (effects | Effects::SPECIAL.when(is_special), instructions.len() as u32);
         self.blocks.set_status(block, if count.is_some() { Status::Live } else { Status::Stub });

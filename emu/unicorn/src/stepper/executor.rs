@@ -91,7 +91,10 @@ impl Executor {
         let is_invalid = self.attempt(run, instruction).map_err(Stop::Exception)?;
         let state = self.0.get();
         if let Some(fault) = state.bus.fault {
-            self.retrace(run, instruction, fault);
+            state.processor.abandon();
+            if !instruction.effects.contains(Effects::STEP) {
+                self.retrace(run, instruction, fault);
+            }
             return Err(Stop::Memory(fault));
         }
         if let Some(exception) = state.exception(run, instruction, is_invalid) {
@@ -139,7 +142,6 @@ impl Executor {
     /// just what the runner leaves, this runs the instruction again and refuses the bad page as the runner does.
     fn retrace(&mut self, run: &mut Run<'_>, instruction: &Instruction, fault: MemoryFault) {
         let state = self.0.get();
-        state.processor.abandon();
         state.refused = Some(fault);
         state.processor.unicorn.flush_tlb();
         let has_run = self.attempt(run, instruction).is_ok();
@@ -147,7 +149,9 @@ impl Executor {
         state.refused = None;
         state.processor.abandon();
         if has_run {
+            let flags = run.registers.flags;
             state.processor.store(instruction.effects, run.registers);
+            run.registers.flags = flags;
         }
     }
 }

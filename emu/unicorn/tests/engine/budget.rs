@@ -117,3 +117,17 @@ fn a_block_longer_than_unicorn_allows_is_counted() {
         assert_eq!(Guest::new(arch, source).run(), (1502, Stop::Syscall), "{arch}");
     }
 }
+
+#[test]
+fn loope_keeps_the_flags_of_its_block() {
+    let mut guest = Guest::new(Arch::X86_64, "xor eax, eax; jmp 1f; 1: sub eax, 1; loope 1b; syscall").with(&[(1, 1)]);
+    guest.run_to_syscall();
+    assert_eq!(guest.registers.flags, 0x297);
+}
+
+#[test]
+fn a_bit_test_changes_only_the_carry() {
+    let mut guest = Guest::new(Arch::X86_64, "mov al, 0x7f; add al, 1; bt eax, 7; syscall");
+    guest.run_to_syscall();
+    assert_eq!(guest.registers.flags, 0xa93);
+}

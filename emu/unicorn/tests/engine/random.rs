@@ -1,6 +1,9 @@
 //! Random bytes as code: Unicorn must survive them, and whole blocks must do what single steps do.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    fmt::Debug,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use trapbox_isa::{Cpu, profiles};
 use trapbox_machine::{Arch, Prot, Registers, Stop, memory::Options};
@@ -36,6 +39,12 @@ fn enter(guest: &mut Guest, arch: Arch, (round, offset): (u64, u64), slice: u64)
     }
 }
 
+fn differing_lines(first: &impl Debug, second: &impl Debug) -> String {
+    let (first, second) = (format!("{first:#x?}"), format!("{second:#x?}"));
+    let pairs = first.lines().zip(second.lines()).enumerate().filter(|(_, (first, second))| first != second);
+    pairs.map(|(line, (first, second))| format!("\n{line}: {} {}", first.trim(), second.trim())).collect()
+}
+
 fn check(arch: Arch) {
     let rounds = std::env::var("TRAPBOX_ROUNDS").map_or(200, |rounds| rounds.parse().unwrap());
     for cpu in [Cpu::default_for(arch), profiles(arch).last().unwrap()] {
@@ -51,7 +60,13 @@ fn check(arch: Arch) {
             });
             for (index, (stepped, whole)) in stepped.iter().zip(&whole).enumerate() {
                 let code: Vec<_> = code.iter().skip(4 * index).take(32).collect();
-                assert!(stepped == whole, "{} in round {round}, at {code:02x?}:\n{stepped:x?}\n{whole:x?}", cpu.name());
+                let name = cpu.name();
+                assert!(
+                    stepped == whole,
+                    "{name} in round {round}, at {code:02x?}, {:x?}:{}",
+                    stepped.1,
+                    differing_lines(stepped, whole)
+                );
             }
         }
     }

@@ -6,7 +6,7 @@ use trapbox_machine::Exception;
 use super::{
     bit_manipulation, decode, identity,
     operands::{ARITHMETIC_FLAGS, CF, Operands, RAX, RBX, RCX, RDX},
-    xsave,
+    x87, xsave,
 };
 use crate::{Trap, bits::sign_extend, execute::Step};
 
@@ -54,6 +54,7 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
         Xsave | Xsave64 | Xsaveopt | Xsaveopt64 => xsave::save(operands, false)?,
         Xsavec | Xsavec64 => xsave::save(operands, true)?,
         Xrstor | Xrstor64 => xsave::restore(operands)?,
+        mnemonic if x87::is_emulated(mnemonic) => x87::execute(operands)?,
         _ => bit_manipulation::execute(operands)?,
     }
     Ok(())

@@ -7,6 +7,7 @@ mod extensions;
 mod identity;
 mod operands;
 mod text;
+mod x87;
 mod xsave;
 
 use iced_x86::{CpuidFeature, EncodingKind, Mnemonic, OpKind};
