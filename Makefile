@@ -1,0 +1,35 @@
+# Every target installs what it lacks. One profile serves all of them, so Unicorn is compiled once.
+CARGO ?= cargo
+TRAPBOX := target/release/trapbox
+
+.PHONY: build demo test test-real lint bench tools roots
+
+build: tools
+	$(CARGO) build --release --locked
+
+# A hand-made riscv64 callback thunk for qsort, in a page that mprotect failed to make executable.
+demo: build
+	@mkdir -p target/demo
+	riscv64-linux-gnu-gcc -O2 -g guests/jit/thunk.c -o target/demo/thunk
+	$(TRAPBOX) run target/demo/thunk noexec || test $$? = 139
+
+test: tools
+	$(CARGO) test --release --locked --workspace -- --skip real::
+
+# Real Debian programs, with qemu-user as the judge.
+test-real: tools roots
+	$(CARGO) test --release --locked --workspace --test trapbox real::
+
+lint: tools
+	$(CARGO) fmt --all --check
+	$(CARGO) check --release --locked --workspace
+	$(CARGO) clippy --release --locked --workspace --all-targets -- --deny warnings
+
+bench: build roots
+	bench/run $(BENCH_OPTIONS)
+
+tools:
+	@scripts/install-tools
+
+roots:
+	@for name in qemu riscv64 aarch64 arm x86_64; do scripts/debian-root $$name >/dev/null || exit; done

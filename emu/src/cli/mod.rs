@@ -1,0 +1,48 @@
+//! The command line. Not a part of the library's API.
+
+mod options;
+mod output;
+mod qemu;
+mod run;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::Error;
+
+/// Runs riscv64, aarch64, arm and x86_64 code deterministically, and explains why it trapped.
+#[derive(Parser)]
+#[command(name = "trapbox", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a Linux program
+    Run(Box<run::Run>),
+}
+
+/// The status of a wrong command line. Statuses below it may be the guest's.
+const USAGE: u8 = 125;
+
+/// The whole of the `trapbox` command.
+pub fn main() -> ExitCode {
+    let command = match Cli::try_parse_from(qemu::translate(std::env::args_os().collect())) {
+        Ok(cli) => cli.command,
+        Err(message) => {
+            let _ = message.print();
+            return ExitCode::from(if message.use_stderr() { USAGE } else { 0 });
+        }
+    };
+    let status: Result<u8, Error> = match command {
+        Command::Run(run) => run.execute(),
+    };
+    ExitCode::from(status.unwrap_or_else(|error| {
+        terminal::complain(&error.to_string());
+        error.exit_status()
+    }))
+}

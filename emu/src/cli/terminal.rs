@@ -1,0 +1,66 @@
+//! What the command does for a person at a terminal: messages, colour, progress and Ctrl-C.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::{
+    Builder, Error,
+    report::{Style, printable},
+};
+
+/// Work that is done sooner shows no progress bar.
+const PATIENCE: Duration = Duration::from_millis(400);
+
+/// A message of trapbox's own, on standard error. If that is closed there is nobody left to tell.
+pub(crate) fn complain(message: &str) {
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    let _ = writeln!(io::stderr(), "trapbox: {}", lines.join("\n"));
+}
+
+pub(crate) fn style_for(stream: &impl IsTerminal) -> Style {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || stream.is_terminal()) { Style::Colour } else { Style::Plain }
+}
+
+/// Makes Ctrl-C end the run with a report, and long replays show their progress.
+pub(crate) fn attend(mut settings: Builder) -> Result<Builder, Error> {
+    for signal in [SIGINT, SIGTERM] {
+        // In this order, the second signal ends trapbox at once.
+        signal_hook::flag::register_conditional_default(signal, Arc::clone(&settings.interrupt))
+            .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&settings.interrupt)))
+            .map_err(|error| Error::host(format!("can't catch Ctrl-C: {error}")))?;
+    }
+    if io::stderr().is_terminal() {
+        let progress = Mutex::new(ReplayProgress::default());
+        settings.progress = Some(Arc::new(move |done, total| {
+            progress.lock().iter_mut().for_each(|progress| progress.update(done, total));
+        }));
+    }
+    Ok(settings)
+}
+
+#[derive(Default)]
+struct ReplayProgress {
+    started: Option<Instant>,
+    bar: Option<ProgressBar>,
+}
+
+impl ReplayProgress {
+    fn update(&mut self, done: u64, total: u64) {
+        if done >= total {
+            self.bar.take().iter().for_each(ProgressBar::finish_and_clear);
+        } else if self.started.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
+            let style =
+                || ProgressStyle::with_template("replaying to find the cause {wide_bar} {percent}%, {eta} left");
+            let new_bar =
+                || ProgressBar::new(total).with_style(style().unwrap_or_else(|_| ProgressStyle::default_bar()));
+            self.bar.get_or_insert_with(new_bar).set_position(done);
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The evidence, and the questions that every diagnosis asks of it.
+
+use trapbox_isa::{Cpu, Instruction};
+use trapbox_loader::{Contents, SymbolKind};
+use trapbox_machine::{Arch, Branch, BranchKind, Mode, Prot, Registers, memory::Label};
+
+use crate::{
+    Cause, Fault, Frame,
+    report::{Address, Jump, Mapping},
+    runner::LONGEST_INSTRUCTION,
+    stack::Target,
+};
+
+const REPORTED_BRANCHES: usize = 16;
+
+/// One thread at its trap, in a live guest or a core file.
+pub(crate) struct Case<'a> {
+    pub cpu: &'a Cpu,
+    pub target: Target<'a>,
+    /// With pc at the instruction that trapped.
+    pub registers: &'a Registers,
+    /// Oldest first. Empty where there was no replay.
+    pub branches: &'a [Branch],
+    pub frames: &'a [Frame],
+}
+
+/// What a file's symbols say of an address.
+pub(super) struct Symbol {
+    pub name: String,
+    pub start: u64,
+    pub is_function: bool,
+    pub is_data: bool,
+    pub mode: Mode,
+}
+
+impl Case<'_> {
+    pub(super) fn arch(&self) -> Arch {
+        self.cpu.arch()
+    }
+
+    pub(super) fn pc(&self) -> u64 {
+        self.registers.pc
+    }
+
+    pub(super) fn mode(&self) -> Mode {
+        self.registers.mode(self.arch())
+    }
+
+    pub(super) fn fault(&self, cause: Cause, summary: impl Into<String>, hint: impl Into<String>) -> Fault {
+        Fault::new(cause, self.pc(), summary, hint)
+    }
+
+    /// As many of `length` bytes as can be read.
+    pub(super) fn bytes(&self, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let length = self.target.memory.peek(self.target.space, address, &mut bytes);
+        bytes.truncate(length);
+        bytes
+    }
+
+    pub(super) fn number(&self, address: u64, size: usize) -> Option<u64> {
+        self.target.memory.peek_number(self.target.space, address, size.min(8))
+    }
+
+    pub(super) fn instruction_at(&self, address: u64, mode: Mode) -> Option<(Vec<u8>, Instruction)> {
+        let mut bytes = self.bytes(address, LONGEST_INSTRUCTION);
+        let instruction = trapbox_isa::disassemble(self.arch(), mode, &bytes, address);
+        bytes.truncate(instruction.length.into());
+        (!bytes.is_empty()).then_some((bytes, instruction))
+    }
+
+    /// The text of the instruction at pc.
+    pub(super) fn text(&self) -> String {
+        self.instruction_at(self.pc(), self.mode()).map(|(_, instruction)| instruction.text).unwrap_or_default()
+    }
+
+    pub(super) fn mnemonic(&self) -> String {
+        self.text().split(' ').next().unwrap_or_default().to_owned()
+    }
+
+    pub(super) fn is_executable(&self, address: u64) -> bool {
+        self.target.memory.mapping(self.target.space, address).is_some_and(|mapping| mapping.prot.contains(Prot::EXEC))
+    }
+
+    /// The last branch, if running straight on from its target can have led to pc.
+    pub(super) fn arrival(&self) -> Option<&Branch> {
+        self.branches.last().filter(|branch| branch.to <= self.pc())
+    }
+
+    /// The last branch, if pc is its target.
+    pub(super) fn jump_to_pc(&self) -> Option<&Branch> {
+        self.branches.last().filter(|branch| branch.to == self.pc())
+    }
+
+    /// Where the code that is now running, or that has just jumped away, was entered from compiled code.
+    pub(super) fn generated_entry(&self) -> Option<u64> {
+        let inside = [Some(self.pc()), self.jump_to_pc().map(|branch| branch.from)];
+        let inside = inside.into_iter().flatten().find(|address| self.target.is_generated(*address))?;
+        let mapping = self.target.memory.mapping(self.target.space, inside)?.range();
+        let enters = |branch: &&Branch| {
+            branch.kind != BranchKind::Return && mapping.contains(&branch.to) && !mapping.contains(&branch.from)
+        };
+        let entered = self.branches.iter().rfind(enters).map(|branch| branch.to);
+        // A direct call from the sandbox's owner has no branch, and its code starts where the zeros end.
+        entered.or_else(|| {
+            let start = mapping.start.max(inside.saturating_sub(4096));
+            let zeros = self.bytes(start, (inside - start) as usize).iter().take_while(|byte| **byte == 0).count();
+            (start == mapping.start).then(|| start + zeros as u64 / 4 * 4)
+        })
+    }
+
+    pub(super) fn symbol(&self, address: u64) -> Option<Symbol> {
+        let (binary, bias) = self.target.binary_at(address)?;
+        let symbol = binary.symbol_at(address.wrapping_sub(bias))?;
+        Some(Symbol {
+            name: trapbox_loader::demangle(&symbol.name).to_string(),
+            start: symbol.address.wrapping_add(bias),
+            is_function: symbol.kind == SymbolKind::Function,
+            is_data: symbol.kind == SymbolKind::Data,
+            mode: symbol.mode,
+        })
+    }
+
+    /// What a mapping symbol says is at `address`.
+    pub(super) fn contents(&self, address: u64) -> Option<Contents> {
+        let (binary, bias) = self.target.binary_at(address)?;
+        binary.contents_at(address.wrapping_sub(bias))
+    }
+
+    /// `compare` or `table+0x8`.
+    pub(super) fn name_of(&self, address: u64) -> Option<String> {
+        let symbol = self.symbol(address)?;
+        let offset = if symbol.mode == Mode::Thumb { address & !1 } else { address }.wrapping_sub(symbol.start);
+        Some(if offset == 0 { symbol.name } else { format!("{}+{offset:#x}", symbol.name) })
+    }
+
+    pub(super) fn mapping(&self, address: u64) -> Option<Mapping> {
+        let mapping = self.target.memory.mapping(self.target.space, address)?;
+        let holds_code = mapping.prot.contains(Prot::EXEC) || mapping.range().contains(&self.pc());
+        let name = match &mapping.label {
+            Label::Special(name) => (*name).to_owned(),
+            _ if holds_code && self.target.is_generated(address) => Frame::JIT.to_owned(),
+            Label::File(file) => String::from_utf8_lossy(&file.path).rsplit('/').next().unwrap_or_default().to_owned(),
+            Label::Anonymous => "[anon]".to_owned(),
+        };
+        Some(Mapping { start: Address(mapping.start), end: Address(mapping.end), prot: mapping.prot.to_string(), name })
+    }
+
+    /// `0x1000 (table) is in prog 0x1000-0x2000 (r--)`.
+    pub(super) fn whereabouts(&self, address: u64) -> Option<String> {
+        let name = self.name_of(address).map(|name| format!(" ({name})")).unwrap_or_default();
+        Some(format!("{address:#x}{name} is in {}", self.mapping(address)?))
+    }
+
+    /// Makes `branch` the fault's origin, and says how it led to pc.
+    pub(super) fn blame_branch(&self, fault: &mut Fault, branch: &Branch) {
+        let origin = self.target.frame_at(branch.from);
+        let kind = kind_name(branch.kind);
+        fault.details.push(match self.pc().wrapping_sub(branch.to) {
+            0 => format!("it was reached by a {kind} in {origin}"),
+            _ if branch.to > self.pc() || Some(branch) != self.branches.last() => {
+                format!("a {kind} in {origin} led to {:#x}", branch.to)
+            }
+            distance => format!("it was reached by running on for {distance} bytes after a {kind} in {origin}"),
+        });
+        fault.origin = Some(origin);
+        if self.target.is_generated(branch.from) && self.mapping(branch.from) != self.mapping(self.pc()) {
+            fault.related_code = self.code_up_to(branch.from);
+        }
+    }
+
+    pub(super) fn jumps(&self) -> Vec<Jump> {
+        let jump = |branch: &Branch| Jump {
+            kind: kind_name(branch.kind).to_owned(),
+            from: self.target.frame_at(branch.from),
+            to: self.target.frame_at(branch.to),
+        };
+        self.branches[self.branches.len().saturating_sub(REPORTED_BRANCHES)..].iter().map(jump).collect()
+    }
+}
+
+fn kind_name(kind: BranchKind) -> &'static str {
+    match kind {
+        BranchKind::Call | BranchKind::IndirectCall => "call",
+        BranchKind::Jump | BranchKind::IndirectJump => "jump",
+        BranchKind::Return => "return",
+    }
+}

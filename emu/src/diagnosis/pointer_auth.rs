@@ -1,0 +1,48 @@
+//! A failed authentication doesn't trap: it spoils the pointer, and the fault comes when that is used.
+
+use trapbox_isa::pauth;
+use trapbox_machine::{Arch, MemoryFault};
+
+use super::Case;
+use crate::{Cause, Fault, report::Address};
+
+/// Of each stretch between two branches, only the end is searched.
+const SEARCHED_BYTES: u64 = 1024;
+
+pub(super) fn diagnose(case: &Case<'_>, memory: MemoryFault) -> Option<Fault> {
+    if case.arch() != Arch::Aarch64 || !case.cpu.has("pauth") || !pauth::may_be_signed(memory.address) {
+        return None;
+    }
+    let plain = pauth::address(memory.address);
+    let place = case.whereabouts(plain)?;
+    let mut fault = if pauth::has_failed(memory.address) {
+        let hint = "the pointer or its modifier changed since it was signed: for a return address, sp must be the same \
+                    at both ends, and the saved copy must not be overwritten";
+        let mut fault = case.fault(Cause::PointerAuth, "used a pointer that failed authentication", hint);
+        fault.origin = last_authentication(case).map(|pc| case.target.frame_at(pc));
+        fault.details.extend(fault.origin.iter().map(|origin| format!("the last authentication was in {origin}")));
+        fault
+    } else if case.is_executable(plain) {
+        let hint = "authenticate or strip a signed pointer before using it: each paciasp needs its autiasp";
+        let mut fault = case.fault(Cause::PointerAuth, "used a pointer that seems to be signed still", hint);
+        case.jump_to_pc().iter().for_each(|branch| case.blame_branch(&mut fault, branch));
+        fault
+    } else {
+        return None;
+    };
+    fault.details.push(format!("without its code, {place}"));
+    fault.address = Some(Address(memory.address));
+    Some(fault)
+}
+
+/// Searches backwards through the stretches of code that the last branches enclose.
+fn last_authentication(case: &Case<'_>) -> Option<u64> {
+    let starts = case.branches.iter().map(|branch| branch.to);
+    let ends = case.branches.iter().skip(1).map(|branch| branch.from).chain([case.pc()]);
+    let stretches: Vec<_> = starts.zip(ends).collect();
+    let mut executed = stretches
+        .into_iter()
+        .rev()
+        .flat_map(|(start, end)| (start.max(end.saturating_sub(SEARCHED_BYTES))..=end).rev().step_by(4));
+    executed.find(|pc| case.number(*pc, 4).is_some_and(|word| pauth::authenticated_register(word as u32).is_some()))
+}

@@ -1,0 +1,64 @@
+//! The last branches of one thread.
+
+use std::collections::VecDeque;
+
+use trapbox_linux::{Event, ThreadId};
+use trapbox_machine::{Branch, Flow};
+
+use crate::runner::{Instrument, Needs, Now, Scene, Verdict};
+
+const REMEMBERED: usize = 32;
+
+pub(super) struct BranchLog {
+    thread: ThreadId,
+    recent: VecDeque<Branch>,
+}
+
+impl BranchLog {
+    pub fn new(thread: ThreadId) -> Self {
+        Self { thread, recent: VecDeque::with_capacity(REMEMBERED) }
+    }
+
+    pub fn finish(self) -> Vec<Branch> {
+        self.recent.into()
+    }
+}
+
+impl Instrument for BranchLog {
+    fn prepare(&mut self, now: &Now<'_>, needs: &mut Needs) {
+        needs.branches |= now.thread == self.thread;
+        needs.events = true;
+    }
+
+    fn branch(&mut self, thread: ThreadId, branch: &Branch) -> Flow {
+        // A loop would push out the way that led to it.
+        if thread == self.thread
+            && self.recent.back().is_none_or(|last| (last.from, last.to) != (branch.from, branch.to))
+        {
+            if self.recent.len() == REMEMBERED {
+                self.recent.pop_front();
+            }
+            self.recent.push_back(*branch);
+        }
+        Flow::Continue
+    }
+
+    /// Where the kernel has moved the thread, no earlier branch explains how it came to its pc.
+    fn event(&mut self, _: &Scene<'_>, event: &Event) -> Verdict {
+        if let Event::HandlerEntered { thread, .. }
+        | Event::HandlerReturned { thread, .. }
+        | Event::Executed { thread, .. } = event
+            && *thread == self.thread
+        {
+            self.recent.clear();
+        }
+        Verdict::Continue
+    }
+
+    fn edited(&mut self, scene: &Scene<'_>) {
+        let pc = scene.thread(self.thread).map(|now| now.registers.pc);
+        if self.recent.back().map(|last| last.to) != pc {
+            self.recent.clear();
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Instructions, and what a call did.
+
+use serde::{Deserialize, Serialize};
+
+use super::Address;
+
+/// One line of disassembly.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Instruction {
+    /// Where it is.
+    pub pc: Address,
+    /// In memory order, in hex.
+    pub bytes: String,
+    /// In the assembler's syntax.
+    pub instruction: String,
+    /// What a pc-relative load reads, or where a branch leads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+}
+
+/// An instruction that was executed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The instruction.
+    #[serde(flatten)]
+    pub code: Instruction,
+    /// What it changed, apart from pc.
+    pub changes: Vec<Change>,
+}
+
+/// A register or memory that an instruction changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// A register's name, or an address in brackets.
+    pub place: String,
+    /// The new value, in hex.
+    pub value: String,
+}
+
+/// A call to a stub.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StubCall {
+    /// The stub's name.
+    pub stub: String,
+    /// The integer argument registers, in hex. A stub can't know how many of them the caller meant.
+    pub args: Vec<String>,
+}
+
+/// A buffer argument after the call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Buffer {
+    /// Which argument, counted from 0.
+    pub argument: usize,
+    /// Where it was.
+    pub address: Address,
+    /// Its contents, in hex.
+    pub bytes: String,
+}
+
+/// Shows bytes as a listing of that architecture does: words on the fixed-width ones, bytes on x86_64.
+pub(super) fn listed_bytes(arch: crate::Arch, bytes: &str, thumb: bool) -> String {
+    let pairs: Vec<&str> = (0..bytes.len()).step_by(2).filter_map(|at| bytes.get(at..at + 2)).collect();
+    let unit = match arch {
+        crate::Arch::X86_64 => 1,
+        _ if thumb => 2,
+        _ => 4,
+    };
+    pairs.chunks(unit).map(|unit| unit.iter().rev().copied().collect::<String>()).collect::<Vec<_>>().join(" ")
+}

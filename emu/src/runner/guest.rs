@@ -1,0 +1,95 @@
+//! Everything that a checkpoint holds.
+
+use std::rc::Rc;
+
+use trapbox_isa::Trap;
+use trapbox_linux::{Kernel, Limit, Signal, SignalInfo, ThreadId};
+
+use crate::Fault;
+
+/// Each crash of a child pins a checkpoint, so only the first few get a diagnosis.
+const MOST_CHILD_CRASHES: usize = 8;
+
+/// A point in a run. An instruction that faults doesn't retire, so the count alone can't tell before from after.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment {
+    pub instructions: u64,
+    pub faults: u64,
+}
+
+impl Moment {
+    pub const NEVER: Self = Self::after(u64::MAX);
+
+    /// The first moment at which this many instructions have retired.
+    pub const fn after(instructions: u64) -> Self {
+        Self { instructions, faults: 0 }
+    }
+}
+
+/// A trap that was handed to the guest as a signal.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Raised {
+    pub thread: ThreadId,
+    pub pc: u64,
+    pub trap: Trap,
+    pub signal: Signal,
+    /// Whether a handler has run for it.
+    pub handled: bool,
+}
+
+/// Why a guest can't go on.
+#[derive(Clone, Debug)]
+pub(crate) enum End {
+    Exited(u8),
+    /// The signal is not delivered yet, so the thread's state is as it was.
+    Killed(ThreadId, SignalInfo),
+    Violation(ThreadId, Box<Fault>),
+    NotEmulated(ThreadId, Option<&'static str>),
+    Deadlock,
+    Limit(Limit),
+    Interrupted,
+}
+
+/// A clone is a checkpoint, and is cheap.
+#[derive(Clone)]
+pub(crate) struct Guest {
+    pub kernel: Kernel,
+    pub end: Option<End>,
+    /// The thread that ran last or is about to.
+    pub current: ThreadId,
+    pub last_raised: Option<Raised>,
+    /// Each is the whole guest as it was when a child got its fatal signal, with that as its `end`.
+    pub child_crashes: Vec<Rc<Guest>>,
+    pub undiagnosed_crashes: u64,
+    pub(super) faults: u64,
+    /// The breakpoint that has been reported and must now be passed.
+    pub(super) reported_breakpoint: Option<(Moment, u64)>,
+}
+
+impl Guest {
+    pub fn new(kernel: Kernel, first_thread: ThreadId) -> Self {
+        Self {
+            kernel,
+            end: None,
+            current: first_thread,
+            last_raised: None,
+            child_crashes: Vec::new(),
+            undiagnosed_crashes: 0,
+            faults: 0,
+            reported_breakpoint: None,
+        }
+    }
+
+    pub fn moment(&self) -> Moment {
+        Moment { instructions: self.kernel.instructions(), faults: self.faults }
+    }
+
+    pub(super) fn keep_child_crash(&mut self, thread: ThreadId, info: SignalInfo) {
+        if self.child_crashes.len() == MOST_CHILD_CRASHES {
+            self.undiagnosed_crashes += 1;
+            return;
+        }
+        let crash = Self { end: Some(End::Killed(thread, info)), child_crashes: Vec::new(), ..self.clone() };
+        self.child_crashes.push(Rc::new(crash));
+    }
+}

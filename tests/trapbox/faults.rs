@@ -1,0 +1,169 @@
+//! Each cause of a fault, with who is to blame. `real::faults` holds the signals to those of real Linux.
+
+use std::{io::Write, path::PathBuf, process::Stdio};
+
+use trapbox::{Cause, Report};
+
+use crate::support::{Arch, Run, assert_snapshot, build, run, trapbox};
+
+pub fn portable(arch: Arch) -> PathBuf {
+    build(arch, "faults/portable.c", &["-O1", "-fno-stack-clash-protection"])
+}
+
+fn one_instruction(arch: Arch, text: &str, flags: &[&str], options: &[&str]) -> Run {
+    let define = format!("-DINSTRUCTION=\"{text}\"");
+    run(options, &build(arch, "faults/one_instruction.c", &[flags, &[&define]].concat()), &[])
+}
+
+fn origin(run: &Run) -> Option<&str> {
+    run.fault().origin.as_ref()?.function.as_deref()
+}
+
+#[test]
+fn portable_faults_have_their_cause_and_stack() {
+    let cases = [
+        ("null_field", Cause::Unmapped),
+        ("literal", Cause::Protection),
+        ("null_call", Cause::BadJump),
+        ("data_call", Cause::NotExecutable),
+        ("overflow", Cause::StackOverflow),
+        ("trap", Cause::DeliberateTrap),
+        ("assertion", Cause::Abort),
+    ];
+    for arch in Arch::ALL {
+        for (name, cause) in cases {
+            let run = run(&[], &portable(arch), &[name]);
+            assert_eq!(run.fault().cause, cause, "{name}@{arch}");
+            assert_snapshot("faults", name, arch, &run.report.snapshot());
+        }
+    }
+}
+
+#[test]
+fn other_ways_off_a_stack_are_overflows_too() {
+    for arch in Arch::ALL {
+        for name in ["huge_frame", "thread_overflow"] {
+            assert_eq!(run(&[], &portable(arch), &[name]).fault().cause, Cause::StackOverflow, "{name}@{arch}");
+        }
+    }
+}
+
+#[test]
+fn a_use_after_munmap_shows_who_unmapped() {
+    for arch in Arch::ALL {
+        let run = run(&[], &portable(arch), &["after_munmap"]);
+        let last = run.fault().history.last().unwrap();
+        assert!(last.what.starts_with("munmap("), "{arch}: {last}");
+        assert_eq!(last.by.as_ref().unwrap().function.as_deref(), Some("after_munmap"));
+    }
+}
+
+#[test]
+fn a_jump_into_an_empty_page_blames_the_jump() {
+    for arch in Arch::ALL {
+        let run = run(&[], &portable(arch), &["empty_page"]);
+        assert_eq!(origin(&run), Some("dispatch"), "{arch}");
+        // Zeros are a valid ARM instruction, so there the CPU runs on to the end of the page.
+        assert!(run.fault().cause == Cause::Undefined || arch == Arch::Arm, "{}", run.report.text());
+    }
+}
+
+#[test]
+fn the_instruction_limit_is_exact() {
+    for arch in Arch::ALL {
+        let run = run(&["--max-instructions", "1000003"], &portable(arch), &["spin"]);
+        assert_eq!((run.status, run.report.instructions), (124, 1_000_003));
+        assert_snapshot("faults", "spin", arch, &run.report.snapshot());
+    }
+}
+
+#[test]
+fn a_childs_crash_is_diagnosed_though_the_parent_succeeds() {
+    for arch in Arch::ALL {
+        let run = run(&[], &portable(arch), &["child"]).assert_success();
+        assert!(run.report.notes.iter().any(|note| note.contains("SIGSEGV") && note.contains("bad-jump")));
+        assert_snapshot("faults", "child", arch, &run.report.snapshot());
+    }
+}
+
+#[test]
+fn replay_sees_the_same_input_and_repeats_no_output() {
+    let mut command = trapbox();
+    command.args(["run", "--format", "json"]).arg(portable(Arch::Aarch64)).arg("echo");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(b"one\ncrash\n").unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.stdout, b"one\ncrash\n");
+    let report = Report::from_json(&String::from_utf8(output.stderr).unwrap()).unwrap();
+    assert_eq!(report.fault.unwrap().origin.unwrap().function.as_deref(), Some("dispatch"));
+}
+
+#[test]
+fn a_missing_extension_is_named_with_the_way_out() {
+    let cases = [
+        (Arch::Aarch64, "ldaddal w1, w0, [sp]", "-march=armv8.1-a", "cortex-a72", "lse", "neoverse-n1"),
+        (Arch::Riscv64, "sh1add a0, a0, a1", "-march=rv64gc_zba", "rv64gc", "zba", "rva22"),
+        (Arch::Arm, "vadd.i32 q0, q0, q1", "-mfpu=neon", "armv7-a", "neon", "cortex-a9"),
+        (Arch::X86_64, "popcnt %%eax, %%eax", "-O2", "x86-64-v1", "popcnt", "x86-64-v2"),
+    ];
+    for (arch, text, flag, cpu, extension, better) in cases {
+        let run = one_instruction(arch, text, &[flag], &["--cpu", cpu]);
+        assert_eq!(run.fault().extension.as_deref(), Some(extension));
+        assert!(run.fault().hint.contains(better), "{}", run.fault().hint);
+        assert_snapshot("faults", "missing_extension", arch, &run.report.snapshot());
+        one_instruction(arch, text, &[flag], &["--cpu", better]).assert_success();
+    }
+}
+
+#[test]
+fn privileged_and_undefined_instructions_are_told_apart() {
+    let cases = [
+        (Arch::Riscv64, "rdcycle a0", ".4byte 0xffffffff"),
+        (Arch::Aarch64, "mrs x0, sctlr_el1", ".inst 0xffffffff"),
+        (Arch::Arm, "mrc p15, 0, r0, c1, c0, 0", ".inst.w 0xffffffff"),
+        (Arch::X86_64, "hlt", ".byte 0x06"),
+    ];
+    for (arch, privileged, undefined) in cases {
+        assert_eq!(one_instruction(arch, privileged, &[], &[]).fault().cause, Cause::Privileged, "{arch}");
+        assert_eq!(one_instruction(arch, undefined, &[], &[]).fault().cause, Cause::Undefined, "{arch}");
+    }
+}
+
+#[test]
+fn a_valid_instruction_that_is_not_emulated_is_not_the_guests_fault() {
+    let run = one_instruction(Arch::X86_64, "vpaddd %%zmm2, %%zmm1, %%zmm0", &[], &["--cpu", "x86-64-v4"]);
+    assert_eq!((run.status, run.fault().cause), (125, Cause::NotEmulated));
+}
+
+#[test]
+fn a_jump_into_the_middle_of_an_instruction_is_no_deliberate_trap() {
+    let run = run(&[], &build(Arch::X86_64, "faults/middle.c", &[]), &[]);
+    assert_eq!((run.fault().cause, origin(&run)), (Cause::Undefined, Some("dispatch")));
+    assert!(run.fault().summary.contains("middle of `mov"), "{}", run.fault().summary);
+}
+
+#[test]
+fn a_division_says_which_way_it_failed() {
+    let program = build(Arch::X86_64, "faults/divide.c", &[]);
+    assert_eq!(run(&[], &program, &["1", "0"]).fault().summary, "integer division by zero");
+    assert!(run(&[], &program, &["-2147483648", "-1"]).fault().summary.starts_with("the quotient"));
+}
+
+#[test]
+fn a_lost_thumb_bit_blames_the_branch() {
+    let run = run(&[], &build(Arch::Arm, "faults/lost_thumb_bit.c", &[]), &[]);
+    assert_eq!((run.fault().cause, origin(&run)), (Cause::WrongMode, Some("dispatch")));
+}
+
+#[test]
+fn branch_protection_blames_the_branch_or_the_authentication() {
+    for (target, cause, culprit) in
+        [("no_pad", Cause::BranchTarget, "dispatch"), ("bad_sign", Cause::PointerAuth, "bad_sign")]
+    {
+        let flags = ["-static", "-nostdlib", "-mbranch-protection=standard", &format!("-DTARGET={target}")];
+        let program = build(Arch::Aarch64, "faults/branch_protection.c", &flags);
+        let guarded = run(&["--cpu", "max"], &program, &[]);
+        assert_eq!((guarded.fault().cause, origin(&guarded)), (cause, Some(culprit)));
+        run(&[], &program, &[]).assert_success();
+    }
+}

@@ -1,0 +1,7 @@
+//! End-to-end tests that drive the real `trapbox` binary and the public API, a module per feature.
+
+mod real;
+mod support;
+
+mod faults;
+mod jit;
