@@ -19,6 +19,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod call;
 mod checks;
 #[doc(hidden)]
 pub mod cli;
@@ -31,6 +32,7 @@ mod runner;
 mod sandbox;
 mod stack;
 
+pub use call::{Arg, Call, Code, Function, Returns};
 pub use checks::Check;
 pub use error::{Error, ErrorKind};
 #[doc(no_inline)]

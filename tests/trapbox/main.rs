@@ -3,5 +3,8 @@
 mod real;
 mod support;
 
+mod abi;
+mod call;
 mod faults;
 mod jit;
+mod link;

@@ -180,7 +180,12 @@ impl Kernel {
 
     /// What the guest has written to standard output (1) or error (2), where those are captured.
     pub fn captured(&self, descriptor: usize) -> Vec<u8> {
-        self.files.captured(descriptor)
+        self.captured_since(descriptor, 0)
+    }
+
+    /// The same without its first `offset` bytes.
+    pub fn captured_since(&self, descriptor: usize, offset: usize) -> Vec<u8> {
+        self.files.captured(descriptor, offset)
     }
 
     /// A file of the guest's, read with no effect that the guest can see.

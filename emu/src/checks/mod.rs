@@ -1,5 +1,6 @@
 //! Checks find what hardware would punish, or would punish some day, and emulators let pass.
 
+pub(crate) mod abi;
 pub(crate) mod stale_code;
 mod wx;
 

@@ -1,5 +1,6 @@
 //! The command line. Not a part of the library's API.
 
+mod call;
 mod options;
 mod output;
 mod qemu;
@@ -24,6 +25,8 @@ struct Cli {
 enum Command {
     /// Run a Linux program
     Run(Box<run::Run>),
+    /// Call a thunk, or a function in objects, archives, libraries or an executable
+    Call(Box<call::Call>),
 }
 
 /// The status of a wrong command line. Statuses below it may be the guest's.
@@ -40,6 +43,7 @@ pub fn main() -> ExitCode {
     };
     let status: Result<u8, Error> = match command {
         Command::Run(run) => run.execute(),
+        Command::Call(call) => call.execute(),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
         terminal::complain(&error.to_string());

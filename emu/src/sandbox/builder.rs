@@ -66,6 +66,7 @@ pub struct Builder {
     pub(crate) debug_dirs: Vec<PathBuf>,
     /// Whether the sandbox is for calls, which have more checks on by default.
     pub(crate) is_for_calls: bool,
+    pub(crate) link: crate::call::LinkSettings,
     /// Once set, the run ends as interrupted.
     pub(crate) interrupt: Arc<AtomicBool>,
     /// Is told how many of how many instructions have been replayed.

@@ -24,6 +24,9 @@ impl Sandbox {
     ///
     /// After a fault this runs the guest again, silently, to find out who is to blame.
     pub fn report(&mut self) -> Result<Report, Error> {
+        if let Some(report) = self.report_of_return() {
+            return Ok(report);
+        }
         let progress = self.settings.progress.clone();
         let progress = |done, total| progress.iter().for_each(|tell| tell(done, total));
         let (guest, history) = (&self.state.guest, &self.state.history);
@@ -52,10 +55,13 @@ impl Sandbox {
     /// A report with nothing on any thread.
     pub(crate) fn plain_report(&self, outcome: Outcome) -> Report {
         let kernel = &self.state.guest.kernel;
-        let instructions = kernel.instructions() - self.state.counted_from;
+        let instructions = kernel.instructions().saturating_sub(self.state.counted_from);
         let mut report = Report::new(&self.runner.cpu, self.settings.seed, instructions, outcome);
         report.notes = kernel.notes().to_vec();
-        (report.stdout, report.stderr) = (guest_text(&kernel.captured(1)), guest_text(&kernel.captured(2)));
+        let [out_from, error_from] = self.state.calls.output_from;
+        report.stdout = guest_text(&kernel.captured_since(1, out_from));
+        report.stderr = guest_text(&kernel.captured_since(2, error_from));
+        self.describe_call(&mut report);
         report
     }
 

@@ -92,7 +92,9 @@ enum Kind {
 }
 
 #[derive(Default)]
-pub(super) struct Hooks {
+pub(crate) struct Hooks {
+    /// Set when a hook pauses the run, for whoever may have paused it at the same moment.
+    pub has_paused: bool,
     hooks: Vec<(Hook, Kind)>,
     added: u64,
 }
@@ -159,6 +161,7 @@ impl Hooks {
     fn each(&mut self, now: &Now<'_>, mut call: impl FnMut(&View<'_>, &mut Kind)) -> Verdict {
         let view = View { now: *now, pause: Cell::new(false) };
         self.hooks.iter_mut().for_each(|(_, kind)| call(&view, kind));
+        self.has_paused |= view.pause.get();
         Verdict::pause_if(view.pause.get())
     }
 }

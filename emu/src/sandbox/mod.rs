@@ -15,7 +15,9 @@ pub use hooks::{Hook, MemoryAccess, Syscall, View};
 use trapbox_linux::{Kernel, Limit};
 
 use crate::{
-    Arch, Error, Report, checks,
+    Arch, Check, Error, Report,
+    call::Calls,
+    checks,
     replay::History,
     runner::{End, Guest, Halt, Instrument, Instruments, Moment, Now, Runner},
 };
@@ -29,7 +31,7 @@ pub struct Sandbox {
     pub(crate) state: State,
     /// Checks and tracers. They watch every live run, and no replay.
     pub(crate) instruments: Vec<Box<dyn Instrument>>,
-    hooks: Hooks,
+    pub(crate) hooks: Hooks,
     /// Shared with its saved states, to tell them from another sandbox's.
     identity: Rc<()>,
 }
@@ -41,6 +43,7 @@ pub(crate) struct State {
     pub history: History,
     /// The instruction count at which the limit and the report's count start: a call moves it.
     pub counted_from: u64,
+    pub calls: Calls,
 }
 
 /// The whole state of a sandbox at one moment. It shares memory with the sandbox until either is written.
@@ -89,7 +92,8 @@ impl Sandbox {
     /// # Ok::<(), trapbox::Error>(())
     /// ```
     pub fn step(&mut self, count: u64) -> Result<bool, Error> {
-        Ok(self.advance(Moment::after(self.instructions().saturating_add(count)), &mut [])? != Halt::Ended)
+        Ok(self.advance(Moment::after(self.instructions().saturating_add(count)), &mut [])? != Halt::Ended
+            && !self.has_returned())
     }
 
     /// Keeps the state of the CPU, memory, files and processes. Hooks are no part of it.
@@ -119,18 +123,22 @@ impl Sandbox {
 
     fn around(settings: Builder, mut runner: Runner, mut guest: Guest) -> Result<Self, Error> {
         runner.drive(&mut guest, Moment::default(), &mut [])?;
-        let state = State { history: History::starting_at(&guest), guest, counted_from: 0 };
+        let calls = Calls::new(settings.is_checked(Check::Abi));
+        let state = State { history: History::starting_at(&guest), guest, counted_from: 0, calls };
         let instruments = checks::instruments(&settings);
         Ok(Self { settings, runner, state, instruments, hooks: Hooks::default(), identity: Rc::default() })
     }
 
-    /// Runs the live guest under its checks, its hooks and `extra`, within the instruction limit.
-    pub(crate) fn advance(&mut self, until: Moment, extra: Instruments<'_, '_>) -> Result<Halt, Error> {
+    /// One stretch of [`Self::advance`], which also ends at a stub and at the return of a call.
+    pub(crate) fn drive(&mut self, until: Moment, extra: Instruments<'_, '_>) -> Result<Halt, Error> {
         let limit = self.settings.max_instructions;
         let last = limit.map_or(Moment::NEVER, |limit| Moment::after(self.state.counted_from.saturating_add(limit)));
         let mut all: Vec<&mut dyn Instrument> = Vec::new();
         all.extend(self.instruments.iter_mut().map(|each| &mut **each as &mut dyn Instrument));
         all.extend(extra.iter_mut().map(|each| &mut **each as &mut dyn Instrument));
+        if !self.state.calls.is_idle() {
+            all.push(&mut self.state.calls);
+        }
         if !self.hooks.is_empty() {
             all.push(&mut self.hooks);
         }
@@ -149,6 +157,7 @@ impl Sandbox {
         self.state.history.edit(&mut self.state.guest, Rc::new(edit));
         let scene = self.runner.scene(&self.state.guest);
         self.instruments.iter_mut().for_each(|each| each.edited(&scene));
+        self.state.calls.edited(&scene);
     }
 
     /// The thread that is about to run, or that faulted.

@@ -25,7 +25,10 @@ pub(super) fn program(settings: Builder, path: &Path) -> Result<Sandbox, Error> 
 }
 
 pub(super) fn empty(settings: Builder, arch: Arch) -> Result<Sandbox, Error> {
-    settings.start(arch, |kernel| Ok(kernel.spawn_bare()))
+    let mut sandbox = settings.start(arch, |kernel| Ok(kernel.spawn_bare()))?;
+    sandbox.mark_callee_saved()?;
+    sandbox.install_stubs()?;
+    Ok(sandbox)
 }
 
 impl Builder {

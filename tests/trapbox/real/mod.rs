@@ -1,4 +1,5 @@
 //! Tests that need the Debian roots or qemu-user 10. `make test-real` fetches those and runs these.
 
 mod faults;
+mod link;
 mod programs;

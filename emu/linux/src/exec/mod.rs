@@ -73,6 +73,11 @@ impl Kernel {
         found.and_then(|found| self.execute(thread, &found, &invocation)).map_err(|failure| failure.into_error(program))
     }
 
+    /// Shows the guest a host file, as [`Self::spawn`] does a program. Returns its guest path.
+    pub fn show_file(&mut self, file: &Path) -> Result<Vec<u8>, Error> {
+        Ok(self.files.find_program(file)?.path)
+    }
+
     /// Starts an ELF program that is in no file as the first process. Its mappings are labelled with `name`.
     pub fn spawn_image(
         &mut self,

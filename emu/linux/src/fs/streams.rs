@@ -152,10 +152,15 @@ impl State {
 
 impl Files {
     /// All that was captured of stream 1 or 2.
-    pub fn captured(&self, number: usize) -> Vec<u8> {
+    pub fn captured(&self, number: usize, mut skipped: usize) -> Vec<u8> {
         let captured = number.checked_sub(1).and_then(|index| self.streams.captured.get(index));
         let pieces = captured.into_iter().flat_map(|captured| captured.full.iter().chain([&captured.last]));
-        pieces.map(|piece| piece.as_slice()).collect::<Vec<_>>().concat()
+        let mut bytes = Vec::new();
+        for piece in pieces {
+            bytes.extend_from_slice(piece.get(skipped..).unwrap_or_default());
+            skipped = skipped.saturating_sub(piece.len());
+        }
+        bytes
     }
 
     pub(super) fn open_stream(&mut self, number: usize, memory: &mut Memory) -> FileId {

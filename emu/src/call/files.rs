@@ -1,0 +1,226 @@
+//! Sandboxes made from objects, archives, libraries or an executable.
+
+use std::{
+    cell::OnceCell,
+    io::Read,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use trapbox_linux::Kernel;
+use trapbox_loader::link::{self, File, FileKind, Library, LinkError, Linked};
+
+use super::{Arg, system};
+use crate::{Arch, Builder, Error, ErrorKind, Sandbox};
+
+/// Low enough for the code models of every compiler.
+const DEFAULT_BASE: u64 = 0x40_0000;
+const LARGEST_FILE: u64 = 2 << 30;
+
+#[derive(Clone, Default)]
+pub(crate) struct LinkSettings {
+    pub stubs: Vec<(String, Arg)>,
+    pub roots: Vec<String>,
+    pub placements: Vec<(String, u64)>,
+    pub base: Option<u64>,
+    /// What the files must be for. Also settles it where there are none.
+    pub arch: Option<Arch>,
+}
+
+struct Input {
+    path: PathBuf,
+    file: File,
+    kind: FileKind,
+}
+
+impl From<LinkError> for Error {
+    fn from(error: LinkError) -> Self {
+        Self::new(ErrorKind::NotLoadable, error)
+    }
+}
+
+impl Builder {
+    /// Loads objects, archives and shared libraries, or one executable, ready for [`Sandbox::call`].
+    ///
+    /// Objects are linked in memory. Whatever they leave undefined is looked for in the sysroot's C and C++ libraries,
+    /// which the guest's own dynamic loader then starts. Constructors have run when this returns; if one faults, the
+    /// first call gives its report. An executable runs up to `main`.
+    ///
+    /// ```no_run
+    /// use trapbox::{Returns, Sandbox};
+    ///
+    /// let mut sandbox = Sandbox::builder().stub("report", 70).files(["plugin.o", "libhelp.a"])?;
+    /// let report = sandbox.call("forward").arg(4).returns(Returns::I32).run()?;
+    /// assert_eq!(report.returned(), Some(71));
+    /// # Ok::<(), trapbox::Error>(())
+    /// ```
+    pub fn files(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Sandbox, Error> {
+        let read = |path: &Path| Ok((path.to_owned(), read_file(&self, path)?));
+        let files = paths.into_iter().map(|path| read(path.as_ref())).collect::<Result<_, Error>>()?;
+        self.open(files)
+    }
+
+    /// As [`Self::files`], for an object or an archive that is in memory. Reports call it `name`.
+    ///
+    /// ```
+    /// let error = trapbox::Sandbox::builder().object("jit.o", b"\x7fELF".to_vec()).err().unwrap();
+    /// assert!(error.to_string().starts_with("jit.o: the file is truncated"));
+    /// ```
+    pub fn object(self, name: &str, bytes: Vec<u8>) -> Result<Sandbox, Error> {
+        let file = File { name: name.to_owned(), bytes };
+        match file.identify()?.0 {
+            FileKind::Object | FileKind::Archive => self.open(vec![(name.into(), file.bytes)]),
+            _ => Err(Error::invalid(format!("{name} is linked already, and has to be loaded from a file"))),
+        }
+    }
+
+    /// Links this symbol from an archive or a system library, though no object refers to it. Without any, a set of
+    /// nothing but archives is linked whole.
+    pub fn require(mut self, symbol: impl Into<String>) -> Self {
+        self.link.roots.push(symbol.into());
+        self
+    }
+
+    /// Where the linked image starts: a multiple of the page size. The default is 0x400000.
+    pub fn base(mut self, address: u64) -> Self {
+        self.link.base = Some(address);
+        self
+    }
+
+    /// Puts the objects' sections of this name at `address`, away from the rest. `.text` also stands for `.text.*`.
+    pub fn section(mut self, name: impl Into<String>, address: u64) -> Self {
+        self.link.placements.push((name.into(), address));
+        self
+    }
+
+    fn open(mut self, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Sandbox, Error> {
+        self.is_for_calls = true;
+        let mut inputs = Vec::new();
+        for (path, bytes) in files {
+            let file = File { name: path.display().to_string(), bytes };
+            let (kind, arch) = file.identify()?;
+            if let (Some(found), Some(wanted)) = (arch, self.link.arch)
+                && found != wanted
+            {
+                return Err(LinkError::WrongArch { file: file.name, found, wanted }.into());
+            }
+            self.link.arch = self.link.arch.or(arch);
+            inputs.push(Input { path, file, kind });
+        }
+        let arch =
+            self.link.arch.ok_or_else(|| Error::new(ErrorKind::NotLoadable, "the files hold no machine code"))?;
+        let soft_float = inputs.first().is_some_and(|input| input.file.is_soft_float());
+        match inputs.iter().find(|input| input.kind == FileKind::Executable) {
+            Some(program) if inputs.len() > 1 || self.link.base.is_some() || !self.link.placements.is_empty() => {
+                let name = &program.file.name;
+                return Err(Error::invalid(format!(
+                    "{name} is an executable: it can't be moved, or linked with other files"
+                )));
+            }
+            Some(program) => self.open_executable(&program.path, soft_float),
+            None => self.open_linked(arch, inputs, soft_float),
+        }
+    }
+
+    fn open_executable(self, path: &Path, soft_float: bool) -> Result<Sandbox, Error> {
+        let mut sandbox = self.program(path)?;
+        sandbox.adopt(Vec::new(), soft_float)?;
+        sandbox.start_executable()?;
+        Ok(sandbox)
+    }
+
+    fn open_linked(self, arch: Arch, inputs: Vec<Input>, soft_float: bool) -> Result<Sandbox, Error> {
+        let (mut linked, mut libraries, settings) = (None, Vec::new(), self.clone());
+        let mut sandbox = self.start(arch, |kernel| {
+            let first_object = inputs.iter().find(|input| input.kind != FileKind::Library);
+            let name = first_object
+                .and_then(|input| input.path.file_name())
+                .map_or("[stubs]".into(), |name| name.to_string_lossy().into_owned());
+            let mut image = link_inputs(&settings, kernel, inputs, &mut libraries)?;
+            let thread =
+                kernel.spawn_image(&name, std::mem::take(&mut image.elf), &settings.args, &settings.environment())?;
+            linked = Some(image);
+            Ok(thread)
+        })?;
+        let linked = linked.ok_or_else(|| Error::host("the files were not linked"))?;
+        sandbox.state.calls.notes = linked.notes.clone().into();
+        sandbox.adopt(libraries, soft_float)?;
+        sandbox.install_stubs()?;
+        sandbox.start_linked(&linked)?;
+        Ok(sandbox)
+    }
+}
+
+pub(super) fn read_file(settings: &Builder, path: &Path) -> Result<Vec<u8>, Error> {
+    let read = || {
+        let file = std::fs::File::open(settings.current_dir.as_deref().unwrap_or(Path::new("")).join(path))?;
+        let kind = file.metadata()?;
+        // A pipe tells no length, and a device may have no end.
+        let limit = if kind.is_file() { LARGEST_FILE } else { LARGEST_FILE / 32 };
+        let mut bytes = Vec::new();
+        match kind.len() > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+            true => Err(std::io::Error::other(format!("it is larger than {} MiB", limit >> 20))),
+            false => Ok(bytes),
+        }
+    };
+    read().map_err(|error| Error::reading(path, &error))
+}
+
+/// Also gives the guest paths of the shared libraries.
+fn link_inputs(
+    settings: &Builder,
+    kernel: &mut Kernel,
+    inputs: Vec<Input>,
+    paths: &mut Vec<Vec<u8>>,
+) -> Result<Linked, Error> {
+    let (arch, page_size) = (kernel.cpu().arch(), kernel.page_size());
+    let (mut files, mut libraries, mut search_path) = (Vec::new(), Vec::new(), Vec::new());
+    for Input { path, file, kind } in inputs {
+        if kind != FileKind::Library {
+            files.push(file);
+            continue;
+        }
+        let guest_path = kernel.show_file(&path)?;
+        let guest = Path::new(std::ffi::OsStr::from_bytes(&guest_path));
+        let text = guest.to_str().ok_or_else(|| Error::invalid(format!("the path of {} is not UTF-8", file.name)))?;
+        libraries.push(Library::parse(text, &file.bytes, arch)?);
+        search_path.extend(guest.parent().map(|folder| folder.display().to_string()));
+        paths.push(guest_path);
+    }
+    let LinkSettings { stubs, roots, placements, base, .. } = &settings.link;
+    let (base, allowed) = (base.unwrap_or(DEFAULT_BASE), kernel.user_addresses());
+    if !base.is_multiple_of(page_size) {
+        return Err(Error::invalid(format!("objects can't start at {base:#x}: that is no multiple of the page size")));
+    }
+    if let Some(address) = placements.iter().map(|it| it.1).chain([base]).find(|address| !allowed.contains(address)) {
+        let std::ops::Range { start, end } = allowed;
+        return Err(Error::invalid(format!("{address:#x} is outside what a process may map, {start:#x}-{end:#x}")));
+    }
+    let system = OnceCell::new();
+    let options = link::Options {
+        arch,
+        base,
+        page_size,
+        placements,
+        roots: &roots.iter().map(String::as_str).collect::<Vec<_>>(),
+        stubs: &stubs.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(),
+        libraries: &libraries,
+        search_path: &search_path,
+        system: &|| system.get_or_init(|| system::find(kernel, settings.sysroot.as_deref())),
+    };
+    Ok(link::link(&files, &options)?)
+}
+
+impl Sandbox {
+    /// Notes which modules are the user's: the program that has just been loaded, and these libraries.
+    fn adopt(&mut self, libraries: Vec<Vec<u8>>, soft_float: bool) -> Result<(), Error> {
+        let now = self.live()?;
+        let program = match now.memory.mapping(now.space, self.entry_point()?).map(|mapping| &mapping.label) {
+            Some(trapbox_machine::memory::Label::File(file)) => Some(file.path.clone()),
+            _ => None,
+        };
+        self.state.calls.modules = program.into_iter().chain(libraries).collect();
+        self.state.calls.soft_float = soft_float;
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! The page of code through which the host calls the guest, and the guest its stubs.
+
+use trapbox_machine::{
+    Prot, Registers, Slot,
+    memory::{Label, Mapping},
+};
+
+use crate::{Arch, Error, Sandbox};
+
+pub(crate) const HOST_LABEL: &str = "[trapbox]";
+
+const SIZE: u64 = 16 << 10;
+const RETURN_ADDRESS: u64 = 4;
+/// Returns lie from here on, one to a slot.
+const FIRST_SLOT: u64 = 16;
+const SLOT: u64 = 4;
+
+struct Instructions {
+    /// Calls the function in `scratch`.
+    call: [u8; 4],
+    scratch: u8,
+    ret: [u8; 4],
+    trap: [u8; 4],
+}
+
+fn instructions(arch: Arch) -> Instructions {
+    let (call, scratch, ret, trap): (u32, _, u32, u32) = match arch {
+        Arch::Riscv64 => (0x0003_00e7, 6, 0x0000_8067, 0x0010_0073),
+        Arch::Aarch64 => (0xd63f_0200, 16, 0xd65f_03c0, 0xd420_0000),
+        Arch::Arm => (0xe12f_ff3c, 12, 0xe12f_ff1e, 0xe7f0_00f0),
+        // `call *%r11`, with a redundant prefix to make four bytes.
+        Arch::X86_64 => (0xd3ff_412e, 11, 0xcccc_ccc3, 0xcccc_cccc),
+    };
+    Instructions { call: call.to_le_bytes(), scratch, ret: ret.to_le_bytes(), trap: trap.to_le_bytes() }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct HostPage {
+    start: u64,
+    slots_used: u64,
+}
+
+impl HostPage {
+    pub fn return_address(self) -> u64 {
+        self.start + RETURN_ADDRESS
+    }
+
+    /// A return that is nobody's stub.
+    pub fn plain_return(self) -> u64 {
+        self.start + FIRST_SLOT
+    }
+
+    pub fn contains(self, address: u64) -> bool {
+        (self.start..self.start + SIZE).contains(&address)
+    }
+
+    /// Makes the next instruction a call of `function`.
+    pub fn aim(self, arch: Arch, function: u64, registers: &mut Registers) {
+        registers.gpr[usize::from(instructions(arch).scratch)] = function;
+        registers.jump(arch, self.start);
+    }
+}
+
+impl Sandbox {
+    pub(super) fn host_page(&mut self) -> Result<HostPage, Error> {
+        if let Some(host) = self.state.calls.host {
+            return Ok(host);
+        }
+        let start = self.map(SIZE, crate::Prot::ReadExecute)?;
+        let now = self.live()?;
+        let (space, end) = (now.space, start + SIZE.next_multiple_of(now.kernel.page_size()));
+        let mapping = Mapping { label: Label::Special(HOST_LABEL), ..Mapping::zeros(start..end, Prot::RX) };
+        self.edit(move |kernel| kernel.memory_mut().map(space, mapping.clone()));
+        let Instructions { call, ret, trap, .. } = instructions(self.arch());
+        self.write(start, &[call, trap, trap, trap, ret].concat())?;
+        Ok(*self.state.calls.host.insert(HostPage { start, slots_used: 1 }))
+    }
+
+    /// The address of a new function that only returns.
+    pub(super) fn new_slot(&mut self) -> Result<u64, Error> {
+        let host = self.host_page()?;
+        let address = host.plain_return() + SLOT * host.slots_used;
+        if !host.contains(address) {
+            return Err(Error::invalid(format!("a sandbox has room for {} stubs", host.slots_used - 1)));
+        }
+        self.write(address, &instructions(self.arch()).ret)?;
+        self.state.calls.host = Some(HostPage { slots_used: host.slots_used + 1, ..host });
+        Ok(address)
+    }
+
+    /// Gives each callee-saved register a value of its own, so that no write to one goes unnoticed.
+    pub(crate) fn mark_callee_saved(&mut self) -> Result<(), Error> {
+        let (arch, thread) = (self.arch(), self.live()?.thread);
+        self.edit(move |kernel| {
+            // RISC-V's `gp` and `tp` belong to the C library.
+            for register in arch.callee_saved().filter(|register| !matches!(register.name, "gp" | "tp")) {
+                let number = match register.slot {
+                    Slot::Gpr(number) => number,
+                    Slot::Half(number) => 0x80 | number,
+                    _ => continue,
+                };
+                kernel.context(thread).0.set(register.slot, 0xca11_ee00 << (register.bits - 32) | u128::from(number));
+            }
+        });
+        Ok(())
+    }
+}

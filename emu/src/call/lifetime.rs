@@ -1,0 +1,223 @@
+//! What happens before the first call and after the last: the dynamic loader, the C library, constructors and
+//! destructors.
+//!
+//! A program with a C library is started as any other, up to `main`. Calls are made from there, and a return from
+//! `main` ends it in the usual way.
+
+use std::{ops::Range, rc::Rc};
+
+use trapbox_loader::link::Linked;
+use trapbox_machine::Registers;
+
+use super::{Arg, Returns, convention::Scalar, stubs::Action};
+use crate::{
+    Arch, Error, Outcome, Report, Sandbox,
+    runner::{End, Halt, Moment},
+};
+
+/// A low instruction limit is meant for the call, so start-up gets at least this many.
+const STARTUP_INSTRUCTIONS: u64 = 100_000_000;
+const AT_ENTRY: u64 = 9;
+
+#[derive(Clone, Default)]
+pub(super) struct Lifetime {
+    stage: Stage,
+    /// The registers with which `main` was entered.
+    at_main: Option<Rc<Registers>>,
+    /// The array of a program that has no C library to run it.
+    destructors: Range<u64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    Starting,
+    #[default]
+    Ready,
+    Finishing,
+    Finished,
+}
+
+impl Lifetime {
+    pub fn has_failed(&self) -> bool {
+        self.stage == Stage::Starting
+    }
+
+    pub fn note(&self) -> Option<String> {
+        match self.stage {
+            Stage::Starting => {
+                Some("this happened before the call, while libraries and constructors were starting".into())
+            }
+            Stage::Finishing => {
+                Some("this happened after the call, while destructors and exit handlers were running".into())
+            }
+            Stage::Ready | Stage::Finished => None,
+        }
+    }
+}
+
+impl Sandbox {
+    /// Ends the guest as a program ends: runs its destructors and exit handlers, and flushes its standard I/O.
+    ///
+    /// The report has what they printed and which stubs they called. Its outcome is `Exit` with 0 where all went well.
+    ///
+    /// ```no_run
+    /// let mut sandbox = trapbox::Sandbox::builder().files(["greet.o"])?;
+    /// sandbox.call("greet").arg("world").run()?;
+    /// assert_eq!(sandbox.finish()?.stdout, "hello, world\n");
+    /// # Ok::<(), trapbox::Error>(())
+    /// ```
+    pub fn finish(&mut self) -> Result<Report, Error> {
+        self.retire_call()?;
+        let Lifetime { at_main, destructors, .. } = std::mem::take(&mut self.state.calls.lifetime);
+        self.state.calls.lifetime.stage = Stage::Finishing;
+        self.state.counted_from = self.instructions();
+        self.with_startup_limit(|sandbox| match at_main {
+            Some(registers) => sandbox.return_from_main(Registers::clone(&registers)),
+            None => sandbox.call_each(sandbox.pointers(destructors)?.into_iter().rev(), &[]),
+        })?;
+        let guest = &mut self.state.guest;
+        if let End::Exited(0) = guest.end.get_or_insert(End::Exited(0)) {
+            self.state.calls.lifetime.stage = Stage::Finished;
+        }
+        self.report()
+    }
+
+    fn return_from_main(&mut self, mut registers: Registers) -> Result<(), Error> {
+        let (thread, host) = (self.live()?.thread, self.host_page()?);
+        self.convention().set_result(Scalar::Word(0), &mut registers);
+        registers.jump(self.arch(), host.plain_return());
+        self.edit(move |kernel| kernel.context(thread).0.clone_from(&registers));
+        while self.advance(Moment::NEVER, &mut [])? != Halt::Ended {}
+        Ok(())
+    }
+
+    pub(super) fn start_linked(&mut self, linked: &Linked) -> Result<(), Error> {
+        self.start_up(|sandbox| {
+            let mut main_args = Vec::new();
+            if linked.dynamic {
+                if !(sandbox.run_to(linked.entry)? && sandbox.start_libc()?) {
+                    return Ok(());
+                }
+                main_args
+                    .extend((0..3).map(|index| sandbox.argument(index).map(Arg::from)).collect::<Result<Vec<_>, _>>()?);
+                sandbox.install_stubs()?;
+            } else {
+                sandbox.state.calls.lifetime.destructors = linked.destructors.clone();
+            }
+            sandbox.mark_callee_saved()?;
+            let arrays = linked.constructors.iter().map(|array| sandbox.pointers(array.clone()));
+            let constructors = arrays.collect::<Result<Vec<_>, _>>()?.concat();
+            sandbox.call_each(constructors, &main_args)
+        })
+    }
+
+    /// Without `main`, as in a program that has no C library, calls are made from the entry point.
+    pub(super) fn start_executable(&mut self) -> Result<(), Error> {
+        self.start_up(|sandbox| {
+            if !sandbox.run_to(sandbox.entry_point()?)? {
+                return Ok(());
+            }
+            sandbox.install_stubs()?;
+            let main = match sandbox.lookup("__libc_start_main")? {
+                Some(start) if sandbox.run_to(start)? => Some(sandbox.argument(0)?),
+                Some(_) => return Ok(()),
+                None => sandbox.lookup("main")?,
+            };
+            if main.map_or(Ok(true), |main| sandbox.wait_in_main(main))? { sandbox.mark_callee_saved() } else { Ok(()) }
+        })
+    }
+
+    /// A guest that ends in `start` stays in the starting stage, and that is reported as the result of a call.
+    fn start_up(&mut self, start: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
+        self.with_startup_limit(start)?;
+        if self.state.guest.end.is_some() {
+            self.state.calls.lifetime.stage = Stage::Starting;
+        }
+        Ok(())
+    }
+
+    fn with_startup_limit(&mut self, run: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
+        let limit = self.settings.max_instructions;
+        self.settings.max_instructions = limit.map(|limit| limit.max(STARTUP_INSTRUCTIONS));
+        let result = run(self);
+        self.settings.max_instructions = limit;
+        result
+    }
+
+    /// Does what `_start` would, with a `main` that waits. Returns whether the guest got there.
+    fn start_libc(&mut self) -> Result<bool, Error> {
+        let (start, main) = (self.address_of("__libc_start_main")?, self.new_slot()?);
+        let now = self.live()?;
+        let (arch, sp) = (now.arch, now.registers.sp(now.arch));
+        // The dynamic loader hands over the function that runs the destructors of all modules.
+        let finaliser = self.argument(if arch == Arch::X86_64 { 2 } else { 0 })?;
+        let argc = self.pointers(sp..sp + arch.word_size() as u64)?[0];
+        let args = [main, argc, sp + arch.word_size() as u64, 0, 0, finaliser, sp].map(Arg::from);
+        self.prepare_call(start, &args, Returns::Void)?;
+        self.state.calls.active = None;
+        self.wait_in_main(main)
+    }
+
+    fn wait_in_main(&mut self, main: u64) -> Result<bool, Error> {
+        let arrived = self.run_to(main)?;
+        if arrived {
+            self.state.calls.lifetime.at_main = Some(Rc::new(self.live()?.registers.clone()));
+        }
+        Ok(arrived)
+    }
+
+    /// Returns whether the guest got there before it ended.
+    fn run_to(&mut self, pointer: u64) -> Result<bool, Error> {
+        if self.live()?.registers.pc == pointer & !u64::from(self.arch() == Arch::Arm) {
+            return Ok(true);
+        }
+        self.intercept("", pointer, Action::Park)?;
+        Ok(self.advance(Moment::NEVER, &mut [])? != Halt::Ended)
+    }
+
+    pub(super) fn entry_point(&self) -> Result<u64, Error> {
+        let now = self.live()?;
+        Ok(now.kernel.auxv(now.space).iter().find(|(key, _)| *key == AT_ENTRY).map_or(0, |&(_, entry)| entry))
+    }
+
+    fn argument(&self, index: usize) -> Result<u64, Error> {
+        Ok(self.live()?.registers.gpr[usize::from(self.arch().convention().arguments[index])])
+    }
+
+    fn pointers(&self, array: Range<u64>) -> Result<Vec<u64>, Error> {
+        let bytes = self.read(array.start, (array.end - array.start) as usize)?;
+        let words = bytes.chunks_exact(self.arch().word_size());
+        Ok(words.map(|word| word.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))).collect())
+    }
+
+    /// Stops at the first that doesn't return.
+    fn call_each(&mut self, functions: impl IntoIterator<Item = u64>, args: &[Arg]) -> Result<(), Error> {
+        for function in functions {
+            if self.call_quietly(function, args)?.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the call that has been started, then [`Self::finish`], and makes one report of both.
+    pub(crate) fn run_and_finish(&mut self) -> Result<Report, Error> {
+        let mut call = self.run()?;
+        if !self.has_returned() {
+            return Ok(call);
+        }
+        let mut end = self.finish()?;
+        end.stdout.insert_str(0, &call.stdout);
+        end.stderr.insert_str(0, &call.stderr);
+        end.calls.splice(..0, call.calls.drain(..));
+        call.notes.retain(|note| !end.notes.contains(note));
+        end.notes.splice(..0, call.notes.drain(..));
+        (end.steps, end.buffers) = (call.steps, call.buffers);
+        if end.outcome == (Outcome::Exit { code: 0 }) {
+            (end.outcome, end.instructions) = (call.outcome, call.instructions);
+        } else {
+            end.notes.push(format!("the call itself ended with: {}", call.outcome));
+        }
+        Ok(end)
+    }
+}

@@ -1,0 +1,152 @@
+//! Functions that the host stands in for.
+
+use std::{cell::RefCell, rc::Rc};
+
+use super::{Arg, convention::Scalar};
+use crate::{Arch, Builder, Error, Sandbox, report::StubCall};
+
+/// The most calls of stubs that one report lists.
+const MOST_LISTED: usize = 10_000;
+
+type Closure = dyn FnMut(&mut Sandbox, &[u64]) -> Result<Arg, Error>;
+
+#[derive(Clone)]
+pub(super) struct Stub {
+    pub name: Rc<str>,
+    /// With the Thumb bit.
+    pub pointer: u64,
+    action: Action,
+}
+
+#[derive(Clone)]
+pub(super) enum Action {
+    Return(Scalar),
+    Closure(Rc<RefCell<Closure>>),
+    /// Pause the run: start-up waits here.
+    Park,
+}
+
+impl Builder {
+    /// Defines a function that records its arguments and returns `value`, for [`Self::files`] to link against.
+    /// It also replaces a function of that name in those files. See [`Sandbox::stub`].
+    pub fn stub(mut self, name: impl Into<String>, value: impl Into<Arg>) -> Self {
+        self.link.stubs.push((name.into(), value.into()));
+        self
+    }
+}
+
+impl Sandbox {
+    /// Makes `name` a function that records its arguments in the report and returns `value`. Returns its address.
+    ///
+    /// Where a stub or a function of that name exists, this takes its place.
+    ///
+    /// ```
+    /// use trapbox::{Arch, Code, Sandbox};
+    ///
+    /// let mut sandbox = Sandbox::new(Arch::X86_64)?;
+    /// sandbox.stub("entry", 9)?;
+    /// let thunk = sandbox.load(Code::hex("48 b8 {entry} ff e0"))?; // movabs $entry, %rax; jmp *%rax
+    /// let report = sandbox.call(thunk).arg(5).run()?;
+    /// assert_eq!((report.returned(), report.calls[0].args[0].as_str()), (Some(9), "0x5"));
+    /// # Ok::<(), trapbox::Error>(())
+    /// ```
+    pub fn stub(&mut self, name: &str, value: impl Into<Arg>) -> Result<u64, Error> {
+        match value.into() {
+            Arg::Ellipsis => Err(Error::invalid("`...` is no value for a stub to return")),
+            value => self.scalar(&value).and_then(|(value, _)| self.bind_stub(name, Action::Return(value))),
+        }
+    }
+
+    /// As [`Self::stub`], with a closure that gets the integer argument registers and gives the result.
+    ///
+    /// It may read and change the guest, but not call into it. Replay repeats its changes without calling it again.
+    ///
+    /// ```
+    /// # use trapbox::{Arch, Code, Sandbox};
+    /// let mut sandbox = Sandbox::new(Arch::Aarch64)?;
+    /// sandbox.stub_with("first_byte", |guest, args| Ok(u64::from(guest.read(args[0], 1)?[0])))?;
+    /// let thunk = sandbox.load(Code::words("58000050 d61f0200 {first_byte}"))?; // ldr x16, 1f; br x16; 1:
+    /// assert_eq!(sandbox.call(thunk).arg("*").run()?.returned(), Some(42));
+    /// # Ok::<(), trapbox::Error>(())
+    /// ```
+    pub fn stub_with<T: Into<Arg>>(
+        &mut self,
+        name: &str,
+        mut closure: impl FnMut(&mut Self, &[u64]) -> Result<T, Error> + 'static,
+    ) -> Result<u64, Error> {
+        let closure = move |sandbox: &mut Self, args: &[u64]| closure(sandbox, args).map(Into::into);
+        self.bind_stub(name, Action::Closure(Rc::new(RefCell::new(closure))))
+    }
+
+    /// Binds the builder's stubs in the modules that are mapped by now.
+    pub(crate) fn install_stubs(&mut self) -> Result<(), Error> {
+        self.settings.link.stubs.clone().into_iter().try_for_each(|(name, value)| self.stub(&name, value).map(drop))
+    }
+
+    fn bind_stub(&mut self, name: &str, action: Action) -> Result<u64, Error> {
+        let mut pointers = self.functions_named(name)?;
+        pointers.extend(self.state.calls.stubs.values().filter(|stub| &*stub.name == name).map(|stub| stub.pointer));
+        if pointers.is_empty() {
+            pointers.push(self.new_slot()?);
+        }
+        pointers.iter().try_for_each(|&pointer| self.intercept(name, pointer, action.clone()))?;
+        Ok(pointers[0])
+    }
+
+    pub(super) fn intercept(&mut self, name: &str, pointer: u64, action: Action) -> Result<(), Error> {
+        self.host_page()?;
+        let address = if self.arch() == Arch::Arm { pointer & !1 } else { pointer };
+        Rc::make_mut(&mut self.state.calls.stubs).insert(address, Stub { name: name.into(), pointer, action });
+        Ok(())
+    }
+
+    /// Acts for the stub at pc, and leaves the thread at a return. Returns whether the guest should go on.
+    pub(super) fn serve_stub(&mut self) -> Result<bool, Error> {
+        let (calls, guest) = (&mut self.state.calls, &mut self.state.guest);
+        let Some(now) = self.runner.scene(guest).thread(guest.current) else { return Ok(false) };
+        let (arch, thread, pc) = (now.arch, now.thread, now.registers.pc);
+        let (Some(stub), Some(host)) = (calls.stubs.get(&pc).cloned(), calls.host) else { return Ok(true) };
+        if let Action::Park = stub.action {
+            Rc::make_mut(&mut calls.stubs).remove(&pc);
+            return Ok(false);
+        }
+        let args: Vec<u64> = arch.convention().arguments.iter().map(|&it| now.registers.gpr[usize::from(it)]).collect();
+        let (listed, unlisted) = &mut calls.stub_calls;
+        if listed.len() < MOST_LISTED {
+            listed.push(StubCall {
+                stub: stub.name.to_string(),
+                args: args.iter().map(|it| format!("{it:#x}")).collect(),
+            });
+        } else {
+            *unlisted += 1;
+        }
+        if let Some(violation) = calls.abi.as_mut().and_then(|abi| abi.check_entry(&now, &stub.name)) {
+            guest.end = Some(violation);
+            return Ok(false);
+        }
+        let value = match stub.action {
+            Action::Closure(closure) => self.run_closure(&closure, &args)?,
+            Action::Return(value) => value,
+            Action::Park => return Ok(false),
+        };
+        self.live()?;
+        let convention = self.convention();
+        self.edit(move |kernel| {
+            let (registers, ..) = kernel.context(thread);
+            convention.set_result(value, registers);
+            if !host.contains(pc) {
+                registers.jump(arch, host.plain_return());
+            }
+        });
+        Ok(true)
+    }
+
+    fn run_closure(&mut self, closure: &RefCell<Closure>, args: &[u64]) -> Result<Scalar, Error> {
+        let mut closure =
+            closure.try_borrow_mut().map_err(|_| Error::invalid("a stub's closure can't run the guest"))?;
+        self.state.calls.is_in_stub = true;
+        let value = closure(self, args).and_then(|value| self.scalar(&value));
+        self.state.calls.is_in_stub = false;
+        Ok(value?.0)
+    }
+}

@@ -1,0 +1,157 @@
+//! `trapbox call`, and the API under it.
+
+use std::{cell::Cell, rc::Rc};
+
+use trapbox::{Arg, Cause, Code, Outcome, Returns, Sandbox};
+
+use crate::support::{Arch, Run, assert_snapshot, build, finish, project_root, trapbox};
+
+#[track_caller]
+pub fn call(arguments: &[&str]) -> Run {
+    Run::of("call", arguments, project_root())
+}
+
+/// The message with which `trapbox call` ends before it has a report.
+#[track_caller]
+pub fn refusal(arguments: &[&str], status: i32) -> String {
+    let finished = finish(trapbox().arg("call").args(arguments));
+    assert_eq!((finished.status, finished.stdout.as_str()), (status, ""), "{}", finished.stderr);
+    finished.stderr
+}
+
+/// Saves its return address, calls the pointer at its end, and returns.
+pub fn thunk(arch: Arch) -> &'static str {
+    match arch {
+        Arch::Riscv64 => "ff010113 00113423 00000317 01833303 000300e7 00813083 01010113 00008067 {target}",
+        Arch::Aarch64 => "f81f0ffe 580000b0 d63f0200 f84107fe d65f03c0 d503201f {target}",
+        Arch::Arm => "e92d4010 e59fc004 e12fff3c e8bd8010 {target}",
+        Arch::X86_64 => "50 ff 15 02 00 00 00 59 c3 {target}",
+    }
+}
+
+fn functions(arch: Arch, flags: &[&str]) -> Sandbox {
+    Sandbox::builder().stub("report", 70).files([build(arch, "call/functions.c", flags)]).unwrap()
+}
+
+#[test]
+fn a_thunk_lists_each_instruction_and_its_stub_calls() {
+    for arch in Arch::ALL {
+        let run = call(&["--arch", arch.name(), "--words", thunk(arch), "--stub", "target=9", "--arg", "5"]);
+        assert_snapshot("call", "thunk", arch, &run.assert_success().report.snapshot());
+    }
+}
+
+#[test]
+fn arguments_reach_their_places_in_each_convention() {
+    let soft = (Arch::Arm, &["-c", "-mfloat-abi=softfp", "-march=armv7-a+fp"][..]);
+    for (arch, flags) in Arch::ALL.map(|arch| (arch, &["-c"][..])).into_iter().chain([soft]) {
+        let mut sandbox = functions(arch, flags);
+        let mut result = |name: &str, args: &str, returns| {
+            let args = args.split(' ').map(|text| text.parse::<Arg>().unwrap());
+            sandbox.call(name).args(args).returns(returns).run().unwrap().outcome.to_string()
+        };
+        let integers = result("integers", "1 i64:2 3 i64:4 5 6 7 8 9 i64:0x100000000 -1", Returns::I64);
+        assert_eq!(integers, format!("return {}", 12_345_678_900_i64 + (10 << 32) - 1), "{arch}");
+        let floats = "f32:1 f64:2 f32:3 4 f64:5 f64:6 f64:7 f64:8 f64:9 f32:1 f64:2 f32:3.5 4";
+        assert_eq!(result("floats", floats, Returns::F64), "return 1234567891239", "{arch}");
+        assert_eq!(result("half", "f32:-3", Returns::F32), "return -1.5", "{arch}");
+        assert_eq!(result("is_large", "u32:0x80000000", Returns::I32), "return 1", "{arch}");
+        assert_eq!(result("apply", "{compute} 4", Returns::I32), "return 14", "{arch}");
+    }
+}
+
+#[test]
+fn the_c_library_can_be_called_with_variadic_arguments() {
+    for arch in Arch::ALL {
+        let args =
+            ["str:%d %.1f %lld %s", "...", "-7", "f32:1.5", "i64:0x100000000", "str:end"].map(|it| ["--arg", it]);
+        let run = call(&[&["--arch", arch.name(), "--symbol", "printf"], args.as_flattened()].concat());
+        assert_eq!(run.assert_success().stdout, "-7 1.5 4294967296 end", "{arch}");
+        // It is an ifunc on most architectures.
+        let run = call(&["--arch", arch.name(), "--symbol", "memchr", "--arg", "str:a", "--arg", "0x62", "--arg", "1"]);
+        assert_eq!(run.report.returned(), Some(0), "{arch}");
+    }
+}
+
+#[test]
+fn objects_libraries_and_programs_start_and_end_alike() {
+    for arch in Arch::ALL {
+        for flags in [&["-c"][..], &["-shared", "-fPIC"], &["-DPROGRAM"], &["-DPROGRAM", "-static"]] {
+            let mut sandbox = functions(arch, flags);
+            let mut result = |name: &str| sandbox.call(name).arg(4).returns(Returns::I32).run().unwrap().returned();
+            assert_eq!(["compute", "helper", "forward"].map(&mut result), [13, 8, 71].map(Some), "{arch} {flags:?}");
+            let end = sandbox.finish().unwrap();
+            let calls: Vec<_> = end.calls.iter().map(|call| call.args[0].as_str()).collect();
+            assert_eq!((end.exit_status(), calls), (0, vec!["0x63"]), "{arch} {flags:?}");
+        }
+    }
+}
+
+#[test]
+fn buffers_are_shown_afterwards_and_an_overrun_faults() {
+    let mut sandbox = functions(Arch::Arm, &["-c"]);
+    let report = sandbox.call("shout").arg(Arg::Buffer(4)).arg("abc").run().unwrap();
+    assert_eq!(report.buffers.iter().map(|buffer| buffer.bytes.as_str()).collect::<Vec<_>>(), ["41424300", "61626300"]);
+    let report = sandbox.call("shout").arg(Arg::Buffer(16)).arg("a".repeat(17).as_str()).run().unwrap();
+    assert_eq!(report.fault.unwrap().address.unwrap().0, report.buffers[0].address.0 + 16);
+}
+
+#[test]
+fn a_fault_in_an_object_has_its_stack_and_lines() {
+    for arch in Arch::ALL {
+        let object = build(arch, "call/functions.c", &["-c"]);
+        let run = call(&[object.to_str().unwrap(), "--symbol", "crash", "--arg", "8", "--stub", "report"]);
+        assert_eq!(run.report.unwind_end.as_deref(), Some("outermost"), "{arch}");
+        assert_eq!(run.report.frames[0].module.as_deref(), Some("functions.o"), "{arch}");
+        assert_snapshot("call", "crash", arch, &run.report.snapshot());
+    }
+}
+
+#[test]
+fn a_closure_runs_once_though_a_fault_is_replayed() {
+    let mut sandbox = Sandbox::new(Arch::X86_64).unwrap();
+    let count = Rc::new(Cell::new(0));
+    let counted = Rc::clone(&count);
+    sandbox.stub_with("target", move |_, args| Ok(args[0] + counted.replace(counted.get() + 1))).unwrap();
+    // push rax; call *target; jmp *rax
+    let thunk = sandbox.load(Code::hex("50 ff 15 02 00 00 00 ff e0 {target}")).unwrap();
+    let fault = sandbox.call(thunk).arg(0x1234).run().unwrap().fault.unwrap();
+    assert_eq!((fault.cause, fault.pc.0, count.get()), (Cause::BadJump, 0x1234, 1));
+    assert_eq!(fault.origin.unwrap().pc.0, thunk + 7);
+}
+
+#[test]
+fn a_restored_sandbox_calls_again_after_a_fault_and_each_call_has_its_own_limit() {
+    let mut sandbox = Sandbox::builder().max_instructions(7).empty(Arch::Aarch64).unwrap();
+    // 1: subs x0, x0, #1; b.ne 1b; ret
+    let countdown = sandbox.load(Code::words("f1000400 54ffffe1 d65f03c0")).unwrap();
+    let saved = sandbox.save();
+    assert!(matches!(sandbox.call(countdown).arg(4).run().unwrap().outcome, Outcome::Limit { .. }));
+    assert!(sandbox.call(countdown).arg(1).run().is_err());
+    sandbox.restore(&saved).unwrap();
+    let listed = sandbox.call(countdown).arg(3).run().unwrap();
+    let sp = sandbox.register("sp").unwrap();
+    let plain = sandbox.call(countdown).arg(3).without_steps().run().unwrap();
+    assert_eq!((listed.returned(), listed.instructions, listed.steps.len()), (Some(0), 7, 7));
+    assert_eq!((plain.returned(), plain.instructions, plain.steps.len()), (Some(0), 7, 0));
+    assert_eq!(sandbox.register("sp").unwrap(), sp);
+}
+
+#[test]
+fn a_wrong_request_says_what_is_missing() {
+    let object = build(Arch::Arm, "call/functions.c", &["-c"]);
+    let object = object.to_str().unwrap();
+    for (arguments, status, wanted) in [
+        (&["--hex", "c3"][..], 125, "--arch"),
+        (&["--arch", "x86_64", "--hex", "c3", "--words", "c3"], 125, "exactly one"),
+        (&["--arch", "x86_64", "--hex", "90\n 9g"], 125, "line 2, column 2"),
+        (&["--arch", "x86_64", "--hex", "c3 {missing}"], 125, "--stub missing"),
+        (&["--arch", "arm", "--words", "e12fff1e", "--arg", "0x100000000"], 125, "i64:4294967296"),
+        (&[object, "--stub", "report", "--symbol", "comptue"], 125, "the nearest is \"compute\""),
+        (&["Cargo.toml", "--symbol", "f"], 126, "Cargo.toml"),
+        (&["nowhere.o", "--symbol", "f"], 127, "nowhere.o"),
+    ] {
+        let message = refusal(arguments, status);
+        assert!(message.contains(wanted), "{arguments:?}: {message}");
+    }
+}

@@ -1,0 +1,58 @@
+//! The in-memory linker against ld and qemu-user, over compilers and their options.
+
+use crate::{
+    link::{C_OUTPUT, CXX_OUTPUT, exercise, objects},
+    support::{Arch, debian_root, finish, guest_source, real_linux, tool},
+};
+
+fn variants(arch: Arch, compiler: &str) -> Vec<&'static str> {
+    let own: &[&str] = match (arch, compiler) {
+        (Arch::Riscv64, "gcc") => &["-fno-pic -mcmodel=medany -msave-restore"],
+        (Arch::Aarch64, "gcc") => &["-fpic -mtls-dialect=trad", "-fno-pic -mcmodel=large"],
+        (Arch::Arm, "gcc") => &["-marm -fno-pic", "-fPIC -mtls-dialect=gnu2"],
+        (Arch::Arm, _) => &["-mthumb -fno-pic"],
+        (Arch::X86_64, "gcc") => &["-fPIC -mtls-dialect=gnu2 -fno-plt", "-fPIC -mcmodel=large"],
+        _ => &[],
+    };
+    [&["-O0", "-O2", "-fPIC", "-Os -fno-pic -ffunction-sections -fdata-sections"], own].concat()
+}
+
+fn agrees_with_ld(arch: Arch) {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("program");
+    for compiler in ["gcc", "clang"] {
+        for flags in variants(arch, compiler) {
+            for (ending, expected) in [("c", C_OUTPUT), ("cc", CXX_OUTPUT)] {
+                let case = format!("{arch} {compiler} {flags} {ending}");
+                let objects = objects(arch, compiler, ending, &flags.split(' ').collect::<Vec<_>>());
+                let mut ld = tool(arch, "gcc");
+                ld.arg(guest_source("link/main.c")).args(&objects).args(["-no-pie", "-lm", "-lstdc++", "-o"]);
+                finish(ld.arg(&program)).assert_success();
+                assert_eq!(finish(&mut real_linux(arch, &program)).assert_success().stdout, expected, "{case}");
+                assert_eq!(exercise(&objects, &[]), expected, "{case}");
+            }
+        }
+    }
+    let root = debian_root(arch);
+    assert_eq!(exercise(&objects(arch, "gcc", "c", &["-O2"]), &["-L", root.to_str().unwrap()]), C_OUTPUT);
+}
+
+#[test]
+fn riscv64_agrees_with_ld() {
+    agrees_with_ld(Arch::Riscv64);
+}
+
+#[test]
+fn aarch64_agrees_with_ld() {
+    agrees_with_ld(Arch::Aarch64);
+}
+
+#[test]
+fn arm_agrees_with_ld() {
+    agrees_with_ld(Arch::Arm);
+}
+
+#[test]
+fn x86_64_agrees_with_ld() {
+    agrees_with_ld(Arch::X86_64);
+}
