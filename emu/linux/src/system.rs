@@ -10,6 +10,7 @@ use crate::{
 
 /// New enough for every C library to use its modern syscalls.
 pub(crate) const RELEASE: &str = "6.6.0";
+pub(crate) const VERSION: &str = "#1 SMP";
 pub(crate) const HOST_NAME: &str = "trapbox";
 
 pub(crate) const SYSCALLS: Subject = syscalls! { "The system";
@@ -44,7 +45,7 @@ pub(crate) fn absent(_: &mut Call<'_>) -> SysResult {
 
 fn uname(call: &mut Call<'_>) -> SysResult {
     const FIELD_SIZE: usize = 65;
-    let names = ["Linux", HOST_NAME, RELEASE, "#1 SMP", (arch::abi(call.arch).machine)(&call.kernel.cpu), "(none)"];
+    let names = ["Linux", HOST_NAME, RELEASE, VERSION, (arch::abi(call.arch).machine)(&call.kernel.cpu), "(none)"];
     call.encode(call.args[0], |fields| {
         names.iter().fold(fields, |fields, name| fields.bytes(name.as_bytes()).align(FIELD_SIZE))
     })?;

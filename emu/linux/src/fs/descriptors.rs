@@ -14,6 +14,8 @@ use super::{
 };
 use crate::{Errno, ThreadId};
 
+const SLOT_SIZE: u64 = size_of::<Option<Descriptor>>() as u64;
+
 bitflags::bitflags! {
     /// With the values of riscv64 and x86_64. `arch` translates.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -260,6 +262,7 @@ impl Files {
         for descriptor in copy.slots.iter().flatten() {
             self.reference(descriptor.file);
         }
+        self.buffered += copy.slots.len() as u64 * SLOT_SIZE;
         TableId(self.tables.insert(copy))
     }
 
@@ -276,7 +279,7 @@ impl Files {
         self.tables.get_mut(table.0).users -= 1;
         if self.tables.get(table.0).users == 0 {
             self.close_where(table, memory, |_, _| true);
-            self.tables.remove(table.0);
+            self.buffered -= self.tables.remove(table.0).slots.len() as u64 * SLOT_SIZE;
         }
     }
 
@@ -302,6 +305,11 @@ impl Files {
 
     pub fn descriptors(&self, table: TableId) -> impl Iterator<Item = (usize, Descriptor)> {
         self.tables.get(table.0).slots.iter().enumerate().filter_map(|(number, slot)| Some((number, (*slot)?)))
+    }
+
+    /// How many descriptors Linux's table would have room for.
+    pub(super) fn table_size(&self, table: TableId) -> usize {
+        self.tables.get(table.0).slots.len().next_power_of_two().max(64)
     }
 
     pub fn descriptor(&self, table: TableId, number: i32) -> Result<Descriptor, Errno> {
@@ -346,6 +354,7 @@ impl Files {
         descriptors.lowest_free = descriptors.lowest_free.min(number);
         let slots = Rc::make_mut(&mut descriptors.slots);
         if slots.len() <= number {
+            self.buffered += (number + 1 - slots.len()) as u64 * SLOT_SIZE;
             slots.resize(number + 1, None);
         }
         if let Some(Descriptor { file, .. }) = std::mem::replace(&mut slots[number], new) {

@@ -3,13 +3,14 @@
 //! [`Files`] is plain data, so a clone of it is a checkpoint. Host files show through its tree and are never changed,
 //! except on writable mounts. The syscalls are in `calls`.
 
+mod arch;
+pub(crate) mod calls;
 mod content;
 mod descriptors;
 mod device;
 mod epoll;
 mod events;
 mod finish;
-mod glue;
 mod inode;
 mod inotify;
 mod locks;
@@ -30,27 +31,28 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
+pub(crate) use calls::{AT_FDCWD, open_executable, open_pidfd, pidfd_target};
 use descriptors::{Context, Descriptors, OpenFile};
 pub(crate) use descriptors::{ContextId, FileId, OpenFlags, TableId};
 pub(crate) use epoll::Events;
 pub use finish::{Dropped, WriteBackError};
-pub(crate) use glue::{AT_FDCWD, open_executable, open_pidfd, pidfd_target};
-pub(crate) use inode::{Body, Inode, InodeId, Name, Owner, Timestamp, Volume};
+pub(crate) use inode::{Body, Inode, InodeId, Name, Owner, Timestamp, Volume, may};
 pub(crate) use mapping::{Mappable, Program};
 pub use streams::{Output, Stdin, Streams};
 use trapbox_machine::{Arch, Memory, memory::Table};
 use tree::Tree;
 pub(crate) use view::FoundProgram;
 pub use view::{Mount, View, ViewError};
+pub(crate) use walk::Follow;
 
 use crate::{
-    ThreadId,
+    ThreadId, USER_ID,
     host::{Changes, Journal},
     net::Network,
 };
 
-/// Who the guest is at first, and who owns the files that come from the host.
-const USER: Owner = Owner { user: 1000, group: 1000 };
+/// Who the guest is, and who owns the files that come from the host.
+const USER: Owner = Owner { user: USER_ID, group: USER_ID };
 
 /// For a whole sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

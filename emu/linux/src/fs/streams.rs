@@ -18,6 +18,7 @@ use super::{
 use crate::{
     Errno,
     host::{Contents, Host, Journal, Stdio, TerminalSettings},
+    process::LAUNCHER,
 };
 
 /// How long the whole sandbox stands still for piped input that is slow to come. While the writer never pauses
@@ -96,7 +97,7 @@ pub(super) struct State {
 /// Why output wasn't taken whole.
 pub(super) enum OutputError {
     Failed(Errno),
-    PastLimit,
+    PastLimit(u64),
 }
 
 impl State {
@@ -131,7 +132,7 @@ impl State {
             input,
             output: streams.output,
             captured: Default::default(),
-            terminal: Terminal::default(),
+            terminal: Terminal { session: Some(LAUNCHER), foreground: Some(LAUNCHER), ..Terminal::default() },
         }
     }
 
@@ -182,11 +183,6 @@ impl Files {
 
     pub(super) fn is_terminal_stream(&self, number: u8) -> bool {
         self.tree[self.streams.inodes[usize::from(number)]].volume == Volume::Devices
-    }
-
-    /// What `/dev/tty` opens for a process that has no pseudo-terminal.
-    pub(super) fn terminal_stream(&self) -> Option<InodeId> {
-        (0..3).find(|&number| self.is_terminal_stream(number)).map(|number| self.streams.inodes[usize::from(number)])
     }
 
     /// Whether reading stream `number` means reading standard input.
@@ -279,7 +275,7 @@ impl Files {
                 let captured = &mut self.streams.captured[usize::from(number == 2)];
                 let room = (limit - captured.length).min(bytes.len() as u64) as usize;
                 captured.push(&bytes[..room]);
-                if room < bytes.len() { Err(OutputError::PastLimit) } else { Ok(()) }
+                if room < bytes.len() { Err(OutputError::PastLimit(limit)) } else { Ok(()) }
             }
             (Output::Inherit, stdio) => {
                 let sent = stdio.as_ref().map_or(Ok(()), |stdio| stdio.send(&mut self.journal, number, bytes));

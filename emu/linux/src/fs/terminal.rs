@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, rc::Rc};
 
 use super::{Body, Events, Files, Inode, InodeId, Volume, names::Author, pipe::ByteQueue, view};
-use crate::{Errno, Pid, host::TerminalSettings};
+use crate::{Errno, Pid, Signal, host::TerminalSettings};
 
 /// What either side of a pseudo-terminal buffers.
 pub(super) const CAPACITY: usize = 4096;
@@ -25,7 +25,7 @@ const VERASE: usize = 2;
 const VKILL: usize = 3;
 const VEOF: usize = 4;
 /// The indexes of `VINTR`, `VQUIT` and `VSUSP`, with the signals that they send.
-const SIGNAL_KEYS: [(usize, u8); 3] = [(0, 2), (1, 3), (10, 20)];
+const SIGNAL_KEYS: [(usize, Signal); 3] = [(0, Signal::INT), (1, Signal::QUIT), (10, Signal::TSTP)];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Terminal {
@@ -101,7 +101,7 @@ impl Pty {
     }
 
     /// What the master writes. Returns the signal that the key sends to the foreground.
-    pub fn type_key(&mut self, key: u8) -> Option<u8> {
+    pub fn type_key(&mut self, key: u8) -> Option<Signal> {
         let TerminalSettings { input, local, characters, .. } = self.terminal.settings;
         let key = match key {
             b'\r' if input & IGNCR != 0 => return None,

@@ -17,6 +17,8 @@ const FIRST_GUEST_NUMBER: u64 = 1024;
 pub(crate) struct Tree {
     inodes: Table<Inode>,
     next_number: u64,
+    /// Names beyond each inode's first, and the bulk of long symbolic links: they cost as inodes do.
+    extras: usize,
     /// Of all files that come from the host.
     pub owner: Owner,
     /// Files on writable mounts that have several names on the host.
@@ -39,18 +41,23 @@ impl std::ops::IndexMut<InodeId> for Tree {
     }
 }
 
+fn bulk(inode: &Inode) -> usize {
+    if let Body::Link(target) = &inode.body { target.len() / size_of::<Inode>() } else { 0 }
+}
+
 impl Tree {
     pub const ROOT: InodeId = InodeId(0);
 
     pub fn new(owner: Owner) -> Self {
-        let mut tree = Self { inodes: Table::new(), next_number: 2, owner, shared: Rc::default(), garbage: Vec::new() };
+        let mut tree =
+            Self { inodes: Table::new(), next_number: 2, extras: 0, owner, shared: Rc::default(), garbage: Vec::new() };
         let root = Inode::new(Body::Directory(Directory::default()), Volume::Memory, 0o755, owner, Timestamp::FIXED);
         tree.insert(Inode { links: 1, is_mount_point: true, ..root });
         tree
     }
 
     pub fn len(&self) -> usize {
-        self.inodes.len()
+        self.inodes.len() + self.extras
     }
 
     pub fn finish_mounting(&mut self) {
@@ -63,6 +70,7 @@ impl Tree {
             inode.number = self.next_number;
             self.next_number += 1;
         }
+        self.extras += bulk(&inode);
         InodeId(self.inodes.insert(inode))
     }
 
@@ -78,6 +86,7 @@ impl Tree {
             inode.holds -= 1;
             if inode.holds == 0 && inode.links == 0 {
                 let inode = self.inodes.remove(id.0);
+                self.extras -= bulk(&inode);
                 if let Body::File(file) = &inode.body {
                     self.garbage.extend(file.object);
                 }
@@ -121,6 +130,7 @@ impl Tree {
     /// The name must be free.
     pub fn link(&mut self, directory: InodeId, name: Name, id: InodeId) {
         Rc::make_mut(&mut self.directory_mut(directory).entries).insert(Rc::clone(&name), Some(id));
+        self.extras += usize::from(self[id].links > 0);
         self[id].links += 1;
         self.set_place(id, directory, name);
     }
@@ -135,6 +145,7 @@ impl Tree {
         }
         self.hold(id);
         self[id].links -= 1;
+        self.extras -= usize::from(self[id].links > 0);
         self.release(id);
     }
 

@@ -5,7 +5,9 @@
 
 mod address;
 mod bindings;
+pub(crate) mod calls;
 mod socket;
 
 pub(crate) use bindings::Network;
+pub(crate) use calls::{ioctl, read, write};
 pub(crate) use socket::Socket;

@@ -16,6 +16,8 @@ use crate::{
 
 /// What a message costs beside its bytes, so that a queue of empty ones is bounded too.
 const MESSAGE_OVERHEAD: usize = 128;
+/// TCP adds to a last message of less than this, so that many small writes fill no buffer.
+const SMALL_SEGMENT: usize = 4096;
 /// Linux's `rmem_default`, `wmem_default` and their maxima.
 pub(super) const DEFAULT_BUFFER: usize = 212_992;
 /// What a TCP connection holds. Linux grows its buffers to a few megabytes, and programs come to rely on that.
@@ -99,7 +101,7 @@ pub(crate) struct Socket {
     pub(super) sends_no_more: bool,
     pub(super) error: Option<Errno>,
     /// What was set, by level and name.
-    pub(super) options: Rc<BTreeMap<(i32, i32), Vec<u8>>>,
+    pub(super) options: Rc<BTreeMap<(i32, i32), u64>>,
     pub(super) credentials: Credentials,
     pub(super) peer_credentials: Credentials,
 }
@@ -146,9 +148,7 @@ impl Socket {
 
     /// An option's value, or zero.
     pub(super) fn option(&self, name: (i32, i32)) -> u64 {
-        self.options
-            .get(&name)
-            .map_or(0, |bytes| bytes.iter().take(8).rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        self.options.get(&name).copied().unwrap_or(0)
     }
 
     pub(super) fn buffer_size(&self, name: (i32, i32)) -> usize {
@@ -194,10 +194,18 @@ impl Files {
     }
 
     pub(super) fn deliver(&mut self, receiver: InodeId, message: Message) {
-        self.buffered += message.cost() as u64;
         let socket = self.socket_mut(receiver);
-        socket.queued += message.cost();
-        Rc::make_mut(&mut socket.queue).push_back(message);
+        let (is_tcp, mut cost) = (socket.is_tcp(), message.cost());
+        let queue = Rc::make_mut(&mut socket.queue);
+        match queue.back_mut().filter(|last| is_tcp && last.bytes.len() < SMALL_SEGMENT) {
+            Some(last) => {
+                Rc::make_mut(&mut last.bytes).extend_from_slice(&message.bytes);
+                cost = message.bytes.len();
+            }
+            None => queue.push_back(message),
+        }
+        socket.queued += cost;
+        self.buffered += cost as u64;
         self.notify(receiver, Events::READABLE);
     }
 

@@ -44,7 +44,7 @@ impl fmt::Display for Pid {
 /// Adopts orphans, and reaps them at once.
 const INIT: Pid = Pid(1);
 /// The first process's parent, and the leader of its group and session, as a script that started it would be.
-const LAUNCHER: Pid = Pid(99);
+pub(crate) const LAUNCHER: Pid = Pid(99);
 pub(crate) const FIRST_PID: Pid = Pid(100);
 const PID_MAX: u32 = 1 << 22;
 /// Without the terminating zero.

@@ -199,7 +199,7 @@ impl Call<'_> {
 }
 
 /// Long times stop at 2^63 - 1 nanoseconds, as on Linux.
-fn checked_time(seconds: i64, nanoseconds: i64) -> Result<u64, Errno> {
+pub(crate) fn checked_time(seconds: i64, nanoseconds: i64) -> Result<u64, Errno> {
     require(seconds >= 0 && (0..NANOSECONDS as i64).contains(&nanoseconds), Errno::EINVAL)?;
     Ok(seconds.saturating_mul(NANOSECONDS as i64).saturating_add(nanoseconds) as u64)
 }

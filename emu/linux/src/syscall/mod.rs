@@ -6,14 +6,14 @@ mod dispatch;
 mod kinds;
 mod numbers;
 
-pub(crate) use call::{Attempt, Call, Suspend, SysResult, untagged};
+pub(crate) use call::{Attempt, Call, Suspend, SysResult, checked_time, untagged};
 pub(crate) use dispatch::Blocked;
 pub(crate) use kinds::{Arg, Names, named_bits};
 use numbers::NUMBERS;
 pub(crate) use numbers::Sysno;
 use trapbox_machine::Arch;
 
-use crate::{arch, futex, process, signal, system, time, vm};
+use crate::{arch, fs, futex, net, process, signal, system, time, vm};
 
 const SUBJECTS: &[Subject] = &[
     process::clone::SYSCALLS,
@@ -29,6 +29,19 @@ const SUBJECTS: &[Subject] = &[
     time::timer_syscalls::SYSCALLS,
     vm::map::SYSCALLS,
     vm::advice::SYSCALLS,
+    fs::calls::open::SYSCALLS,
+    fs::calls::io::SYSCALLS,
+    fs::calls::descriptors::SYSCALLS,
+    fs::calls::splice::SYSCALLS,
+    fs::calls::status::SYSCALLS,
+    fs::calls::attributes::SYSCALLS,
+    fs::calls::directories::SYSCALLS,
+    fs::calls::poll::SYSCALLS,
+    fs::calls::epoll::SYSCALLS,
+    fs::calls::events::SYSCALLS,
+    net::calls::connect::SYSCALLS,
+    net::calls::messages::SYSCALLS,
+    net::calls::options::SYSCALLS,
     system::SYSCALLS,
     arch::RISCV64_SYSCALLS,
     arch::ARM_SYSCALLS,

@@ -1,0 +1,210 @@
+//! Reading, writing, seeking and sizing.
+
+use super::{
+    Buffer, conclude, ioctl,
+    transfer::{self, LARGEST_FILE, check_size_limit, has_position},
+};
+use crate::{
+    Errno,
+    errno::require,
+    fs::{
+        Body, FileId, InodeId,
+        descriptors::Snapshot,
+        inode::{kind, may},
+    },
+    syscall::{Call, Names, Subject, SysResult, syscalls},
+};
+
+const WHENCE: Names = &[(0, "SEEK_SET"), (1, "SEEK_CUR"), (2, "SEEK_END"), (3, "SEEK_DATA"), (4, "SEEK_HOLE")];
+const RWF_NOWAIT: u32 = 8;
+const RWF_APPEND: u32 = 0x10;
+
+pub(crate) const SYSCALLS: Subject = syscalls! {
+    "Reading and writing";
+    read(Fd, OutBytes, Size) => |call| plain(call, Direction::Read, None);
+    write(Fd, InBytes, Size) => |call| plain(call, Direction::Write, None);
+    pread64(Fd, OutBytes, Size, Offset) => |call| plain(call, Direction::Read, Some(call.wide(3).0));
+    pwrite64(Fd, InBytes, Size, Offset) => |call| plain(call, Direction::Write, Some(call.wide(3).0));
+    readv(Fd, OutVectors, Int) => |call| vectored(call, Direction::Read, None, 0);
+    writev(Fd, InVectors, Int) => |call| vectored(call, Direction::Write, None, 0);
+    preadv(Fd, OutVectors, Int, Long) => |call| vectored(call, Direction::Read, Some(split_offset(call)), 0);
+    pwritev(Fd, InVectors, Int, Long) => |call| vectored(call, Direction::Write, Some(split_offset(call)), 0);
+    preadv2(Fd, OutVectors, Int, Long, Long, Hex) => |call| vectored_with_flags(call, Direction::Read);
+    pwritev2(Fd, InVectors, Int, Long, Long, Hex) => |call| vectored_with_flags(call, Direction::Write);
+    lseek(Fd, Long, Enum(WHENCE)) => lseek, "files have no holes for `SEEK_HOLE` to find";
+    _llseek(Fd, Size, Size, Pointer, Enum(WHENCE)) => llseek;
+    truncate(Str, Long) => |call| truncate(call, call.long(1));
+    truncate64(Str, Offset) => |call| truncate(call, call.wide(1).0);
+    ftruncate(Fd, Long) => |call| ftruncate(call, call.long(1));
+    ftruncate64(Fd, Offset) => |call| ftruncate(call, call.wide(1).0);
+    fallocate(Fd, Hex, Offset, Offset) => fallocate, "reserves nothing; no collapsing or inserting";
+    fsync(Fd) => fsync, "doesn't wait for the host's disk";
+    fdatasync(Fd) => fsync;
+    sync_file_range(Fd, Offset, Offset, Hex) => fsync;
+    arm_sync_file_range(Fd, Hex, Offset, Offset) => fsync;
+    syncfs(Fd) => |call| Ok(call.file(0).map(|_| 0)?);
+    sync() => |_| Ok(0);
+    fadvise64(Fd, Offset, Offset, Int) => |call| advise(call, call.long(2), call.uint(3)), "has no effect";
+    arm_fadvise64_64(Fd, Int, Offset, Offset) => |call| advise(call, call.wide(4).0, call.uint(1));
+    readahead(Fd, Offset, Size) => readahead, "has no effect";
+    ioctl(Fd, Hex, Pointer) => ioctl::ioctl, "terminals, `FIONREAD`, `FIONBIO`, `FIOCLEX` and the loopback interface";
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Read,
+    Write,
+}
+
+/// The file and the offset, checked.
+fn prepare(call: &Call<'_>, direction: Direction, offset: Option<i64>) -> Result<(FileId, Option<u64>), Errno> {
+    let offset = offset.map(u64::try_from).transpose().map_err(|_| Errno::EINVAL)?;
+    let file = call.file_to_block_on()?;
+    require(offset.is_none() || has_position(call.kernel.files.body(file)), Errno::ESPIPE)?;
+    let flags = call.flags_of(file);
+    require(if direction == Direction::Read { flags.can_read() } else { flags.can_write() }, Errno::EBADF)?;
+    Ok((file, offset))
+}
+
+fn run(
+    call: &mut Call<'_>,
+    direction: Direction,
+    file: FileId,
+    offset: Option<u64>,
+    mut buffer: Buffer,
+    may_wait: bool,
+) -> SysResult {
+    buffer.done = call.attempt.progress as usize;
+    let outcome = match direction {
+        Direction::Read => transfer::read(call, file, offset, &mut buffer),
+        Direction::Write => transfer::write(call, file, offset, &mut buffer),
+    };
+    conclude(call, file, buffer.done, outcome, may_wait)
+}
+
+fn plain(call: &mut Call<'_>, direction: Direction, offset: Option<i64>) -> SysResult {
+    let (file, offset) = prepare(call, direction, offset)?;
+    require(call.long(2) >= 0, Errno::EFAULT)?;
+    run(call, direction, file, offset, Buffer::span(call.args[1], call.args[2]), true)
+}
+
+fn vectored(call: &mut Call<'_>, direction: Direction, offset: Option<i64>, flags: u32) -> SysResult {
+    let (file, mut offset) = prepare(call, direction, offset)?;
+    let buffer = Buffer::vectors(call, call.args[1], call.args[2])?;
+    require(flags < 0x20, Errno::EOPNOTSUPP)?;
+    if direction == Direction::Write && flags & RWF_APPEND != 0 {
+        let end = call.inode(call.inode_of(file)).size(&call.kernel.memory);
+        *offset.as_mut().unwrap_or(&mut call.files().file_mut(file).position) = end;
+    }
+    run(call, direction, file, offset, buffer, flags & RWF_NOWAIT == 0)
+}
+
+fn vectored_with_flags(call: &mut Call<'_>, direction: Direction) -> SysResult {
+    vectored(call, direction, Some(split_offset(call)).filter(|&offset| offset != -1), call.uint(5))
+}
+
+/// `preadv` takes its offset in two words, of which a 64-bit kernel needs only the first.
+fn split_offset(call: &Call<'_>) -> i64 {
+    (call.args[3] | call.args[4].unbounded_shl(8 * call.arch.word_size() as u32)) as i64
+}
+
+fn seek(call: &mut Call<'_>, offset: i64, whence: u32) -> Result<u64, Errno> {
+    let file = call.file(0)?;
+    let inode = call.inode(call.inode_of(file));
+    require(whence <= 4, Errno::EINVAL)?;
+    if matches!(inode.body, Body::Device(_)) || inode.kind() == 0 {
+        return Ok(0);
+    }
+    require(has_position(&inode.body), Errno::ESPIPE)?;
+    let size = inode.size(&call.kernel.memory);
+    let position = match whence {
+        0 => 0u64.checked_add_signed(offset),
+        1 => call.kernel.files.file(file).position.checked_add_signed(offset),
+        2 => size.checked_add_signed(offset),
+        _ if offset as u64 >= size => return Err(Errno::ENXIO),
+        3 => Some(offset as u64),
+        _ => Some(size),
+    };
+    let position = position.filter(|&position| position <= LARGEST_FILE).ok_or(Errno::EINVAL)?;
+    if position == 0 {
+        call.files().set_snapshot(file, Snapshot::None);
+    }
+    call.files().file_mut(file).position = position;
+    Ok(position)
+}
+
+fn lseek(call: &mut Call<'_>) -> SysResult {
+    let position = seek(call, call.long(1), call.uint(2))?;
+    require(position <= call.arch.word_mask() >> 1, Errno::EOVERFLOW)?;
+    Ok(position)
+}
+
+fn llseek(call: &mut Call<'_>) -> SysResult {
+    let position = seek(call, (call.args[1] << 32 | call.args[2]) as i64, call.uint(4))?;
+    call.write_number(call.args[3], 8, position)?;
+    Ok(0)
+}
+
+fn resize(call: &mut Call<'_>, id: InodeId, length: u64) -> SysResult {
+    if length > call.inode(id).size(&call.kernel.memory) {
+        check_size_limit(call, length)?;
+    }
+    let now = call.now();
+    call.kernel.files.resize(id, length, now, &mut call.kernel.memory)?;
+    Ok(0)
+}
+
+fn truncate(call: &mut Call<'_>, length: i64) -> SysResult {
+    require(length >= 0, Errno::EINVAL)?;
+    let id = call.find_first(0)?;
+    require(!call.inode(id).is_directory(), Errno::EISDIR)?;
+    call.inode(id).permits(call.who(), may::WRITE)?;
+    resize(call, id, length as u64)
+}
+
+fn ftruncate(call: &mut Call<'_>, length: i64) -> SysResult {
+    require(length >= 0, Errno::EINVAL)?;
+    let file = call.file(0)?;
+    require(call.flags_of(file).can_write(), Errno::EINVAL)?;
+    resize(call, call.inode_of(file), length as u64)
+}
+
+fn fallocate(call: &mut Call<'_>) -> SysResult {
+    const KEEP_SIZE: u32 = 1;
+    const PUNCH_HOLE: u32 = 2;
+    const ZERO_RANGE: u32 = 0x10;
+    let (file, mode, (offset, next)) = (call.file(0)?, call.uint(1), call.wide(2));
+    let (id, length) = (call.inode_of(file), call.wide(next).0);
+    require(offset >= 0 && length > 0, Errno::EINVAL)?;
+    require(matches!(mode & !KEEP_SIZE, 0 | ZERO_RANGE) || mode == PUNCH_HOLE | KEEP_SIZE, Errno::EOPNOTSUPP)?;
+    require(call.flags_of(file).can_write(), Errno::EBADF)?;
+    require(call.inode(id).kind() != kind::FIFO, Errno::ESPIPE)?;
+    require(call.inode(id).object().is_some(), Errno::ENODEV)?;
+    let end = offset.checked_add(length).ok_or(Errno::EFBIG)? as u64;
+    if mode & !KEEP_SIZE != 0 {
+        let now = call.now();
+        call.kernel.files.punch(id, offset as u64..end, &mut call.kernel.memory)?;
+        call.files().mark_written(id, now);
+    }
+    if mode & KEEP_SIZE == 0 && end > call.inode(id).size(&call.kernel.memory) { resize(call, id, end) } else { Ok(0) }
+}
+
+fn fsync(call: &mut Call<'_>) -> SysResult {
+    let id = call.inode_of(call.file(0)?);
+    require(matches!(call.inode(id).body, Body::File(_) | Body::Directory(_)), Errno::EINVAL)?;
+    call.kernel.files.write_back(id, &call.kernel.memory).map_err(Errno::from)?;
+    Ok(0)
+}
+
+fn advise(call: &mut Call<'_>, length: i64, advice: u32) -> SysResult {
+    require(call.inode(call.inode_of(call.file(0)?)).kind() != kind::FIFO, Errno::ESPIPE)?;
+    require(length >= 0 && advice <= 5, Errno::EINVAL)?;
+    Ok(0)
+}
+
+fn readahead(call: &mut Call<'_>) -> SysResult {
+    let file = call.file(0)?;
+    require(call.flags_of(file).can_read(), Errno::EBADF)?;
+    require(matches!(call.kernel.files.body(file), Body::File(_)), Errno::EINVAL)?;
+    Ok(0)
+}

@@ -1,0 +1,115 @@
+//! `flock`, and the locking commands of `fcntl`.
+
+use std::ops::RangeInclusive;
+
+use crate::{
+    Errno,
+    errno::require,
+    fs::{
+        FileId,
+        locks::{Lock, LockOwner},
+    },
+    syscall::{Call, SysResult},
+    wait::Wait,
+};
+
+const READ: u16 = 0;
+const WRITE: u16 = 1;
+const UNLOCK: u16 = 2;
+
+pub(super) fn flock(call: &mut Call<'_>) -> SysResult {
+    const NONBLOCK: u32 = 4;
+    let file = call.file_to_block_on()?;
+    let is_exclusive = match call.uint(1) & !NONBLOCK {
+        1 => Some(false),
+        2 => Some(true),
+        8 => None,
+        _ => return Err(Errno::EINVAL.into()),
+    };
+    // As on Linux, changing a lock's kind gives it up first.
+    let (id, owner) = (call.inode_of(file), LockOwner::Whole(file));
+    call.files().unlock_all(id, owner);
+    let Some(is_exclusive) = is_exclusive else { return Ok(0) };
+    acquire(
+        call,
+        file,
+        Lock { owner, range: Lock::EVERYTHING, is_exclusive, pid: call.pid.0 as i32 },
+        call.uint(1) & NONBLOCK == 0,
+    )
+}
+
+fn acquire(call: &mut Call<'_>, file: FileId, lock: Lock, may_wait: bool) -> SysResult {
+    let id = call.inode_of(file);
+    if let Some(holder) = call.kernel.files.locks.conflict(id, &lock).map(|held| held.owner) {
+        require(may_wait, Errno::EAGAIN)?;
+        require(call.kernel.files.locks.start_waiting(call.thread, lock.owner, holder), Errno::EDEADLK)?;
+        return Err(call.block_on(file, Wait::new("a file lock").on(id.key())));
+    }
+    call.check_file_limits()?;
+    call.files().replace_locks(id, lock.owner, &lock.range.clone(), Some(lock));
+    Ok(0)
+}
+
+/// `command` is the name of one such as `F_OFD_SETLKW`.
+pub(super) fn record_lock(call: &mut Call<'_>, file: FileId, command: &str) -> SysResult {
+    let (is_of_file, word_size) = (command.contains("OFD"), call.arch.word_size());
+    require(word_size == 4 || !command.ends_with("64"), Errno::EINVAL)?;
+    let size = if is_of_file || command.ends_with("64") { 8 } else { word_size };
+    let mut fields = call.decode(call.args[2], 4 * size)?;
+    let (kind, whence, start, length, pid) =
+        (fields.u16(), fields.u16(), fields.signed(size), fields.signed(size), fields.i32());
+    let range = locked_range(call, file, whence, start, length)?;
+    require(kind <= UNLOCK && !(is_of_file && pid != 0), Errno::EINVAL)?;
+    let (owner, pid) =
+        if is_of_file { (LockOwner::File(file), -1) } else { (LockOwner::Table(call.table()), call.pid.0 as i32) };
+    let (id, lock) = (call.inode_of(file), Lock { owner, range, is_exclusive: kind == WRITE, pid });
+    if command.contains("GETLK") {
+        require(kind != UNLOCK, Errno::EINVAL)?;
+        describe(call, call.kernel.files.locks.conflict(id, &lock).cloned(), size)?;
+    } else if kind == UNLOCK {
+        call.check_file_limits()?;
+        call.files().replace_locks(id, owner, &lock.range, None);
+    } else {
+        require(
+            if kind == READ { call.flags_of(file).can_read() } else { call.flags_of(file).can_write() },
+            Errno::EBADF,
+        )?;
+        return acquire(call, file, lock, command.contains("LKW"));
+    }
+    Ok(0)
+}
+
+fn locked_range(
+    call: &Call<'_>,
+    file: FileId,
+    whence: u16,
+    start: i64,
+    length: i64,
+) -> Result<RangeInclusive<u64>, Errno> {
+    let origin = match whence {
+        0 => 0,
+        1 => call.kernel.files.file(file).position,
+        2 => call.inode(call.inode_of(file)).size(&call.kernel.memory),
+        _ => return Err(Errno::EINVAL),
+    };
+    let start = (origin as i64).checked_add(start).ok_or(Errno::EOVERFLOW)?;
+    require(start >= 0, Errno::EINVAL)?;
+    let (first, last) = match length {
+        0 => (start, i64::MAX),
+        1.. => (start, start.checked_add(length - 1).ok_or(Errno::EOVERFLOW)?),
+        _ => (start + length, start - 1),
+    };
+    require(first >= 0, Errno::EINVAL)?;
+    Ok(first as u64..=last as u64)
+}
+
+fn describe(call: &mut Call<'_>, conflict: Option<Lock>, size: usize) -> Result<(), Errno> {
+    let Some(Lock { range, is_exclusive, pid, .. }) = conflict else {
+        return call.write_number(call.args[2], 2, UNLOCK.into());
+    };
+    let length = if range.end() == Lock::EVERYTHING.end() { 0 } else { range.end() - range.start() + 1 };
+    require(size == 8 || range.start() + length <= i32::MAX as u64, Errno::EOVERFLOW)?;
+    call.encode(call.args[2], |out| {
+        out.u16(is_exclusive.into()).u16(0).number(size, *range.start()).number(size, length).i32(pid)
+    })
+}

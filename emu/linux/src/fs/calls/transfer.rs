@@ -1,0 +1,270 @@
+//! Reading and writing each kind of file.
+//!
+//! A transfer moves what it can and counts that in its buffer. Where it can't finish it returns a wait, whatever the
+//! file's flags are; [`conclude`] decides what the guest gets.
+
+use super::{Buffer, events, terminal};
+use crate::{
+    Errno, Limit, Signal,
+    errno::require,
+    fs::{
+        Body, FileId, InodeId, OpenFlags, descriptors::Snapshot, device::Device, inotify::Happening, pipe::ATOMIC_SIZE,
+        procfs::Virtual, streams::OutputError,
+    },
+    net,
+    process::Resource,
+    syscall::{Call, Suspend, SysResult},
+    wait::{Wait, WaitKey},
+};
+
+pub(super) const LARGEST_FILE: u64 = i64::MAX as u64;
+static ZEROS: [u8; Buffer::CHUNK] = [0; Buffer::CHUNK];
+
+pub(crate) type Transfer = Result<(), Suspend>;
+
+/// What has been transferred outweighs an error, and a wait that isn't wanted or that a signal cuts short.
+pub(crate) fn conclude(call: &mut Call<'_>, file: FileId, done: usize, outcome: Transfer, may_wait: bool) -> SysResult {
+    match outcome {
+        Ok(()) => Ok(done as u64),
+        Err(Suspend::Blocked(wait))
+            if may_wait
+                && !call.flags_of(file).contains(OpenFlags::NONBLOCK)
+                && !(done > 0 && call.is_interrupted()) =>
+        {
+            call.attempt.progress = done as u64;
+            Err(call.block_on(file, *wait))
+        }
+        Err(_) if done > 0 => Ok(done as u64),
+        Err(Suspend::Blocked(_)) => Err(Errno::EAGAIN.into()),
+        Err(other) => Err(other),
+    }
+}
+
+/// At `offset`, or else at the file's position, which then moves.
+pub(super) fn read(call: &mut Call<'_>, file: FileId, offset: Option<u64>, buffer: &mut Buffer) -> Transfer {
+    let id = call.inode_of(file);
+    match call.inode(id).body {
+        Body::Device(device) => Ok(read_device(call, device, buffer)?),
+        Body::File(_) => {
+            at_position(call, file, offset, buffer, |call, start, buffer| read_regular(call, id, start, buffer))
+        }
+        _ if call.inode(id).is_directory() => Err(Errno::EISDIR.into()),
+        Body::Virtual(node) => {
+            at_position(call, file, offset, buffer, |call, start, buffer| read_virtual(call, file, node, start, buffer))
+        }
+        Body::EventCounter(_) | Body::Timer(_) | Body::Signals(_) | Body::Inotify(_) => events::read(call, id, buffer),
+        _ if buffer.length() == 0 => Ok(()),
+        Body::Pipe(_) => read_pipe(call, id, buffer),
+        Body::Stream(number) => read_stream(call, id, number, buffer),
+        Body::Socket(_) => net::read(call, id, buffer),
+        Body::PtyMaster(_) | Body::PtySlave { .. } => terminal::read(call, id, buffer),
+        _ => Err(Errno::EINVAL.into()),
+    }
+}
+
+pub(super) fn write(call: &mut Call<'_>, file: FileId, offset: Option<u64>, buffer: &mut Buffer) -> Transfer {
+    let id = call.inode_of(file);
+    match call.inode(id).body {
+        Body::Device(Device::Full) => Err(Errno::ENOSPC.into()),
+        Body::Device(_) => {
+            buffer.done = buffer.length();
+            Ok(())
+        }
+        Body::Socket(_) => net::write(call, id, buffer),
+        Body::EventCounter(_) => events::add_to_counter(call, id, buffer),
+        _ if buffer.length() == 0 => Ok(()),
+        Body::File(_) => {
+            let end = call.flags_of(file).contains(OpenFlags::APPEND).then(|| call.inode(id).size(&call.kernel.memory));
+            if let (Some(end), None) = (end, offset) {
+                call.files().file_mut(file).position = end;
+            }
+            at_position(call, file, offset.and(end.or(offset)), buffer, |call, start, buffer| {
+                write_regular(call, id, start, buffer)
+            })
+        }
+        Body::Virtual(node) => {
+            let bytes = buffer.peek(call, Buffer::CHUNK)?;
+            node.write(call.kernel, &bytes)?;
+            buffer.done += bytes.len();
+            Ok(())
+        }
+        Body::Pipe(_) => write_pipe(call, id, buffer),
+        Body::Stream(number) => Ok(write_stream(call, number, buffer)?),
+        Body::PtyMaster(_) | Body::PtySlave { .. } => terminal::write(call, id, buffer),
+        _ => Err(Errno::EINVAL.into()),
+    }
+}
+
+pub(super) fn has_position(body: &Body) -> bool {
+    matches!(body, Body::File(_) | Body::Directory(_) | Body::Device(_) | Body::Virtual(_))
+}
+
+fn at_position(
+    call: &mut Call<'_>,
+    file: FileId,
+    offset: Option<u64>,
+    buffer: &mut Buffer,
+    transfer: impl FnOnce(&mut Call<'_>, u64, &mut Buffer) -> Result<(), Errno>,
+) -> Transfer {
+    let start = offset.unwrap_or(call.kernel.files.file(file).position);
+    require(start + buffer.length() as u64 <= LARGEST_FILE, Errno::EINVAL)?;
+    let outcome = transfer(call, start, buffer);
+    if offset.is_none() {
+        call.files().file_mut(file).position = start + buffer.done as u64;
+    }
+    Ok(outcome?)
+}
+
+fn read_device(call: &mut Call<'_>, device: Device, buffer: &mut Buffer) -> Result<(), Errno> {
+    while buffer.left() > 0 && device != Device::Null {
+        if matches!(device, Device::Zero | Device::Full) {
+            buffer.put(call, &ZEROS)?;
+        } else {
+            let mut bytes = vec![0; buffer.left().min(Buffer::CHUNK)];
+            call.kernel.random_bytes(&mut bytes);
+            buffer.put(call, &bytes)?;
+        }
+    }
+    Ok(())
+}
+
+fn read_regular(call: &mut Call<'_>, id: InodeId, start: u64, buffer: &mut Buffer) -> Result<(), Errno> {
+    let object = call.inode(id).object().ok_or(Errno::EINVAL)?;
+    let count = call.kernel.memory.object_length(object).saturating_sub(start).min(buffer.length() as u64) as usize;
+    let mut bytes = vec![0; count.min(Buffer::CHUNK)];
+    while buffer.done < count {
+        let piece = &mut bytes[..(count - buffer.done).min(Buffer::CHUNK)];
+        if let Err(error) = call.kernel.memory.read_object(object, start + buffer.done as u64, piece) {
+            return Err(host_failure(call, "read", id, &error, Errno::EIO));
+        }
+        buffer.put(call, piece)?;
+    }
+    if count > 0 {
+        call.files().announce(id, Happening::ACCESS);
+    }
+    Ok(())
+}
+
+/// The guest gets `errno`, and the user a note: programs often lose such errors.
+fn host_failure(call: &mut Call<'_>, verb: &str, id: InodeId, error: &std::io::Error, errno: Errno) -> Errno {
+    let path = String::from_utf8_lossy(&call.kernel.files.describe(id)).into_owned();
+    call.kernel.note(format!("couldn't {verb} {path:?} on the host: {error}"));
+    errno
+}
+
+/// Fails with `SIGXFSZ` where a file may not become this long.
+pub(super) fn check_size_limit(call: &mut Call<'_>, size: u64) -> Result<(), Errno> {
+    if size > call.limit(Resource::Fsize) {
+        call.send_self(Signal::XFSZ);
+        return Err(Errno::EFBIG);
+    }
+    Ok(())
+}
+
+fn write_regular(call: &mut Call<'_>, id: InodeId, start: u64, buffer: &mut Buffer) -> Result<(), Errno> {
+    check_size_limit(call, start + 1)?;
+    let count = (call.limit(Resource::Fsize) - start).min(buffer.length() as u64) as usize;
+    let now = call.now();
+    while buffer.done < count {
+        let bytes = buffer.peek(call, (count - buffer.done).min(Buffer::CHUNK))?;
+        match call.kernel.files.write_at(id, start + buffer.done as u64, &bytes, &mut call.kernel.memory) {
+            Err(errno) if call.inode(id).on_host().is_some() && !call.kernel.memory.is_exhausted() => {
+                return Err(host_failure(
+                    call,
+                    "write",
+                    id,
+                    &std::io::Error::from_raw_os_error(errno.number().into()),
+                    errno,
+                ));
+            }
+            outcome => outcome?,
+        }
+        buffer.done += bytes.len();
+        call.files().mark_written(id, now);
+    }
+    Ok(())
+}
+
+fn read_virtual(
+    call: &mut Call<'_>,
+    file: FileId,
+    node: Virtual,
+    start: u64,
+    buffer: &mut Buffer,
+) -> Result<(), Errno> {
+    let text = match &call.kernel.files.file(file).snapshot {
+        Snapshot::Text(text) if start > 0 => text.clone(),
+        _ => {
+            call.check_file_limits()?;
+            node.text(call.kernel)?.into()
+        }
+    };
+    call.files().set_snapshot(file, Snapshot::Text(text.clone()));
+    buffer.put(call, text.get(start as usize..).unwrap_or_default()).map(drop)
+}
+
+/// Up to `limit` bytes, which stay in the pipe. None means that no more can come.
+pub(super) fn peek_pipe(call: &mut Call<'_>, id: InodeId, limit: usize) -> Result<Vec<u8>, Suspend> {
+    let bytes = call.kernel.files.pipe(id).ok_or(Errno::EINVAL)?.bytes.peek(limit);
+    if bytes.is_empty() && call.inode(id).writers > 0 {
+        return Err(Wait::new("a pipe to have data").on(id.key()).into());
+    }
+    Ok(bytes)
+}
+
+fn read_pipe(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer {
+    let bytes = peek_pipe(call, id, buffer.left())?;
+    let count = buffer.put(call, &bytes)?;
+    call.files().drain_pipe(id, count);
+    Ok(())
+}
+
+/// How much a pipe takes now, which is at least `least`.
+pub(super) fn pipe_room(call: &mut Call<'_>, id: InodeId, least: usize) -> Result<usize, Suspend> {
+    if call.inode(id).readers == 0 {
+        call.send_self(Signal::PIPE);
+        return Err(Errno::EPIPE.into());
+    }
+    call.check_file_limits()?;
+    let room = call.kernel.files.pipe(id).ok_or(Errno::EINVAL)?.room();
+    if room < least { Err(Wait::new("a pipe to have room").on(id.key()).into()) } else { Ok(room) }
+}
+
+fn write_pipe(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer {
+    while buffer.left() > 0 {
+        let room = pipe_room(call, id, if buffer.length() <= ATOMIC_SIZE { buffer.left() } else { 1 })?;
+        let bytes = buffer.peek(call, room)?;
+        call.files().fill_pipe(id, &bytes);
+        buffer.done += bytes.len();
+    }
+    Ok(())
+}
+
+fn read_stream(call: &mut Call<'_>, id: InodeId, number: u8, buffer: &mut Buffer) -> Transfer {
+    require(call.kernel.files.reads_input(number), Errno::EIO)?;
+    let Some(bytes) = call.kernel.files.read_input(buffer.left().min(Buffer::CHUNK))? else {
+        return Err(Wait::new("standard input").on(id.key()).on(WaitKey::Host).into());
+    };
+    buffer.put(call, &bytes)?;
+    Ok(())
+}
+
+fn write_stream(call: &mut Call<'_>, number: u8, buffer: &mut Buffer) -> Result<(), Errno> {
+    while buffer.left() > 0 {
+        let bytes = buffer.peek(call, Buffer::CHUNK)?;
+        match call.files().write_output(number, &bytes) {
+            Ok(()) => buffer.done += bytes.len(),
+            Err(OutputError::PastLimit(amount)) => {
+                call.kernel.reach_limit(Limit { unit: "bytes of captured output", amount });
+                return Err(Errno::ENOSPC);
+            }
+            Err(OutputError::Failed(errno)) => {
+                if errno == Errno::EPIPE {
+                    call.send_self(Signal::PIPE);
+                }
+                return Err(errno);
+            }
+        }
+    }
+    Ok(())
+}
