@@ -26,11 +26,13 @@ pub mod cli;
 mod diagnosis;
 mod error;
 mod names;
+mod parallel;
 mod replay;
 pub mod report;
 mod runner;
 mod sandbox;
 mod stack;
+mod suite;
 
 pub use call::{Arg, Call, Code, Function, Returns};
 pub use checks::Check;

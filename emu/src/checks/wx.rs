@@ -36,7 +36,7 @@ impl Instrument for WxCheck {
 
     fn event(&mut self, scene: &Scene<'_>, event: &Event) -> Verdict {
         match event {
-            Event::Executed { thread, .. } => drop(self.unexamined.insert(*thread)),
+            Event::Executed { thread, .. } => self.unexamined.extend([*thread]),
             Event::SyscallFinished { thread, call, result } => {
                 let start = match (call.name.unwrap_or_default(), Errno::from_result(*result)) {
                     ("mmap" | "mmap2" | "shmat", None) => *result as u64,

@@ -17,6 +17,16 @@ use crate::{
 
 #[derive(Args)]
 pub(super) struct Call {
+    #[command(flatten)]
+    inputs: CallInputs,
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct CallInputs {
     /// Objects, archives and shared libraries, or one executable
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -61,36 +71,21 @@ pub(super) struct Call {
     /// Put the objects' sections of this name elsewhere; .text also stands for .text.*
     #[arg(long, value_name = "NAME=ADDRESS", help_heading = "Placement")]
     section: Vec<Named>,
+}
 
-    #[command(flatten)]
-    sandbox: SandboxOptions,
-    #[command(flatten)]
-    output: OutputOptions,
+impl CallInputs {
+    pub fn request(self) -> Request {
+        let Self { files, symbol, arch, hex, words, raw, thumb, at, prot, .. } = self;
+        let (args, returns) = (self.arg, self.returns.unwrap_or_default());
+        let (stubs, sections, registers) = (self.stub, self.section, self.register);
+        Request { files, symbol, arch, hex, words, raw, thumb, at, prot, args, returns, stubs, sections, registers }
+    }
 }
 
 impl Call {
     pub fn execute(self) -> Result<u8, Error> {
         self.output.check()?;
-        let Self { files, symbol, arch, hex, words, raw, thumb, at, prot, .. } = self;
-        let (args, returns) = (self.arg, self.returns.unwrap_or_default());
-        let (stubs, sections, registers) = (self.stub, self.section, self.register);
-        let request = Request {
-            files,
-            symbol,
-            arch,
-            hex,
-            words,
-            raw,
-            thumb,
-            at,
-            prot,
-            args,
-            returns,
-            stubs,
-            sections,
-            registers,
-        };
-        let mut sandbox = request.start(terminal::attend(self.sandbox.builder()?)?)?;
+        let mut sandbox = self.inputs.request().start(terminal::attend(self.sandbox.builder()?)?)?;
         let report = sandbox.run_and_finish()?;
         // With the report in a file, the standard streams are free for what the guest wrote to them.
         if self.output.report.is_some() {

@@ -1,15 +1,21 @@
 //! The command line. Not a part of the library's API.
 
 mod call;
+mod manual;
 mod options;
 mod output;
 mod qemu;
 mod run;
+mod seeds;
 mod terminal;
+mod test;
 
 use std::process::ExitCode;
 
+pub(crate) use call::CallInputs;
 use clap::{Parser, Subcommand};
+pub(crate) use options::SandboxOptions;
+pub(crate) use run::Program;
 
 use crate::Error;
 
@@ -27,6 +33,13 @@ enum Command {
     Run(Box<run::Run>),
     /// Call a thunk, or a function in objects, archives, libraries or an executable
     Call(Box<call::Call>),
+    /// Run the tests in trapbox.toml against their snapshots
+    Test(test::Test),
+    /// Print a script that makes a shell complete trapbox's commands
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Man { folder: std::path::PathBuf },
 }
 
 /// The status of a wrong command line. Statuses below it may be the guest's.
@@ -44,6 +57,9 @@ pub fn main() -> ExitCode {
     let status: Result<u8, Error> = match command {
         Command::Run(run) => run.execute(),
         Command::Call(call) => call.execute(),
+        Command::Test(test) => test.execute(),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::man_pages(&folder),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
         terminal::complain(&error.to_string());

@@ -1,37 +1,57 @@
 //! `trapbox run`.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, num::NonZeroUsize, ops::Range};
 
 use clap::Args;
 
 use super::{
     options::SandboxOptions,
     output::{OutputOptions, Stream},
+    seeds::{self, Hunt},
     terminal,
 };
-use crate::{Error, Outcome, Sandbox, runner::Moment};
+use crate::{Builder, Error, Outcome, Sandbox, runner::Moment};
 
 #[derive(Args)]
 pub(super) struct Run {
-    /// The program, and its arguments: everything after it is the guest's
-    #[arg(value_names = ["PROGRAM", "ARGS"], required = true, trailing_var_arg = true, num_args = 1..)]
-    command: Vec<OsString>,
-    /// The name that the program is told it has
-    #[arg(short = '0', long, value_name = "NAME", allow_hyphen_values = true)]
-    argv0: Option<OsString>,
+    #[command(flatten)]
+    program: Program,
+    /// Try these seeds in parallel, with no input, and show the first run that doesn't exit with 0
+    #[arg(long, value_name = "A..B", value_parser = seeds::parse, conflicts_with = "seed")]
+    seeds: Option<Range<u64>>,
+    /// How many seeds to try at once [default: the number of cores]
+    #[arg(short, long, value_name = "N", requires = "seeds")]
+    jobs: Option<NonZeroUsize>,
     #[command(flatten)]
     sandbox: SandboxOptions,
     #[command(flatten)]
     output: OutputOptions,
 }
 
+#[derive(Args)]
+pub(crate) struct Program {
+    /// The program, and its arguments: everything after it is the guest's
+    #[arg(value_names = ["PROGRAM", "ARGS"], required = true, trailing_var_arg = true, num_args = 1..)]
+    command: Vec<OsString>,
+    /// The name that the program is told it has
+    #[arg(short = '0', long, value_name = "NAME", allow_hyphen_values = true)]
+    argv0: Option<OsString>,
+}
+
+impl Program {
+    pub fn load(&self, settings: Builder) -> Result<Sandbox, Error> {
+        Builder { argv0: self.argv0.clone(), ..settings }.args(&self.command[1..]).program(&self.command[0])
+    }
+}
+
 impl Run {
-    pub fn execute(mut self) -> Result<u8, Error> {
+    pub fn execute(self) -> Result<u8, Error> {
         self.output.check()?;
-        let program = self.command.remove(0);
-        let mut settings = terminal::attend(self.sandbox.builder()?)?.args(self.command).inherit_stdio();
-        settings.argv0 = self.argv0;
-        let mut sandbox = settings.program(program)?;
+        let settings = self.sandbox.builder()?;
+        if let Some(seeds) = self.seeds {
+            return Hunt { seeds, jobs: self.jobs, program: &self.program, settings, output: &self.output }.execute();
+        }
+        let mut sandbox = self.program.load(terminal::attend(settings)?.inherit_stdio())?;
         sandbox.advance(Moment::NEVER, &mut [])?;
         conclude(sandbox, &self.output)
     }

@@ -45,6 +45,16 @@ pub(crate) fn attend(mut settings: Builder) -> Result<Builder, Error> {
     Ok(settings)
 }
 
+/// A bar on standard error that counts to `total`. It shows only on a terminal.
+pub(crate) fn counter(title: &'static str, total: u64) -> ProgressBar {
+    bar("{msg} {wide_bar} {pos}/{len}", total).with_message(title)
+}
+
+fn bar(template: &str, total: u64) -> ProgressBar {
+    ProgressBar::new(total)
+        .with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
 #[derive(Default)]
 struct ReplayProgress {
     started: Option<Instant>,
@@ -56,10 +66,7 @@ impl ReplayProgress {
         if done >= total {
             self.bar.take().iter().for_each(ProgressBar::finish_and_clear);
         } else if self.started.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
-            let style =
-                || ProgressStyle::with_template("replaying to find the cause {wide_bar} {percent}%, {eta} left");
-            let new_bar =
-                || ProgressBar::new(total).with_style(style().unwrap_or_else(|_| ProgressStyle::default_bar()));
+            let new_bar = || bar("replaying to find the cause {wide_bar} {percent}%, {eta} left", total);
             self.bar.get_or_insert_with(new_bar).set_position(done);
         }
     }

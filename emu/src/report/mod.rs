@@ -8,6 +8,7 @@ mod outcome;
 mod printable;
 mod snapshot;
 mod steps;
+mod style;
 mod text;
 
 use std::{collections::BTreeMap, fmt};
@@ -20,7 +21,8 @@ pub use frame::{Frame, Method};
 pub use outcome::Outcome;
 pub(crate) use printable::{json, printable};
 pub use steps::{Buffer, Change, Instruction, Step, StubCall};
-pub(crate) use text::{Style, stack_text};
+pub(crate) use style::Style;
+pub(crate) use text::stack_text;
 
 use crate::{Arch, Error};
 

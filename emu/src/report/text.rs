@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use super::{
-    Address, Cause, Fault, Frame, Instruction, Method, Outcome, Report, Thread, fold::fold, printable,
+    Address, Cause, Fault, Frame, Instruction, Method, Outcome, Report, Style, Thread, fold::fold, printable,
     steps::listed_bytes,
 };
 
@@ -21,23 +21,6 @@ const LIMIT_HINTS: [(&str, &str); 5] = [
     ("descriptors", "look for descriptors that are never closed, or raise --max-descriptors"),
     ("output", "print less, or use `trapbox run`, which doesn't capture output"),
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Style {
-    Plain,
-    Colour,
-}
-
-impl Style {
-    const ERROR: &str = "1;31";
-    const HELP: &str = "1;36";
-    const STRONG: &str = "1";
-    const FAINT: &str = "2";
-
-    fn paint(self, code: &str, text: &str) -> String {
-        if self == Self::Colour && !text.is_empty() { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
-    }
-}
 
 pub(super) fn write(out: &mut Formatter<'_>, report: &Report, style: Style) -> fmt::Result {
     let (is_error, headline) = headline(report);

@@ -96,7 +96,7 @@ impl Sandbox {
         read_memory(&now, address, bytes.len())?;
         let (space, bytes) = (now.space, bytes.to_vec());
         // All of it is mapped, so only the memory limit can stop this, and that is checked below.
-        self.edit(move |kernel| drop(kernel.memory_mut().poke(space, address, &bytes)));
+        self.edit(move |kernel| kernel.memory_mut().poke(space, address, &bytes).unwrap_or_default());
         if self.state.guest.kernel.memory().is_exhausted() {
             return Err(Error::invalid("the guest's memory limit is reached"));
         }

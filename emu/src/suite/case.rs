@@ -1,0 +1,320 @@
+//! From tests to cases. A case is a command line, so keys mean just what the options of the same name do.
+
+use std::collections::{BTreeMap, HashMap};
+
+use trapbox_isa::Cpu;
+
+use super::{
+    invocation::Grammar,
+    manifest::{Key, Manifest, Mistake, Section, Value},
+};
+use crate::{Arch, names};
+
+/// Keys that are no option.
+const OWN_KEYS: [&str; 8] = ["name", "run", "args", "files", "stdin", "arch", "cpu", "seed"];
+/// Other spellings: lists read better in the plural.
+const SYNONYMS: [(&str, &str); 8] = [
+    ("arg", "args"),
+    ("file", "files"),
+    ("stubs", "stub"),
+    ("mounts", "mount"),
+    ("sections", "section"),
+    ("registers", "register"),
+    ("checks", "check"),
+    ("seeds", "seed"),
+];
+/// A list for these is one text.
+const JOINED: [&str; 2] = ["hex", "words"];
+const DEFAULT_MAX_INSTRUCTIONS: &str = "1000000000";
+const MOST_CASES: usize = 1_000_000;
+
+/// One test on one architecture, CPU and seed.
+#[derive(Debug)]
+pub(crate) struct Case {
+    pub name: String,
+    pub variant: String,
+    pub(super) arch: Option<Arch>,
+    /// What follows `trapbox`.
+    pub(super) command: Vec<String>,
+    pub(super) stdin: String,
+}
+
+impl Case {
+    pub fn id(&self) -> String {
+        format!("{}@{}", self.name, self.variant)
+    }
+}
+
+pub(super) fn expand(manifest: &Manifest) -> Result<Vec<Case>, Mistake> {
+    let mut grammar = Grammar::new();
+    let defaults = checked_keys(&manifest.defaults, &grammar)?;
+    let (mut cases, mut lines_by_id) = (Vec::new(), HashMap::new());
+    for section in &manifest.tests {
+        let test = Test::new(section, &defaults, &grammar)?;
+        for variant in test.variants()? {
+            let case = test.case(&variant, &mut grammar)?;
+            if let Some(first) = lines_by_id.insert(case.id().to_lowercase(), section.line) {
+                return Err(Mistake::new(section.line, format!("the test on line {first} also makes `{}`", case.id())));
+            }
+            cases.push(case);
+        }
+        if cases.len() > MOST_CASES {
+            return Err(Mistake::new(section.line, format!("the tests multiply to more than {MOST_CASES} cases")));
+        }
+    }
+    Ok(cases)
+}
+
+type Keys<'a> = BTreeMap<&'a str, &'a Key>;
+
+fn checked_keys<'a>(section: &'a Section, grammar: &Grammar) -> Result<Keys<'a>, Mistake> {
+    let known = || OWN_KEYS.into_iter().chain(grammar.options("run")).chain(grammar.options("call"));
+    let mut keys = Keys::new();
+    for (name, key) in &section.keys {
+        let name = SYNONYMS.iter().find(|(other, _)| other == name).map_or(name.as_str(), |(_, usual)| usual);
+        if !known().any(|known| known == name) {
+            return Err(Mistake::unknown_key(key.line, name, known()));
+        } else if keys.insert(name, key).is_some() {
+            return Err(Mistake::new(key.line, format!("`{name}` is given twice")));
+        }
+    }
+    Ok(keys)
+}
+
+#[derive(Default)]
+struct Variant {
+    arch: Option<Arch>,
+    cpu: Option<String>,
+    seed: Option<u64>,
+}
+
+struct Test<'a> {
+    line: usize,
+    subcommand: &'static str,
+    keys: Keys<'a>,
+}
+
+impl<'a> Test<'a> {
+    fn new(section: &'a Section, defaults: &Keys<'a>, grammar: &Grammar) -> Result<Self, Mistake> {
+        let own = checked_keys(section, grammar)?;
+        let has_code = |keys: &Keys<'_>| ["symbol", "hex", "words", "raw"].iter().any(|name| keys.contains_key(name));
+        let subcommand = match () {
+            () if own.contains_key("run") || !has_code(&own) && defaults.contains_key("run") => "run",
+            () if has_code(&own) || has_code(defaults) => "call",
+            () => {
+                return Err(Mistake::new(
+                    section.line,
+                    "a test needs `run`, or one of `symbol`, `hex`, `words` and `raw`",
+                ));
+            }
+        };
+        let fits = |name: &str| match name {
+            "run" => subcommand == "run",
+            "files" => subcommand == "call",
+            _ => OWN_KEYS.contains(&name) || grammar.options(subcommand).any(|option| option == name),
+        };
+        if let Some((name, key)) = own.iter().find(|(name, _)| !fits(name)) {
+            let other = if subcommand == "run" {
+                "calls, and this test runs a program"
+            } else {
+                "programs, and this test is a call"
+            };
+            return Err(Mistake::new(key.line, format!("`{name}` is for {other}")));
+        }
+        let shared = defaults.iter().filter(|(name, _)| fits(name) && **name != "name");
+        Ok(Self { line: section.line, subcommand, keys: shared.map(|(name, key)| (*name, *key)).chain(own).collect() })
+    }
+
+    fn line_of(&self, name: &str) -> usize {
+        self.keys.get(name).map_or(self.line, |key| key.line)
+    }
+
+    /// A table whose keys are all architectures gives each its own value.
+    fn value(&self, name: &str, arch: Option<Arch>) -> Result<Option<&'a Value>, Mistake> {
+        match self.keys.get(name).map(|key| &key.value) {
+            Some(Value::Table(entries)) if entries.iter().all(|(key, _)| key.parse::<Arch>().is_ok()) => match arch {
+                Some(arch) => {
+                    Ok(entries.iter().find(|(key, _)| key.parse().ok() == Some(arch)).map(|(_, value)| value))
+                }
+                None if entries.is_empty() => Ok(None),
+                None => Err(Mistake::new(
+                    self.line_of(name),
+                    format!("`{name}` differs by architecture, so the test needs `arch`"),
+                )),
+            },
+            value => Ok(value),
+        }
+    }
+
+    /// A table is a list of `KEY=VALUE`.
+    fn texts(&self, name: &str, arch: Option<Arch>) -> Result<Vec<String>, Mistake> {
+        let mistake = |message: &str| Mistake::new(self.line_of(name), format!("`{name}` {message}"));
+        let texts = match self.value(name, arch)? {
+            None => Vec::new(),
+            Some(Value::Text(text)) => vec![text.clone()],
+            Some(Value::List(texts)) => texts.clone(),
+            Some(Value::Flag(_)) => return Err(mistake("takes a string or a number, not true or false")),
+            Some(Value::Table(entries)) => {
+                let pairs = entries.iter().map(|(key, value)| match value {
+                    Value::Text(text) => Ok(format!("{key}={text}")),
+                    _ => Err(mistake("takes a string or a number for each of its keys")),
+                });
+                pairs.collect::<Result<_, _>>()?
+            }
+        };
+        if JOINED.contains(&name) {
+            return Ok(if texts.is_empty() { texts } else { vec![texts.join("\n")] });
+        }
+        let fill = |text: String| match arch {
+            Some(arch) => Ok(text.replace("{arch}", arch.name()).replace("{triple}", arch.triple())),
+            None if text.contains("{arch}") || text.contains("{triple}") => {
+                Err(mistake("depends on the architecture, so the test needs `arch`"))
+            }
+            None => Ok(text),
+        };
+        texts.into_iter().map(fill).collect()
+    }
+
+    fn one(&self, name: &str, arch: Option<Arch>) -> Result<Option<String>, Mistake> {
+        let mut texts = self.texts(name, arch)?;
+        if texts.len() > 1 {
+            return Err(Mistake::new(self.line_of(name), format!("`{name}` takes one value")));
+        }
+        Ok(texts.pop())
+    }
+
+    /// One `None` where the key is absent.
+    fn axis<T>(
+        &self,
+        name: &str,
+        arch: Option<Arch>,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Vec<Option<T>>, Mistake> {
+        if matches!(self.value(name, arch)?, Some(Value::List(texts)) if texts.is_empty()) {
+            return Err(Mistake::new(
+                self.line_of(name),
+                format!("`{name}` is an empty list, so the test would never run"),
+            ));
+        }
+        let parsed: Result<Vec<_>, _> = self.texts(name, arch)?.iter().map(|text| parse(text).map(Some)).collect();
+        let values = parsed.map_err(|message| Mistake::new(self.line_of(name), message))?;
+        Ok(if values.is_empty() { vec![None] } else { values })
+    }
+
+    /// Each CPU goes with the architectures that have it; one that has none of them gets its default.
+    fn variants(&self) -> Result<Vec<Variant>, Mistake> {
+        let archs = self.axis("arch", None, |name| name.parse::<Arch>().map_err(|error| error.to_string()))?;
+        let candidates = if archs == [None] { Arch::ALL.to_vec() } else { archs.iter().flatten().copied().collect() };
+        let known_cpu =
+            |name: &str| match candidates.iter().map(|arch| Cpu::parse(*arch, name)).min_by_key(Result::is_err) {
+                Some(Err(error)) => Err(error.to_string()),
+                _ => Ok(name.to_owned()),
+            };
+        let mut variants = Vec::new();
+        for &arch in &archs {
+            let mut cpus = self.axis("cpu", arch, known_cpu)?;
+            cpus.retain(|cpu| arch.zip(cpu.as_ref()).is_none_or(|(arch, cpu)| Cpu::parse(arch, cpu).is_ok()));
+            let seeds = self.axis("seed", arch, |text| names::count(text).map_err(|error| error.to_string()))?;
+            for cpu in if cpus.is_empty() { vec![None] } else { cpus } {
+                let room = MOST_CASES + 1 - variants.len();
+                variants.extend(seeds.iter().take(room).map(|&seed| Variant { arch, cpu: cpu.clone(), seed }));
+            }
+        }
+        Ok(variants)
+    }
+
+    fn case(&self, variant: &Variant, grammar: &mut Grammar) -> Result<Case, Mistake> {
+        let Variant { arch, ref cpu, seed } = *variant;
+        let name = self.one("name", arch)?.ok_or_else(|| Mistake::new(self.line, "a test needs a `name`"))?;
+        if name.is_empty() || name.len() > 150 || name.contains(|it: char| it.is_control() || "/\\@".contains(it)) {
+            let message = "a name becomes part of a file name: keep it to 150 bytes, without `/`, `\\` and `@`";
+            return Err(Mistake::new(self.line_of("name"), message));
+        }
+        let mut command = vec![self.subcommand.to_owned()];
+        command.extend(arch.filter(|_| self.subcommand == "call").map(|arch| format!("--arch={arch}")));
+        command.extend(cpu.iter().map(|cpu| format!("--cpu={cpu}")).chain(seed.map(|seed| format!("--seed={seed}"))));
+        for option in self.keys.keys().filter(|name| !OWN_KEYS.contains(name)) {
+            match self.value(option, arch)? {
+                Some(Value::Flag(on)) => command.extend(on.then(|| format!("--{option}"))),
+                _ => command.extend(self.texts(option, arch)?.iter().map(|text| format!("--{option}={text}"))),
+            }
+        }
+        if self.value("max-instructions", arch)?.is_none() {
+            command.push(format!("--max-instructions={DEFAULT_MAX_INSTRUCTIONS}"));
+        }
+        let args = self.texts("args", arch)?;
+        let operands = if self.subcommand == "run" {
+            self.one("run", arch)?.into_iter().chain(args).collect()
+        } else {
+            command.extend(args.iter().map(|value| format!("--arg={value}")));
+            self.texts("files", arch)?
+        };
+        command.extend(operands.first().filter(|first| first.starts_with('-')).map(|_| "--".to_owned()));
+        command.extend(operands);
+        grammar.check(&command).map_err(|(option, message)| {
+            Mistake::new(self.line_of(if option == "arg" { "args" } else { &option }), message)
+        })?;
+
+        let parts = [
+            arch.map(|arch| arch.to_string()),
+            cpu.as_ref().map(|cpu| cpu.replace([' ', '/'], "")),
+            seed.map(|seed| format!("seed{seed}")),
+        ];
+        let variant =
+            parts.into_iter().flatten().reduce(|all, part| format!("{all}-{part}")).unwrap_or("default".to_owned());
+        Ok(Case { name, variant, arch, command, stdin: self.one("stdin", arch)?.unwrap_or_default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::{super::manifest::parse, *};
+
+    const MATRIX: &str = "[defaults]\narch = ['riscv64', 'aarch64']\nreturns = 'i32'\n\n[[test]]\nname = 'a'\n\
+        run = 'p.{arch}'\nargs = ['-x', 1]\ncpu = ['cortex-a53', 'max']\nseed = [1, 2]\nenv = { A = 1 }\n";
+
+    fn cases(text: &str) -> Result<Vec<Case>, Mistake> {
+        expand(&parse(text)?)
+    }
+
+    #[test]
+    fn lists_multiply_and_a_cpu_goes_with_its_architecture() {
+        let cases = cases(&MATRIX.replace(", 'max'", "")).unwrap();
+        let variants: Vec<_> = cases.iter().map(|case| case.variant.as_str()).collect();
+        assert_eq!(
+            variants,
+            ["riscv64-seed1", "riscv64-seed2", "aarch64-cortex-a53-seed1", "aarch64-cortex-a53-seed2"]
+        );
+        assert_eq!(cases[0].command.join(" "), "run --seed=1 --env=A=1 --max-instructions=1000000000 p.riscv64 -x 1");
+    }
+
+    #[test]
+    fn a_mistake_has_its_line() {
+        let mistakes = [
+            ("max_instrucions = 5", "unknown key `max-instrucions`; the nearest is `max-instructions`"),
+            ("max-memory = 'lots'", "not a size"),
+            ("cpu = 'cortex-a99'", "cortex-a99"),
+            ("symbol = 'f'", "is for calls"),
+            ("sysroot = '{arch}'", "needs `arch`"),
+            ("seed = []", "never run"),
+        ];
+        for (line, wanted) in mistakes {
+            let mistake = cases(&format!("[[test]]\nname = 'a'\nrun = 'p'\n{line}\n")).unwrap_err();
+            assert!(mistake.line == 4 && mistake.message.contains(wanted), "{mistake:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_damaged_manifest_gives_cases_or_a_line(place in 0..MATRIX.len(), cut in 0..8_usize, patch in "[ -~\n]{0,6}") {
+            let text = [&MATRIX[..place], &patch, &MATRIX[(place + cut).min(MATRIX.len())..]].concat();
+            if let Err(mistake) = cases(&text) {
+                prop_assert!((1..=text.lines().count() + 1).contains(&mistake.line));
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Snapshot tests from `trapbox.toml`.
+
+mod case;
+mod invocation;
+mod junit;
+mod manifest;
+mod store;
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+pub(crate) use case::Case;
+pub(crate) use junit::junit;
+use serde::Serialize;
+use store::Store;
+
+use crate::Error;
+
+pub(crate) const MANIFEST: &str = "trapbox.toml";
+/// Comparing longer texts line by line can take minutes, and nobody reads the result.
+const MOST_DIFF_LINES: usize = 2000;
+
+pub(crate) struct Suite {
+    folder: PathBuf,
+    store: Store,
+    pub cases: Vec<Case>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Status {
+    Passed,
+    Updated,
+    Missing,
+    Changed,
+    Error,
+}
+
+impl Status {
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Passed | Self::Updated)
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Updated => "snapshot written",
+            Self::Missing => "no snapshot yet",
+            Self::Changed => "the snapshot differs",
+            Self::Error => "could not run",
+        }
+    }
+}
+
+/// How one case went.
+#[derive(Debug, Serialize)]
+pub(crate) struct Verdict {
+    pub name: String,
+    pub variant: String,
+    pub status: Status,
+    /// As the snapshot has it; `None` where the case could not run.
+    pub outcome: Option<String>,
+    /// For a failure: a unified diff, or the error.
+    pub details: Option<String>,
+    /// For a failure: the shell command that runs the case by itself.
+    pub command: Option<String>,
+    #[serde(skip)]
+    pub duration: Duration,
+}
+
+impl Verdict {
+    pub fn explanation(&self) -> String {
+        let command = self.command.iter().map(|command| format!("to reproduce: {command}\n"));
+        self.details.iter().map(|details| format!("{}\n", details.trim_end())).chain(command).collect()
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Tally {
+    pub passed: usize,
+    pub updated: usize,
+    /// Errors count as failures too.
+    pub failed: usize,
+    pub errors: usize,
+}
+
+impl Tally {
+    pub fn add(&mut self, status: Status) {
+        self.passed += usize::from(status == Status::Passed);
+        self.updated += usize::from(status == Status::Updated);
+        self.failed += usize::from(status.is_failure());
+        self.errors += usize::from(status == Status::Error);
+    }
+}
+
+impl Suite {
+    /// `path` is a manifest, or a folder with a `trapbox.toml`.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let file = if path.is_dir() { path.join(MANIFEST) } else { path.to_owned() };
+        let file = file.strip_prefix(".").unwrap_or(&file);
+        let cases = case::expand(&manifest::read(file)?).map_err(|mistake| mistake.in_file(file))?;
+        let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        Ok(Self { folder: folder.to_owned(), store: Store::beside(file), cases })
+    }
+
+    pub fn unused_snapshots(&self) -> Vec<PathBuf> {
+        self.store.unused(self.cases.iter().map(Case::id))
+    }
+
+    pub fn judge(&self, case: &Case, update: bool) -> Verdict {
+        let (started, id) = (Instant::now(), case.id());
+        let mut outcome = None;
+        let mut compare = || {
+            let report = case.run(&self.folder)?;
+            outcome = Some(report.outcome.to_string());
+            let (old, new) = (self.store.read(&id)?, report.snapshot());
+            Ok(match old {
+                Some(old) if old == new => (Status::Passed, None),
+                _ if update => self.store.write(&id, &new).map(|()| (Status::Updated, None))?,
+                Some(old) => (Status::Changed, Some(diff(&self.store.path(&id), &old, &new))),
+                None => (Status::Missing, Some(diff(&self.store.path(&id), "", &new))),
+            })
+        };
+        let (status, details) = compare().unwrap_or_else(|error: Error| (Status::Error, Some(error.to_string())));
+        let command = status.is_failure().then(|| case.reproduction(&self.folder));
+        let (name, variant) = (case.name.clone(), case.variant.clone());
+        Verdict { name, variant, status, outcome, details, command, duration: started.elapsed() }
+    }
+}
+
+fn diff(path: &Path, old: &str, new: &str) -> String {
+    let same = old.lines().zip(new.lines()).take_while(|(old, new)| old == new).count();
+    let is_long = [old, new].iter().any(|text| text.lines().nth(MOST_DIFF_LINES).is_some());
+    let skipped = if is_long { same.saturating_sub(3) } else { 0 };
+    let part = |text: &str| text.split_inclusive('\n').skip(skipped).take(MOST_DIFF_LINES).collect::<String>();
+    let (old, new) = (part(old), part(new));
+    let mut options = diffy::DiffOptions::new();
+    options.set_original_filename(path.display().to_string()).set_modified_filename("this run");
+    let remark = if is_long {
+        format!("(only {MOST_DIFF_LINES} lines from line {} are compared here)\n", skipped + 1)
+    } else {
+        String::new()
+    };
+    format!("{}{remark}", options.create_patch(&old, &new))
+}
