@@ -50,7 +50,8 @@ pub(crate) struct CallInputs {
     thumb: bool,
 
     /// An argument: 42, -1, 0x2a, u32:7, i64:7, f32:1.5, f64:1.5, str:text, hex:00ff, buf:16, {NAME}, or `...`
-    #[arg(long, value_name = "VALUE", allow_hyphen_values = true, help_heading = "Arguments and results")]
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true, value_parser = str::parse::<Arg>)]
+    #[arg(help_heading = "Arguments and results")]
     arg: Vec<Arg>,
     /// i32, u32, i64, u64, f32, f64 or void [default: a signed word]
     #[arg(long, value_name = "TYPE", help_heading = "Arguments and results")]
