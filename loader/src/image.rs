@@ -154,6 +154,11 @@ impl Image {
         Some(address.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.vaddr))
     }
 
+    /// Of the dynamic section.
+    pub fn dynamic_address(&self) -> Option<u64> {
+        self.headers.of_type(elf::PT_DYNAMIC).next().map(|segment| segment.vaddr)
+    }
+
     pub fn build_id(&self) -> Option<&[u8]> {
         let sections = self.sections.iter().filter(|section| section.kind == elf::SHT_NOTE);
         let in_sections = sections.map(|section| (section.file_range.clone(), section.align));

@@ -1,6 +1,6 @@
 //! From a name to an address, preferring what the user's own files define.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use trapbox_loader::{Binary, Symbol, SymbolKind, demangle};
 use trapbox_machine::memory::Label;
@@ -9,7 +9,7 @@ use super::Arg;
 use crate::{Error, Sandbox};
 
 struct Module {
-    binary: Rc<Binary>,
+    binary: Arc<Binary>,
     bias: u64,
 }
 

@@ -65,7 +65,7 @@ pub(crate) struct SandboxOptions {
 
 #[derive(Args)]
 pub(crate) struct StackOptions {
-    /// Find callers by these methods only: eh-frame, debug-frame, exidx, frame-pointer, signal, recorded
+    /// Find callers by these methods only: eh-frame, debug-frame, exidx, frame-pointer, code, signal, recorded
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Checks and stacks")]
     pub unwind: Option<Vec<Method>>,
     /// Also look for separate debug files in this folder

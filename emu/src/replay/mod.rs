@@ -17,7 +17,7 @@ use trapbox_machine::Branch;
 use crate::{
     Error,
     runner::{End, Guest, Halt, Instrument, Instruments, Moment, Now, Runner, Verdict},
-    stack::CallRecorder,
+    stack::{CallRecorder, Registrations},
 };
 
 /// Branches are recorded for at most this many instructions before the end. The rest is replayed at full speed.
@@ -60,7 +60,9 @@ pub(crate) struct Replay<'a> {
 impl Replay<'_> {
     pub fn evidence(&mut self) -> Result<Evidence, NoReplay> {
         let (mut calls, mut branches) = (CallRecorder::default(), BranchLog::new(self.thread));
-        self.run(&mut [], &mut [&mut calls, &mut branches])?;
+        let goal = self.runner.scene(self.goal).thread(self.thread);
+        let mut tables = goal.map(|now| Registrations::leading_to(&now.target())).unwrap_or_default();
+        self.run(&mut [&mut tables], &mut [&mut calls, &mut branches])?;
         Ok(Evidence { calls, branches: branches.finish() })
     }
 

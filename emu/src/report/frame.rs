@@ -53,6 +53,8 @@ pub enum Method {
     Signal,
     /// From the calls that replay saw.
     Recorded,
+    /// From reading the function's prologue or epilogue.
+    Code,
 }
 
 impl Frame {
@@ -109,6 +111,7 @@ impl std::str::FromStr for Method {
             (Self::DebugFrame, "debug-frame"),
             (Self::Exidx, "exidx"),
             (Self::FramePointer, "frame-pointer"),
+            (Self::Code, "code"),
             (Self::Signal, "signal"),
             (Self::Recorded, "recorded"),
             (Self::Registers, "registers"),

@@ -252,6 +252,7 @@ fn frame_line(frame: &Frame, name_width: usize) -> String {
     let remark = match frame.method {
         _ if frame.inlined => " (inlined)",
         Method::FramePointer => " (by frame pointer)",
+        Method::Code => " (from its callee's code)",
         Method::Recorded => " (recorded)",
         _ => "",
     };

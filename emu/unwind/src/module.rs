@@ -22,7 +22,7 @@ type LazyTable = OnceLock<Result<Option<cfi::Table>, End>>;
 
 #[derive(Default)]
 struct Tables {
-    binary: Option<Binary>,
+    binary: Option<Arc<Binary>>,
     code: Vec<Range<u64>>,
     eh_frame: LazyTable,
     debug_frame: LazyTable,
@@ -78,7 +78,7 @@ impl Module {
     }
 
     pub(crate) fn exidx_program(&self, address: u64) -> Result<Option<Vec<u8>>, End> {
-        let Some(image) = self.binary().map(Binary::image) else { return Ok(None) };
+        let Some(image) = self.binary().map(|binary| binary.image()) else { return Ok(None) };
         self.tables.exidx.get_or_init(|| exidx::Table::new(image)).program(image, self.file_address(address))
     }
 
@@ -102,7 +102,7 @@ impl Module {
 
     /// Whether the address is in a linker's stub that leaves the stack alone, which few linkers describe.
     pub(crate) fn is_in_plt_entry(&self, address: u64) -> bool {
-        let Some(image) = self.binary().map(Binary::image) else { return false };
+        let Some(image) = self.binary().map(|binary| binary.image()) else { return false };
         let address = self.file_address(address);
         let is_in = |name, header: u64| {
             image.section(name).is_some_and(|it| it.addresses().contains(&address) && address - it.address >= header)
@@ -124,11 +124,11 @@ impl Module {
 #[doc(hidden)]
 impl Module {
     pub fn from_binary(binary: Binary) -> Self {
-        let tables = Tables { code: binary.image().code_ranges(), binary: Some(binary), ..Tables::default() };
+        let tables = Tables { code: binary.image().code_ranges(), binary: Some(Arc::new(binary)), ..Tables::default() };
         Self { tables: Arc::new(tables), bias: 0 }
     }
 
-    pub fn binary(&self) -> Option<&Binary> {
+    pub fn binary(&self) -> Option<&Arc<Binary>> {
         self.tables.binary.as_ref()
     }
 

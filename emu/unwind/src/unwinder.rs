@@ -2,6 +2,9 @@
 
 use std::cell::Cell;
 
+use trapbox_loader::Contents;
+use trapbox_machine::Mode;
+
 use crate::{Arch, CodeAddress, End, Frame, Method, Module, Process, Registers, code, exidx, signal};
 
 /// Instructions that one walk may decode, so that hostile code can't make it slow.
@@ -198,6 +201,22 @@ impl<'a> Unwinder<'a> {
 impl Unwinder<'_> {
     pub fn frame_at(&self, registers: Registers, is_interrupted: bool) -> Frame {
         self.frame(Step { registers, method: Method::Registers, is_interrupted })
+    }
+
+    /// For a pc that was recorded without its Thumb bit.
+    pub fn frame_in_either_mode(&self, mut registers: Registers, is_interrupted: bool) -> Frame {
+        if registers.arch == Arch::Arm {
+            let pc = registers.pc;
+            let contents = self.process.module(pc).and_then(|it| it.binary()?.contents_at(it.file_address(pc)));
+            registers.mode = Mode::Thumb;
+            let is_thumb = if is_interrupted {
+                contents != Some(Contents::Code(Mode::Standard))
+            } else {
+                self.is_return_site(&registers)
+            };
+            registers.jump(pc | u64::from(is_thumb));
+        }
+        self.frame_at(registers, is_interrupted)
     }
 
     pub fn walk_from(&self, frame: Frame) -> Walk<'_> {

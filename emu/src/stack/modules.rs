@@ -1,0 +1,105 @@
+//! The files behind a target's mappings, each read when a report first needs it.
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use trapbox_loader::{Binary, DebugSearch, Image};
+use trapbox_machine::{
+    Prot,
+    memory::{Backing, FileLabel, Label, Mapping, ObjectId},
+};
+use trapbox_unwind::{self as unwind, Module, Process};
+
+use super::{Target, jit::Generated};
+use crate::report::Method;
+
+/// The unwinder's name for each method that it has.
+const METHODS: [(Method, unwind::Method); 7] = [
+    (Method::Registers, unwind::Method::Registers),
+    (Method::Signal, unwind::Method::Signal),
+    (Method::EhFrame, unwind::Method::EhFrame),
+    (Method::DebugFrame, unwind::Method::DebugFrame),
+    (Method::Exidx, unwind::Method::Exidx),
+    (Method::FramePointer, unwind::Method::FramePointer),
+    (Method::Code, unwind::Method::Code),
+];
+
+/// `None` stands for the record of calls.
+pub(super) fn reported_method(method: Option<unwind::Method>) -> Method {
+    METHODS.iter().find(|row| Some(row.1) == method).map_or(Method::Recorded, |row| row.0)
+}
+
+/// Device, inode and length.
+type FileKey = (u64, u64, u64);
+
+/// A cache that serves a guest and all its clones.
+#[derive(Default)]
+pub(crate) struct Modules {
+    /// `None` permits all.
+    methods: Option<Vec<Method>>,
+    debug_directories: Vec<PathBuf>,
+    /// `None` for a file that isn't ELF, such as the memfd behind a JIT's two mappings.
+    files: RefCell<HashMap<FileKey, Option<Module>>>,
+    /// With the process and the epoch that it was read in.
+    generated: RefCell<Option<((u32, u64), Rc<Generated>)>>,
+    /// By process: what it has passed to `__register_frame`.
+    registered: RefCell<HashMap<u32, Vec<u64>>>,
+}
+
+impl Modules {
+    pub fn new(methods: Option<Vec<Method>>, debug_directories: Vec<PathBuf>) -> Self {
+        Self { methods, debug_directories, ..Self::default() }
+    }
+
+    pub(super) fn permits(&self, method: Method) -> bool {
+        self.methods.as_ref().is_none_or(|methods| methods.contains(&method))
+    }
+
+    pub fn unwinder_methods(&self) -> impl Iterator<Item = unwind::Method> {
+        METHODS.into_iter().filter(|row| self.permits(row.0)).map(|row| row.1)
+    }
+
+    pub(super) fn edit_registered<T>(&self, edit: impl FnOnce(&mut HashMap<u32, Vec<u64>>) -> T) -> T {
+        self.generated.take();
+        edit(&mut self.registered.borrow_mut())
+    }
+
+    /// What JITs have said, if `address` may be their work. Finding out reads the symbols of every module.
+    pub(super) fn generated(&self, target: &Target<'_>, address: u64) -> Option<Rc<Generated>> {
+        if !target.is_code(address) || !target.is_generated(address) {
+            return None;
+        }
+        let key = (target.pid, target.epoch);
+        let mut cached = self.generated.borrow_mut();
+        cached.take_if(|(known, _)| *known != key);
+        let read = || Generated::read(target, self.registered.borrow().get(&target.pid).map_or(&[], Vec::as_slice));
+        Some(Rc::clone(&cached.get_or_insert_with(|| (key, Rc::new(read()))).1))
+    }
+
+    pub(super) fn of_mapping(&self, target: &Target<'_>, mapping: &Mapping) -> Option<Module> {
+        let (Label::File(label), Backing::Object { id, offset }) = (&mapping.label, mapping.backing) else {
+            return None;
+        };
+        let key = (label.device, label.inode, target.memory.object_length(id));
+        let mut files = self.files.borrow_mut();
+        let module = files.entry(key).or_insert_with(|| self.read(target, label, id)).as_ref()?;
+        let bias =
+            module.binary()?.image().bias_of_mapping(mapping.start, offset, mapping.prot.contains(Prot::EXEC))?;
+        Some(module.with_bias(bias))
+    }
+
+    fn read(&self, target: &Target<'_>, label: &FileLabel, id: ObjectId) -> Option<Module> {
+        let read_at = |offset, buffer: &mut [u8]| target.memory.read_object(id, offset, buffer).map(drop);
+        let image =
+            Image::read(target.memory.object_length(id), &read_at).ok().filter(|it| it.arch() == target.arch)?;
+        let open = |path: &Path| target.files.read_file(path.as_os_str().as_bytes()).map(Image::parse);
+        let search = DebugSearch { open: &open, directories: &self.debug_directories };
+        Some(Module::from_binary(Binary::with_debug_files(image, Path::new(OsStr::from_bytes(&label.path)), search)))
+    }
+}

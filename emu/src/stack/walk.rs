@@ -1,0 +1,159 @@
+//! Joins the two accounts of a stack: the unwinder's, and the record of calls where there is one.
+
+use trapbox_unwind::{self as unwind, CodeAddress, End, Frame, Method, Process, Unwinder};
+
+use super::{
+    Target,
+    recorder::{Calls, Entry, Kind, Root},
+};
+
+/// A frame without its names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Step {
+    pub address: CodeAddress,
+    pub sp: Option<u64>,
+    /// `None` for a frame from the record.
+    pub method: Option<Method>,
+    pub is_signal: bool,
+}
+
+/// A frame whose table doesn't lead to its recorded caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Lie {
+    /// Into the steps.
+    pub index: usize,
+    /// Whether the table found the frame's extent, so that the blame more likely lies with what is stored there.
+    pub has_right_cfa: bool,
+}
+
+pub(super) struct Walked {
+    pub steps: Vec<Step>,
+    pub end: End,
+    pub lies: Vec<Lie>,
+}
+
+impl From<&Frame> for Step {
+    fn from(frame: &Frame) -> Self {
+        Self {
+            address: frame.address,
+            sp: frame.registers.sp(),
+            method: Some(frame.method),
+            is_signal: frame.is_signal,
+        }
+    }
+}
+
+pub(super) fn walk(
+    target: &Target<'_>,
+    registers: &trapbox_machine::Registers,
+    recorded: Option<&Calls>,
+    most_frames: usize,
+) -> Walked {
+    let unwinder = &target.unwinder();
+    let frame = unwinder.frame_at(unwind::Registers::from_machine(target.arch, registers), true);
+    let walked = Walked { steps: vec![Step::from(&frame)], end: End::Outermost, lies: Vec::new() };
+    let mut walker = Walker { target, unwinder, frame, walked, most_frames };
+    match recorded.map_or(Root::Unknown, |calls| walker.follow(calls)) {
+        Root::ThreadStart => {}
+        Root::Unknown => walker.finish_by_unwinding(),
+        Root::NewContext => {
+            // One more frame is only the routine that ends the context. More show that this was no new context.
+            let known = walker.walked.steps.len();
+            walker.finish_by_unwinding();
+            if walker.walked.steps.len() <= known + 1 {
+                walker.walked.steps.truncate(known);
+                walker.walked.end = End::Outermost;
+            }
+        }
+    }
+    walker.walked
+}
+
+struct Walker<'a> {
+    target: &'a Target<'a>,
+    unwinder: &'a Unwinder<'a>,
+    /// The oldest so far.
+    frame: Frame,
+    walked: Walked,
+    most_frames: usize,
+}
+
+impl Walker<'_> {
+    /// Adds the recorded frames, and says what lies below them.
+    fn follow(&mut self, calls: &Calls) -> Root {
+        let mut leap = None;
+        for entry in calls.entries.iter().rev() {
+            if entry.kind == Kind::Leap {
+                leap = Some(entry);
+            } else if entry.kind == Kind::Call && self.target.is_host_page(entry.address) {
+                return Root::ThreadStart;
+            } else {
+                let found = self.unwinder.caller(&self.frame).ok().filter(|caller| agrees(caller, entry));
+                let is_new_stack =
+                    |leap| self.target.began_a_stack(leap, entry) || self.unwinder.claim(&self.frame).is_some();
+                if leap.take().filter(|_| found.is_none()).is_some_and(is_new_stack) {
+                    return Root::NewContext;
+                }
+                self.add(entry, found);
+            }
+        }
+        calls.root
+    }
+
+    fn add(&mut self, entry: &Entry, found: Option<Frame>) {
+        // What is only read from code or a frame pointer is less sure than the record that confirms it.
+        let is_table = |method: &Method| !matches!(method, Method::FramePointer | Method::Code);
+        let method = found.as_ref().map(|caller| caller.method).filter(is_table).or(entry.inferred);
+        self.frame = found.unwrap_or_else(|| {
+            self.note_lie(entry);
+            let mut registers = unwind::Registers::new(self.target.arch, entry.address);
+            registers.set_sp(entry.sp);
+            self.unwinder.frame_in_either_mode(registers, entry.kind == Kind::Interrupted)
+        });
+        self.frame.registers.set_sp(entry.sp);
+        if entry.kind == Kind::Interrupted {
+            self.walked.steps.last_mut().into_iter().for_each(|trampoline| trampoline.is_signal = true);
+        }
+        self.walked.steps.push(Step { method, ..Step::from(&self.frame) });
+    }
+
+    fn note_lie(&mut self, entry: &Entry) {
+        let has_right_cfa = match self.unwinder.claim(&self.frame) {
+            _ if entry.inferred.is_some() || entry.kind != Kind::Call => return,
+            None | Some(Err(End::UnknownRegister(_) | End::NoUnwindInfo(_))) => return,
+            // EXIDX promises nothing between calls.
+            Some(Ok(claim)) if claim.method == Method::Exidx && self.walked.steps.len() == 1 => return,
+            Some(claim) => claim.is_ok_and(|claim| claim.registers.sp() == Some(entry.sp)),
+        };
+        self.walked.lies.push(Lie { index: self.walked.steps.len() - 1, has_right_cfa });
+    }
+
+    fn finish_by_unwinding(&mut self) {
+        let mut walk = self.unwinder.walk_from(self.frame.clone());
+        walk.next();
+        self.walked.end = loop {
+            match walk.next() {
+                None => break walk.end().cloned().unwrap_or(End::TooDeep),
+                Some(frame) if self.target.is_host_page(frame.address.value()) => break End::Outermost,
+                Some(_) if self.walked.steps.len() >= self.most_frames => break End::TooDeep,
+                Some(frame) => self.walked.steps.push(Step::from(&frame)),
+            }
+        };
+    }
+}
+
+fn agrees(caller: &Frame, entry: &Entry) -> bool {
+    caller.address.value() == entry.address && caller.registers.sp().is_none_or(|sp| sp == entry.sp)
+}
+
+impl Target<'_> {
+    /// Whether a leap surely went to another stack than that of the entry below it.
+    pub(crate) fn began_a_stack(&self, leap: &Entry, below: &Entry) -> bool {
+        let mapping = |sp: u64| self.memory.mapping(self.space, sp.wrapping_sub(1)).map(|mapping| mapping.start);
+        let is_function = self.binary_at(leap.address).is_some_and(|(binary, bias)| {
+            let address = leap.address.wrapping_sub(bias);
+            binary.symbol_at(address).is_some_and(|symbol| symbol.address == address && symbol.size > 0)
+        });
+        is_function || mapping(leap.sp) != mapping(below.sp)
+    }
+}
