@@ -12,6 +12,7 @@ use trapbox_machine::{Arch, Memory, Registers, SpaceId, memory::Options};
 use crate::{
     Config, Ending, Error, Event, Limit, Limits, Pid, ThreadId,
     fs::{Dropped, FileLimits, Files},
+    ipc::Ipc,
     process::{FIRST_PID, Process, State, Thread},
     random::Random,
     scheduler::Scheduler,
@@ -35,6 +36,7 @@ pub struct Kernel {
 
     pub(crate) memory: Memory,
     pub(crate) files: Files,
+    pub(crate) ipc: Ipc,
     pub(crate) spaces: Table<SpaceId, AddressSpace>,
     pub(crate) kernel_code: KernelCode,
     pub(crate) forked_mappings: u64,
@@ -85,6 +87,7 @@ impl Kernel {
             limits,
             interrupt,
             memory,
+            ipc: Ipc::default(),
             spaces: Table::default(),
             processes: Table::default(),
             threads: Table::default(),

@@ -14,6 +14,7 @@ mod exec;
 mod fs;
 mod futex;
 mod host;
+mod ipc;
 mod kernel;
 mod net;
 mod process;

@@ -24,6 +24,8 @@ pub(crate) enum WaitKey {
     /// A signal became pending for this process or one of its threads.
     Signals(Pid),
     Futex(FutexKey),
+    /// A change in the System V semaphores or message queue with this id.
+    Ipc(i32),
 }
 
 /// Names a futex word, whichever mapping it is reached through.

@@ -97,6 +97,7 @@ impl Kernel {
     fn dismantle(&mut self, pid: Pid, status: Status) {
         self.processes[pid].threads.clone().into_iter().for_each(|thread| self.end_thread(thread));
         self.delete_timers(pid, |_| true);
+        self.undo_semaphores(pid);
         self.release_space(self.processes[pid].space);
         let process = &mut self.processes[pid];
         (process.state, process.pending) = (State::Zombie(status), Pending::default());

@@ -4,6 +4,8 @@ mod call;
 mod describe;
 mod dispatch;
 mod kinds;
+#[cfg(test)]
+mod manual;
 mod numbers;
 
 pub(crate) use call::{Attempt, Call, Suspend, SysResult, checked_time, untagged};
@@ -42,6 +44,7 @@ const SUBJECTS: &[Subject] = &[
     net::calls::connect::SYSCALLS,
     net::calls::messages::SYSCALLS,
     net::calls::options::SYSCALLS,
+    crate::ipc::SYSCALLS,
     system::SYSCALLS,
     arch::RISCV64_SYSCALLS,
     arch::ARM_SYSCALLS,
@@ -49,6 +52,7 @@ const SUBJECTS: &[Subject] = &[
 ];
 
 pub(crate) struct Subject {
+    #[cfg(test)]
     pub title: &'static str,
     pub rows: &'static [Row],
 }
@@ -59,6 +63,7 @@ pub(crate) struct Row {
     pub result: Arg,
     pub handler: fn(&mut Call<'_>) -> SysResult,
     /// How it differs from Linux, for the manual.
+    #[cfg(test)]
     pub remark: &'static str,
 }
 
@@ -68,12 +73,14 @@ macro_rules! syscalls {
         #[allow(unused_imports, reason = "some subjects' syscalls take no arguments")]
         use $crate::syscall::Arg::*;
         $crate::syscall::Subject {
+            #[cfg(test)]
             title: $title,
             rows: &[$($crate::syscall::Row {
                 sysno: $crate::syscall::Sysno::$name,
                 arguments: &[$($argument),*],
                 result: [$($result,)? Long][0],
                 handler: $handler,
+                #[cfg(test)]
                 remark: concat!($($remark)?),
             }),*],
         }
@@ -127,6 +134,7 @@ impl Sysno {
         NUMBERS[self as usize].1
     }
 
+    #[cfg(test)]
     pub fn number(self, arch: Arch) -> Option<u32> {
         NUMBERS[self as usize].2[arch as usize]
     }

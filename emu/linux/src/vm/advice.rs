@@ -105,7 +105,7 @@ fn msync(call: &mut Call<'_>) -> SysResult {
     for object in
         kernel.memory.mappings_in(call.space, range.clone()).filter(|it| it.is_shared()).filter_map(Mapping::object)
     {
-        kernel.files.sync_object(object, &kernel.memory);
+        kernel.files.sync_object(object, &kernel.memory)?;
     }
     call.require_mapped(range)?;
     Ok(0)

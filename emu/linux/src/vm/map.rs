@@ -51,7 +51,7 @@ const MIN_OVERCOMMIT: u64 = 64 << 30;
 
 impl Call<'_> {
     /// Whether the guest's own limits let its space grow by `length` bytes. `is_data`: private and writable.
-    pub(super) fn require_room(&self, length: u64, is_data: bool) -> Result<(), Errno> {
+    pub fn require_room(&self, length: u64, is_data: bool) -> Result<(), Errno> {
         let stack = &self.kernel.spaces[self.space].stack;
         let fits = |resource, counts: fn(&Mapping) -> bool| {
             let mappings =
@@ -63,12 +63,12 @@ impl Call<'_> {
         require(fits(Resource::As, |_| true) && (!is_data || fits(Resource::Data, holds_data)), Errno::ENOMEM)
     }
 
-    pub(super) fn require_commitment(&self, length: u64) -> Result<(), Errno> {
+    pub fn require_commitment(&self, length: u64) -> Result<(), Errno> {
         require(length <= self.kernel.limits.memory.max(MIN_OVERCOMMIT), Errno::ENOMEM)
     }
 
     /// Checks an address that the guest insists on.
-    pub(super) fn fixed_range(&self, address: u64, length: u64) -> Result<Range<u64>, Errno> {
+    pub fn fixed_range(&self, address: u64, length: u64) -> Result<Range<u64>, Errno> {
         let user = &self.kernel.layout.user;
         let end = address.checked_add(length).filter(|&end| end <= user.end).ok_or(Errno::ENOMEM)?;
         require(address.is_multiple_of(self.kernel.page_size), Errno::EINVAL)?;
@@ -77,7 +77,7 @@ impl Call<'_> {
     }
 
     /// At the hint, if there is room.
-    pub(super) fn free_range(&self, hint: u64, length: u64) -> Result<Range<u64>, Errno> {
+    pub fn free_range(&self, hint: u64, length: u64) -> Result<Range<u64>, Errno> {
         let kernel = &*self.kernel;
         let hint = Some(hint / kernel.page_size * kernel.page_size).filter(|&hint| hint != 0);
         let hint = hint.map(|hint| hint.max(kernel.layout.user.start));

@@ -194,7 +194,7 @@ impl Kernel {
 
 impl Call<'_> {
     /// Rounds up to whole pages.
-    fn whole_pages(&self, length: u64) -> Option<u64> {
+    pub fn whole_pages(&self, length: u64) -> Option<u64> {
         length.checked_next_multiple_of(self.kernel.page_size).filter(|&length| length <= self.arch.word_mask())
     }
 
@@ -213,7 +213,7 @@ impl Call<'_> {
     }
 
     /// Whether the space may have one more mapping.
-    fn require_mapping_slot(&mut self) -> Result<(), Errno> {
+    pub fn require_mapping_slot(&mut self) -> Result<(), Errno> {
         if self.kernel.memory.mappings(self.space).len() < MAX_MAPPINGS {
             return Ok(());
         }
