@@ -35,6 +35,10 @@ double floats(float a, double b, float c, int d, double e, double f, double g, d
   return sum;
 }
 
+int relay(int (*to)(const char *, long long, float, double, float, int, int, int, int, int, int, int)) {
+  return to("a\n", -2, 0.5f, 1.5, 2.5f, 1, 2, 3, 4, 5, 6, -7);
+}
+
 float half(float x) { return x / 2; }
 
 #ifdef PROGRAM

@@ -1,5 +1,5 @@
 /* Code and data in sections of their own, to be placed far apart. It needs no library. */
-#define IN(name) __attribute__((section(name), noinline))
+#define IN(name) __attribute__((section(name)))
 IN(".far_data") int far_value = 7;
 
 int near_end(int n) { return n + 1; }

@@ -61,6 +61,18 @@ fn arguments_reach_their_places_in_each_convention() {
 }
 
 #[test]
+fn a_stub_that_declares_its_parameters_finds_them_in_registers_and_on_the_stack() {
+    for arch in Arch::ALL {
+        let mut sandbox = functions(arch, &["-c"]);
+        let declaration = "log(str, i64, f32, f64, f32, i32, i32, i32, i32, i32, i32, i32)";
+        let log = sandbox.stub_with(declaration, |_, args| Ok(args[11] as i32)).unwrap();
+        let report = sandbox.call("relay").arg(log).returns(Returns::I32).run().unwrap();
+        assert_eq!(report.calls[0].args.join(" "), r#""a\n" -2 0.5 1.5 2.5 1 2 3 4 5 6 -7"#, "{arch}");
+        assert_eq!(report.returned(), Some(-7), "{arch}");
+    }
+}
+
+#[test]
 fn the_c_library_can_be_called_with_variadic_arguments() {
     for arch in Arch::ALL {
         let args =

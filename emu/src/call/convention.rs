@@ -5,30 +5,32 @@ use trapbox_machine::{Registers, Slot};
 use super::Returns;
 use crate::Arch;
 
-/// An argument, once buffers and symbols have become addresses.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Scalar {
-    Word(u64),
-    Int64(u64),
-    F32(f32),
-    F64(f64),
+/// All that a convention wants to know of a type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    Word,
+    Int64,
+    F32,
+    F64,
+    /// What follows is the variable part of the arguments.
     Ellipsis,
 }
 
-impl Scalar {
-    /// As a register holds it.
-    pub fn bits(self, arch: Arch) -> u64 {
-        match self {
-            Self::Word(value) | Self::Int64(value) => value,
-            Self::F32(value) => boxed(arch, value.to_bits().into(), 4),
-            Self::F64(value) => value.to_bits(),
-            Self::Ellipsis => 0,
-        }
-    }
+/// An argument, once buffers and symbols have become addresses.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scalar {
+    pub class: Class,
+    pub bits: u64,
 }
 
-fn boxed(arch: Arch, bits: u64, size: usize) -> u64 {
-    if arch == Arch::Riscv64 && size == 4 { bits | 0xffff_ffff << 32 } else { bits }
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Location {
+    /// On arm, 64 bits take this register and the next.
+    Integer(u8),
+    Float { slot: Slot, shift: u8 },
+    /// From the stack pointer before the call instruction.
+    Stack(usize),
+    Nowhere,
 }
 
 #[derive(Clone, Copy)]
@@ -38,129 +40,171 @@ pub(super) struct Convention {
     pub soft_float: bool,
 }
 
-/// The registers that a call has used up so far, and its stack arguments.
-struct Placer<'a> {
+/// Hands out registers and stack to one argument after another.
+pub(super) struct Allocator {
     convention: Convention,
-    registers: &'a mut Registers,
     integers: usize,
     /// One bit for each float register; on arm, for each of s0 to s15.
     floats: u32,
-    stack: Vec<u8>,
+    stack: usize,
+}
+
+impl Scalar {
+    pub fn word(bits: u64) -> Self {
+        Self { class: Class::Word, bits }
+    }
+
+    /// As a float register holds it: RISC-V boxes a `float` in ones.
+    pub fn boxed(self, arch: Arch) -> u64 {
+        if (arch, self.class) == (Arch::Riscv64, Class::F32) { self.bits | 0xffff_ffff << 32 } else { self.bits }
+    }
 }
 
 impl Convention {
+    fn size(self, class: Class) -> usize {
+        match class {
+            Class::Word => self.arch.word_size(),
+            Class::F32 => 4,
+            Class::Int64 | Class::F64 | Class::Ellipsis => 8,
+        }
+    }
+
     /// On arm a variadic function passes no float in a VFP register, named or not, nor its result.
-    pub fn for_arguments(self, arguments: &[Scalar]) -> Self {
-        Self { soft_float: self.soft_float || self.arch == Arch::Arm && arguments.contains(&Scalar::Ellipsis), ..self }
+    pub fn for_function(self, mut classes: impl Iterator<Item = Class>) -> Self {
+        let is_soft = self.arch == Arch::Arm && classes.any(|class| class == Class::Ellipsis);
+        Self { soft_float: self.soft_float || is_soft, ..self }
+    }
+
+    pub fn allocator(self) -> Allocator {
+        Allocator { convention: self, integers: 0, floats: 0, stack: 0 }
     }
 
     /// Sets the argument registers. Returns the bytes that go at the stack pointer.
     pub fn place(self, arguments: &[Scalar], registers: &mut Registers) -> Vec<u8> {
-        let mut placer = Placer { convention: self, registers, integers: 0, floats: 0, stack: Vec::new() };
-        let mut variadic = false;
-        for &argument in arguments {
-            match argument {
-                Scalar::Word(value) => placer.integer(value, self.arch.word_size()),
-                Scalar::Int64(value) => placer.integer(value, 8),
-                Scalar::F32(value) if variadic => placer.float(f64::from(value).to_bits(), 8),
-                Scalar::F32(value) => placer.float(value.to_bits().into(), 4),
-                Scalar::F64(value) => placer.float(value.to_bits(), 8),
-                Scalar::Ellipsis => {
-                    variadic = true;
-                    placer.convention.soft_float |= self.arch == Arch::Riscv64;
+        let (mut allocator, mut stack, mut is_variadic) = (self.allocator(), Vec::new(), false);
+        for mut argument in arguments.iter().copied() {
+            is_variadic |= argument.class == Class::Ellipsis;
+            if is_variadic && argument.class == Class::F32 {
+                argument = Scalar { class: Class::F64, bits: f64::from(f32::from_bits(argument.bits as u32)).to_bits() };
+            }
+            match allocator.next(argument.class) {
+                Location::Stack(offset) => {
+                    stack.resize(offset, 0);
+                    stack.extend_from_slice(&argument.bits.to_le_bytes()[..allocator.stack - offset]);
                 }
+                location => self.store(location, argument, registers),
             }
         }
         if self.arch == Arch::X86_64 {
             // A variadic callee reads in `al` how many vector registers to save.
-            placer.registers.gpr[0] = placer.floats.count_ones().into();
+            registers.gpr[0] = allocator.floats.count_ones().into();
         }
-        placer.stack
+        stack
+    }
+
+    fn store(self, location: Location, value: Scalar, registers: &mut Registers) {
+        let size = self.size(value.class);
+        match location {
+            Location::Integer(number) => {
+                registers.gpr[usize::from(number)] = value.bits & self.arch.word_mask();
+                if size > self.arch.word_size() {
+                    registers.gpr[usize::from(number) + 1] = value.bits >> 32;
+                }
+            }
+            Location::Float { slot, shift } if self.arch == Arch::Arm && size == 4 => {
+                let other_half = registers.get(slot) as u64 & !(0xffff_ffff << shift);
+                registers.set(slot, (other_half | value.bits << shift).into());
+            }
+            Location::Float { slot, .. } => registers.set(slot, value.boxed(self.arch).into()),
+            Location::Stack(_) | Location::Nowhere => {}
+        }
+    }
+
+    /// `read_stack` gives the 8 bytes at an offset.
+    pub fn load(self, location: Location, class: Class, registers: &Registers, read_stack: impl Fn(usize) -> u64) -> u64 {
+        let bits = match location {
+            Location::Integer(number) if self.size(class) > self.arch.word_size() => {
+                registers.gpr[usize::from(number)] | registers.gpr[usize::from(number) + 1] << 32
+            }
+            Location::Integer(number) => registers.gpr[usize::from(number)],
+            Location::Float { slot, shift } => {
+                let bits = registers.get(slot) as u64 >> shift;
+                // RISC-V reads a float that isn't boxed as NaN.
+                if (Scalar { class, bits }).boxed(self.arch) == bits { bits } else { f32::NAN.to_bits().into() }
+            }
+            Location::Stack(offset) => read_stack(offset),
+            Location::Nowhere => 0,
+        };
+        bits & u64::MAX >> (64 - 8 * self.size(class))
+    }
+
+    fn result_location(self, class: Class) -> Location {
+        let table = self.arch.convention();
+        match class {
+            Class::F32 | Class::F64 if !self.soft_float => Location::Float { slot: table.float_arguments[0], shift: 0 },
+            _ => Location::Integer(table.results[0]),
+        }
     }
 
     pub fn result(self, returns: Returns, registers: &Registers) -> Option<String> {
-        let table = self.arch.convention();
-        let [low, high] = [0, 1].map(|index| registers.gpr[usize::from(table.results[index])]);
-        let wide = if self.arch == Arch::Arm { high << 32 | low } else { low };
-        let float = if self.soft_float { wide } else { registers.get(table.float_arguments[0]) as u64 };
-        // RISC-V reads a float that isn't boxed in ones as NaN.
-        let unboxed = self.arch == Arch::Riscv64 && !self.soft_float && float >> 32 != 0xffff_ffff;
-        Some(match returns {
-            Returns::Word => self.arch.signed(low).to_string(),
-            Returns::I32 => (low as i32).to_string(),
-            Returns::U32 => (low as u32).to_string(),
-            Returns::I64 => (wide as i64).to_string(),
-            Returns::U64 => wide.to_string(),
-            Returns::F32 if unboxed => f32::NAN.to_string(),
-            Returns::F32 => f32::from_bits(float as u32).to_string(),
-            Returns::F64 => f64::from_bits(float).to_string(),
-            Returns::Void => return None,
-        })
+        let class = returns.class();
+        returns.show(self.load(self.result_location(class), class, registers, |_| 0), self.arch)
     }
 
     /// A stub can't know how wide a result its caller expects, so an integer always fills arm's pair.
     pub fn set_result(self, value: Scalar, registers: &mut Registers) {
-        let table = self.arch.convention();
-        let bits = value.bits(self.arch);
-        if matches!(value, Scalar::F32(_) | Scalar::F64(_)) && !self.soft_float {
-            return registers.set(table.float_arguments[0], bits.into());
-        }
-        registers.gpr[usize::from(table.results[0])] = bits & self.arch.word_mask();
-        if self.arch == Arch::Arm {
-            registers.gpr[usize::from(table.results[1])] = bits >> 32;
-        }
+        let class = if value.class == Class::Word { Class::Int64 } else { value.class };
+        self.store(self.result_location(class), Scalar { class, ..value }, registers);
     }
 }
 
-impl Placer<'_> {
-    fn integer(&mut self, value: u64, size: usize) {
-        let arch = self.convention.arch;
-        let (numbers, count) = (arch.convention().arguments, size.div_ceil(arch.word_size()));
-        // A pair starts at an even register.
-        let first = self.integers.next_multiple_of(count);
-        self.integers = first + count;
-        match numbers.get(first..self.integers) {
-            Some(numbers) => {
-                for (&number, part) in numbers.iter().zip([value, value >> 32]) {
-                    self.registers.gpr[usize::from(number)] = part & arch.word_mask();
-                }
+impl Allocator {
+    pub fn next(&mut self, class: Class) -> Location {
+        let (Convention { arch, soft_float }, size) = (self.convention, self.convention.size(class));
+        let (slots, used) = (arch.convention().float_arguments, self.floats.count_ones() as usize);
+        match (class, arch) {
+            (Class::Ellipsis, _) => {
+                self.convention.soft_float |= arch == Arch::Riscv64;
+                Location::Nowhere
             }
-            None => self.push(value, size),
+            (Class::Word | Class::Int64, _) => self.integer(size),
+            _ if soft_float => self.integer(size),
+            (_, Arch::Arm) => self.vfp(size),
+            _ if used < slots.len() => {
+                self.floats |= 1 << used;
+                Location::Float { slot: slots[used], shift: 0 }
+            }
+            (_, Arch::Riscv64) => self.integer(size),
+            _ => self.on_stack(size),
         }
     }
 
-    fn float(&mut self, bits: u64, size: usize) {
-        let Convention { arch, soft_float } = self.convention;
-        let slots = arch.convention().float_arguments;
-        let next = self.floats.count_ones() as usize;
-        match arch {
-            _ if soft_float => self.integer(bits, size),
-            Arch::Arm => self.vfp(bits, size),
-            _ if next < slots.len() => {
-                self.registers.set(slots[next], boxed(arch, bits, size).into());
-                self.floats |= 1 << next;
-            }
-            Arch::Riscv64 => self.integer(bits, size),
-            _ => self.push(bits, size),
+    fn integer(&mut self, size: usize) -> Location {
+        let arch = self.convention.arch;
+        let count = size.div_ceil(arch.word_size());
+        // A pair starts at an even register.
+        let first = self.integers.next_multiple_of(count);
+        self.integers = first + count;
+        match arch.convention().arguments.get(first..self.integers) {
+            Some(numbers) => Location::Integer(numbers[0]),
+            None => self.on_stack(size),
         }
     }
 
     /// A float fills the gap that a double's alignment left, until one argument has gone to the stack.
-    fn vfp(&mut self, bits: u64, size: usize) {
+    fn vfp(&mut self, size: usize) -> Location {
         let wanted = if size == 8 { 0b11 } else { 0b1 };
         let Some(single) = (0..16).step_by(size / 4).find(|single| self.floats >> single & wanted == 0) else {
             self.floats = u32::MAX;
-            return self.push(bits, size);
+            return self.on_stack(size);
         };
         self.floats |= wanted << single;
-        let (slot, shift) = (Slot::Half(single / 2), single % 2 * 32);
-        let mask = u64::MAX >> (64 - 8 * size) << shift;
-        self.registers.set(slot, (self.registers.get(slot) as u64 & !mask | bits << shift).into());
+        Location::Float { slot: Slot::Half(single / 2), shift: single % 2 * 32 }
     }
 
-    fn push(&mut self, value: u64, size: usize) {
+    fn on_stack(&mut self, size: usize) -> Location {
         let room = size.max(self.convention.arch.word_size());
-        self.stack.resize(self.stack.len().next_multiple_of(room), 0);
-        self.stack.extend_from_slice(&value.to_le_bytes()[..room]);
+        self.stack = self.stack.next_multiple_of(room) + room;
+        Location::Stack(self.stack - room)
     }
 }

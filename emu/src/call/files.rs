@@ -10,7 +10,7 @@ use std::{
 use trapbox_linux::Kernel;
 use trapbox_loader::link::{self, File, FileKind, Library, LinkError, Linked};
 
-use super::{Arg, system};
+use super::{Arg, signature::name_of, system};
 use crate::{Arch, Builder, Error, ErrorKind, Sandbox};
 
 /// Low enough for the code models of every compiler.
@@ -203,7 +203,7 @@ fn link_inputs(
         page_size,
         placements,
         roots: &roots.iter().map(String::as_str).collect::<Vec<_>>(),
-        stubs: &stubs.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>(),
+        stubs: &stubs.iter().map(|(declaration, _)| name_of(declaration)).collect::<Vec<_>>(),
         libraries: &libraries,
         search_path: &search_path,
         system: &|| system.get_or_init(|| system::find(kernel, settings.sysroot.as_deref())),

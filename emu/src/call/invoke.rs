@@ -6,7 +6,7 @@ use trapbox_linux::ThreadId;
 
 use super::{
     Arg, Returns,
-    convention::{Convention, Scalar},
+    convention::{Class, Convention, Scalar},
     steps::Trace,
     values::{LARGEST_BUFFER, fits},
 };
@@ -183,12 +183,12 @@ impl Sandbox {
         let top = self.retire_call()?;
         let (mut scalars, mut buffers) = (Vec::with_capacity(args.len()), Vec::new());
         for (index, (arg, address)) in args.iter().zip(addresses).enumerate() {
-            let (scalar, buffer) = address.map_or_else(|| self.scalar(arg), |it| Ok((Scalar::Word(it), None)))?;
+            let (scalar, buffer) = address.map_or_else(|| self.scalar(arg), |it| Ok((Scalar::word(it), None)))?;
             scalars.push(scalar);
             buffers.extend(buffer.map(|buffer| (index, buffer)));
         }
 
-        let convention = self.convention().for_arguments(&scalars);
+        let convention = self.convention().for_function(scalars.iter().map(|scalar| scalar.class));
         let now = self.live()?;
         let (thread, mut registers) = (now.thread, now.registers.clone());
         let on_stack = convention.place(&scalars, &mut registers);
@@ -245,19 +245,19 @@ impl Sandbox {
     pub(super) fn scalar(&mut self, arg: &Arg) -> Result<(Scalar, Option<Range<u64>>), Error> {
         let arch = self.arch();
         let scalar = match *arg {
-            Arg::Word(value) if fits(value, 8 * arch.word_size() as u32) => Scalar::Word(value as u64),
+            Arg::Word(value) if fits(value, 8 * arch.word_size() as u32) => Scalar::word(value as u64),
             Arg::Word(value) if fits(value, 64) => {
                 let why = format!("{value} doesn't fit in a word of {arch}: pass a 64-bit integer as i64:{value}");
                 return Err(Error::invalid(why));
             }
             Arg::Word(value) => return Err(Error::invalid(format!("{value} doesn't fit in 64 bits"))),
-            Arg::Int32(value) if arch == Arch::Riscv64 => Scalar::Word(value as i32 as u64),
-            Arg::Int32(value) => Scalar::Word(value.into()),
-            Arg::Int64(value) => Scalar::Int64(value),
-            Arg::F32(value) => Scalar::F32(value),
-            Arg::F64(value) => Scalar::F64(value),
-            Arg::Ellipsis => Scalar::Ellipsis,
-            Arg::Symbol(ref name) => Scalar::Word(self.address_of(name)?),
+            Arg::Int32(value) if arch == Arch::Riscv64 => Scalar::word(value as i32 as u64),
+            Arg::Int32(value) => Scalar::word(value.into()),
+            Arg::Int64(value) => Scalar { class: Class::Int64, bits: value },
+            Arg::F32(value) => Scalar { class: Class::F32, bits: value.to_bits().into() },
+            Arg::F64(value) => Scalar { class: Class::F64, bits: value.to_bits() },
+            Arg::Ellipsis => Scalar { class: Class::Ellipsis, bits: 0 },
+            Arg::Symbol(ref name) => Scalar::word(self.address_of(name)?),
             Arg::Str(ref text) => return self.buffer(text.as_bytes(), text.len() + 1),
             Arg::Bytes(ref bytes) => return self.buffer(bytes, bytes.len()),
             Arg::Buffer(length) => return self.buffer(&[], length),
@@ -279,7 +279,7 @@ impl Sandbox {
         if !contents.is_empty() {
             self.write(start, contents)?;
         }
-        Ok((Scalar::Word(start), Some(start..start + length as u64)))
+        Ok((Scalar::word(start), Some(start..start + length as u64)))
     }
 
     pub(crate) fn has_returned(&self) -> bool {

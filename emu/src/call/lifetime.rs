@@ -9,7 +9,7 @@ use std::{ops::Range, rc::Rc};
 use trapbox_loader::link::Linked;
 use trapbox_machine::Registers;
 
-use super::{Arg, Returns, convention::Scalar, stubs::Action};
+use super::{Arg, Returns, convention::Scalar, signature::Signature, stubs::Action};
 use crate::{
     Arch, Error, Outcome, Report, Sandbox,
     runner::{End, Halt, Moment},
@@ -84,7 +84,7 @@ impl Sandbox {
 
     fn return_from_main(&mut self, mut registers: Registers) -> Result<(), Error> {
         let (thread, host) = (self.live()?.thread, self.host_page()?);
-        self.convention().set_result(Scalar::Word(0), &mut registers);
+        self.convention().set_result(Scalar::word(0), &mut registers);
         registers.jump(self.arch(), host.plain_return());
         self.edit(move |kernel| kernel.context(thread).0.clone_from(&registers));
         while self.advance(Moment::NEVER, &mut [])? != Halt::Ended {}
@@ -171,7 +171,7 @@ impl Sandbox {
         if self.live()?.registers.pc == pointer & !u64::from(self.arch() == Arch::Arm) {
             return Ok(true);
         }
-        self.intercept("", pointer, Action::Park)?;
+        self.intercept("", pointer, Signature::UNDECLARED, Action::Park)?;
         Ok(self.advance(Moment::NEVER, &mut [])? != Halt::Ended)
     }
 
@@ -206,6 +206,7 @@ impl Sandbox {
         if !self.has_returned() {
             return Ok(call);
         }
+        call.set_registers(self.now()?.registers);
         let mut end = self.finish()?;
         end.stdout.insert_str(0, &call.stdout);
         end.stderr.insert_str(0, &call.stderr);
@@ -214,7 +215,7 @@ impl Sandbox {
         end.notes.splice(..0, call.notes.drain(..));
         (end.steps, end.buffers) = (call.steps, call.buffers);
         if end.outcome == (Outcome::Exit { code: 0 }) {
-            (end.outcome, end.instructions) = (call.outcome, call.instructions);
+            (end.outcome, end.instructions, end.registers) = (call.outcome, call.instructions, call.registers);
         } else {
             end.notes.push(format!("the call itself ended with: {}", call.outcome));
         }

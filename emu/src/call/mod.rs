@@ -11,6 +11,7 @@ mod invoke;
 mod lifetime;
 mod paste;
 mod request;
+mod signature;
 mod steps;
 mod stubs;
 mod symbols;

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, str::FromStr};
 
-use super::{Arg, Code, Function, Returns, files::read_file};
+use super::{Arg, Code, Function, Returns, files::read_file, signature::name_of};
 use crate::{Arch, Builder, Error, Prot, Sandbox};
 
 /// Each field is the option of `trapbox call` with that name. Paths start from the builder's current folder.
@@ -58,7 +58,7 @@ impl Request {
         };
         for Named { name, value } in &self.registers {
             let value = value.as_ref().ok_or_else(|| Error::invalid(format!("--register takes {name}=VALUE")))?;
-            let bits = sandbox.scalar(value)?.0.bits(sandbox.arch());
+            let bits = sandbox.scalar(value)?.0.boxed(sandbox.arch());
             sandbox.set_register(name, bits)?;
         }
         sandbox.call(function).args(self.args.iter().cloned()).returns(self.returns).start()?;
@@ -109,7 +109,7 @@ impl Request {
         let values = self.args.iter().chain(self.stubs.iter().chain(&self.registers).flat_map(|named| &named.value));
         let symbols = values.filter_map(|value| if let Arg::Symbol(name) = value { Some(name.clone()) } else { None });
         let mut roots: Vec<String> = code.into_iter().flat_map(Code::names).chain(symbols).collect();
-        roots.retain(|root| self.stubs.iter().all(|stub| stub.name != *root));
+        roots.retain(|root| self.stubs.iter().all(|stub| name_of(&stub.name) != root));
         roots.extend(self.symbol.clone());
         if let Some(arch) = self.arch.filter(|_| self.files.is_empty() && roots.is_empty() && self.sections.is_empty())
         {

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use super::{Arg, convention::Scalar};
+use super::{Arg, convention::Scalar, signature::{Signature, name_of}};
 use crate::{Arch, Builder, Error, Sandbox, report::StubCall};
 
 /// The most calls of stubs that one report lists.
@@ -15,6 +15,7 @@ pub(super) struct Stub {
     pub name: Rc<str>,
     /// With the Thumb bit.
     pub pointer: u64,
+    signature: Signature,
     action: Action,
 }
 
@@ -38,7 +39,8 @@ impl Builder {
 impl Sandbox {
     /// Makes `name` a function that records its arguments in the report and returns `value`. Returns its address.
     ///
-    /// Where a stub or a function of that name exists, this takes its place.
+    /// Where a stub or a function of that name exists, this takes its place. The name may declare parameters, as in
+    /// `log(str, i32, f64)`; without that, the report lists every integer argument register.
     ///
     /// ```
     /// use trapbox::{Arch, Code, Sandbox};
@@ -57,7 +59,8 @@ impl Sandbox {
         }
     }
 
-    /// As [`Self::stub`], with a closure that gets the integer argument registers and gives the result.
+    /// As [`Self::stub`], with a closure that gives the result. It gets the bits of each declared argument, or else
+    /// the integer argument registers.
     ///
     /// It may read and change the guest, but not call into it. Replay repeats its changes without calling it again.
     ///
@@ -83,25 +86,27 @@ impl Sandbox {
         self.settings.link.stubs.clone().into_iter().try_for_each(|(name, value)| self.stub(&name, value).map(drop))
     }
 
-    fn bind_stub(&mut self, name: &str, action: Action) -> Result<u64, Error> {
+    fn bind_stub(&mut self, declaration: &str, action: Action) -> Result<u64, Error> {
+        let (name, signature) = (name_of(declaration), Signature::of(declaration)?);
         let mut pointers = self.functions_named(name)?;
         pointers.extend(self.state.calls.stubs.values().filter(|stub| &*stub.name == name).map(|stub| stub.pointer));
         if pointers.is_empty() {
             pointers.push(self.new_slot()?);
         }
-        pointers.iter().try_for_each(|&pointer| self.intercept(name, pointer, action.clone()))?;
+        pointers.iter().try_for_each(|&pointer| self.intercept(name, pointer, signature.clone(), action.clone()))?;
         Ok(pointers[0])
     }
 
-    pub(super) fn intercept(&mut self, name: &str, pointer: u64, action: Action) -> Result<(), Error> {
+    pub(super) fn intercept(&mut self, name: &str, pointer: u64, signature: Signature, action: Action) -> Result<(), Error> {
         self.host_page()?;
         let address = if self.arch() == Arch::Arm { pointer & !1 } else { pointer };
-        Rc::make_mut(&mut self.state.calls.stubs).insert(address, Stub { name: name.into(), pointer, action });
+        Rc::make_mut(&mut self.state.calls.stubs).insert(address, Stub { name: name.into(), pointer, signature, action });
         Ok(())
     }
 
     /// Acts for the stub at pc, and leaves the thread at a return. Returns whether the guest should go on.
     pub(super) fn serve_stub(&mut self) -> Result<bool, Error> {
+        let usual = self.convention();
         let (calls, guest) = (&mut self.state.calls, &mut self.state.guest);
         let Some(now) = self.runner.scene(guest).thread(guest.current) else { return Ok(false) };
         let (arch, thread, pc) = (now.arch, now.thread, now.registers.pc);
@@ -110,13 +115,11 @@ impl Sandbox {
             Rc::make_mut(&mut calls.stubs).remove(&pc);
             return Ok(false);
         }
-        let args: Vec<u64> = arch.convention().arguments.iter().map(|&it| now.registers.gpr[usize::from(it)]).collect();
+        let convention = stub.signature.convention(usual);
+        let (args, shown) = stub.signature.read(&now, convention);
         let (listed, unlisted) = &mut calls.stub_calls;
         if listed.len() < MOST_LISTED {
-            listed.push(StubCall {
-                stub: stub.name.to_string(),
-                args: args.iter().map(|it| format!("{it:#x}")).collect(),
-            });
+            listed.push(StubCall { stub: stub.name.to_string(), args: shown });
         } else {
             *unlisted += 1;
         }
@@ -130,7 +133,6 @@ impl Sandbox {
             Action::Park => return Ok(false),
         };
         self.live()?;
-        let convention = self.convention();
         self.edit(move |kernel| {
             let (registers, ..) = kernel.context(thread);
             convention.set_result(value, registers);

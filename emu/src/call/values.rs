@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::paste::{self, Reading, Unit};
+use super::{convention::Class, paste::{self, Reading, Unit}};
 use crate::{Arch, Error, names};
 
 /// The largest buffer argument. Reports show buffers in full.
@@ -156,14 +156,41 @@ pub enum Returns {
     Void,
 }
 
+impl Returns {
+    pub(super) const NAMES: [(Self, &str); 8] = [
+        (Self::Word, "word"), (Self::I32, "i32"), (Self::U32, "u32"), (Self::I64, "i64"), (Self::U64, "u64"),
+        (Self::F32, "f32"), (Self::F64, "f64"), (Self::Void, "void"),
+    ];
+
+    pub(super) fn class(self) -> Class {
+        match self {
+            Self::Word | Self::I32 | Self::U32 | Self::Void => Class::Word,
+            Self::I64 | Self::U64 => Class::Int64,
+            Self::F32 => Class::F32,
+            Self::F64 => Class::F64,
+        }
+    }
+
+    /// In decimal.
+    pub(super) fn show(self, bits: u64, arch: Arch) -> Option<String> {
+        Some(match self {
+            Self::Word => arch.signed(bits).to_string(),
+            Self::I32 => (bits as i32).to_string(),
+            Self::U32 => (bits as u32).to_string(),
+            Self::I64 => (bits as i64).to_string(),
+            Self::U64 => bits.to_string(),
+            Self::F32 => f32::from_bits(bits as u32).to_string(),
+            Self::F64 => f64::from_bits(bits).to_string(),
+            Self::Void => return None,
+        })
+    }
+}
+
 impl FromStr for Returns {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        use Returns::*;
-        let choices = [Word, I32, U32, I64, U64, F32, F64, Void];
-        let spellings = ["word", "i32", "u32", "i64", "u64", "f32", "f64", "void"];
-        names::choose("result type", name, &choices.into_iter().zip(spellings).collect::<Vec<_>>())
+        names::choose("result type", name, &Self::NAMES)
     }
 }
 

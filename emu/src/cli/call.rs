@@ -56,7 +56,7 @@ pub(crate) struct CallInputs {
     /// i32, u32, i64, u64, f32, f64 or void [default: a signed word]
     #[arg(long, value_name = "TYPE", help_heading = "Arguments and results")]
     returns: Option<Returns>,
-    /// A function that records its arguments and returns VALUE, or 0
+    /// A function that records its arguments and returns VALUE, or 0. NAME may declare them: log(str,i32,f64)
     #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Arguments and results")]
     stub: Vec<Named>,
     /// Set a register before the call

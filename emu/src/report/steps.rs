@@ -46,7 +46,7 @@ pub struct Change {
 pub struct StubCall {
     /// The stub's name.
     pub stub: String,
-    /// The integer argument registers, in hex. A stub can't know how many of them the caller meant.
+    /// The arguments that the stub declares. Where it declares none, every integer argument register, in hex.
     pub args: Vec<String>,
 }
 

@@ -108,7 +108,7 @@ pub(crate) struct AbiCheck {
 }
 
 /// The bytes that a call instruction pushes.
-fn pushed(arch: Arch) -> u64 {
+pub(crate) fn pushed(arch: Arch) -> u64 {
     if arch.convention().link.is_some() { 0 } else { arch.word_size() as u64 }
 }
 
