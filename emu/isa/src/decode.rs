@@ -79,7 +79,7 @@ impl Cpu {
     pub fn shape(&self, mode: Mode, bytes: &[u8]) -> Option<Shape> {
         let decoded = self.decode(mode, bytes)?;
         let route = match decoded.kind {
-            Kind::Plain if self.native.contains(decoded.needs) => Route::Native,
+            Kind::Plain if decoded.lacking(self.native).is_empty() => Route::Native,
             Kind::Syscall => Route::Syscall,
             _ => Route::Declined,
         };

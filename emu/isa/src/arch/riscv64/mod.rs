@@ -1,36 +1,39 @@
-use super::Isa;
-use crate::{decode::*, extension::*};
+//! RV64, decoded by tables of our own.
 
-pub fn hwprobe(_: &crate::Cpu, _: i64) -> Option<u64> {
-    None
-}
-pub fn parse_isa_string(name: &str) -> Result<Set, crate::CpuError> {
-    crate::parse::find_extension(trapbox_machine::Arch::Riscv64, name)
-}
-struct Bytes;
-impl crate::disassemble::Disassembler for Bytes {
-    fn next(&mut self, bytes: &[u8], address: u64) -> Option<crate::Instruction> {
-        Some(crate::Instruction::leftover(bytes.get(..4)?, address))
-    }
-}
-pub static ISA: Isa = Isa {
-    catalog: &Catalog {
-        extensions: &[],
-        aliases: &[],
-        profiles: &[Profile { name: "base", description: "", extensions: Set::NONE, compiler_flags: "", model: 0 }],
-        models: &[],
-        default_profile: "base",
-        mandatory: Set::NONE,
-    },
-    flags_without: |_, _| String::new(),
-    hwcap: |_| [0; 2],
+mod compressed;
+mod decode;
+mod execute;
+mod extensions;
+mod float;
+mod identity;
+mod isa_string;
+mod row;
+mod table;
+mod text;
+mod vector;
+
+pub(crate) use identity::hwprobe;
+pub(crate) use isa_string::parse_isa_string;
+use trapbox_machine::Mode;
+
+use super::Isa;
+use crate::{Trap, TrapSignal};
+
+pub(crate) static ISA: Isa = Isa {
+    catalog: &extensions::CATALOG,
+    flags_without: |cpu, _| format!("-march={}", isa_string::describe(cpu.allowed)),
+    hwcap: identity::hwcap,
     platform: |_| None,
-    cpuinfo: |_, _, _| String::new(),
-    decode: |_, _, _| Some(Decoded::new(4, Kind::Special, Set::NONE)),
+    cpuinfo: identity::cpuinfo,
+    decode: decode::decode,
     has_valid_operands: |_, _| true,
-    disassembler: |_| Box::new(Bytes),
-    execute: |step| Err(step.not_emulated()),
-    signal: |_, _, _| None,
+    disassembler: |_| Box::<text::Text>::default(),
+    execute: execute::execute,
+    signal,
     alignment: |_, _, _| None,
     may_replace_unflushed: |_, _, _| false,
 };
+
+fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {
+    (*trap == Trap::Deliberate && decode::fetch(bytes)?.word == Some(decode::EBREAK)).then_some(TrapSignal::TRAP_BRKPT)
+}

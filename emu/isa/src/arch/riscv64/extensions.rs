@@ -1,0 +1,127 @@
+//! The extensions of RV64 that a program can use, in the order of ISA strings, and the RVA profiles.
+
+use crate::extension::{Catalog, Profile, Set, extensions};
+
+extensions! {
+    M "m" Native [ZMMUL];
+    A "a" Native [ZAAMO, ZALRSC];
+    F "f" Native;
+    D "d" Native [F];
+    Q "q" Absent [D];
+    C "c" Native;
+    V "v" Absent [D];
+    ZICBOM "zicbom" Emulated;
+    ZICBOP "zicbop" Native;
+    ZICBOZ "zicboz" Emulated;
+    ZICOND "zicond" Emulated;
+    ZICSR "zicsr" Native;
+    ZIFENCEI "zifencei" Emulated;
+    ZIHINTNTL "zihintntl" Native;
+    ZIHINTPAUSE "zihintpause" Native;
+    ZIMOP "zimop" Emulated;
+    ZMMUL "zmmul" Native;
+    ZAAMO "zaamo" Native;
+    ZABHA "zabha" Emulated [ZAAMO];
+    ZACAS "zacas" Emulated [ZAAMO];
+    ZALRSC "zalrsc" Native;
+    ZAWRS "zawrs" Emulated;
+    ZFA "zfa" Emulated [F];
+    ZFBFMIN "zfbfmin" Absent [F];
+    ZFH "zfh" Absent [ZFHMIN];
+    ZFHMIN "zfhmin" Emulated [F];
+    ZCB "zcb" Emulated [C];
+    ZCMOP "zcmop" Emulated [C];
+    ZBA "zba" Emulated;
+    ZBB "zbb" Emulated;
+    ZBC "zbc" Emulated;
+    ZBKB "zbkb" Emulated;
+    ZBKC "zbkc" Emulated;
+    ZBKX "zbkx" Emulated;
+    ZBS "zbs" Emulated;
+    ZKND "zknd" Absent;
+    ZKNE "zkne" Absent;
+    ZKNH "zknh" Emulated;
+    ZKSED "zksed" Absent;
+    ZKSH "zksh" Emulated;
+    ZKT "zkt" Native;
+    ZTSO "ztso" Native;
+    ZVBB "zvbb" Absent [ZVKB];
+    ZVBC "zvbc" Absent [V];
+    ZVFBFMIN "zvfbfmin" Absent [V];
+    ZVFBFWMA "zvfbfwma" Absent [ZVFBFMIN, ZFBFMIN];
+    ZVFH "zvfh" Absent [ZVFHMIN, ZFHMIN];
+    ZVFHMIN "zvfhmin" Absent [V];
+    ZVKB "zvkb" Absent [V];
+    ZVKG "zvkg" Absent [V];
+    ZVKNED "zvkned" Absent [V];
+    ZVKNHA "zvknha" Absent [V];
+    ZVKNHB "zvknhb" Absent [ZVKNHA];
+    ZVKSED "zvksed" Absent [V];
+    ZVKSH "zvksh" Absent [V];
+    ZVKT "zvkt" Absent [V];
+    SUPM "supm" Absent;
+}
+
+pub const G: Set = Set::of(&[M, A, F, D]);
+const B: Set = Set::of(&[ZBA, ZBB, ZBS]);
+const RVA20: Set = Set::of(&[G, C]);
+const RVA22: Set = Set::of(&[RVA20, B, ZICBOM, ZICBOP, ZICBOZ, ZIHINTPAUSE, ZFHMIN, ZKT]);
+const RVA23: Set = Set::of(&[RVA22, V, ZVFHMIN, ZVBB, ZVKT, ZIHINTNTL, ZICOND, ZIMOP, ZCMOP, ZCB, ZFA, ZAWRS, SUPM]);
+const ZBK: Set = Set::of(&[ZBKB, ZBKC, ZBKX]);
+const ZKN: Set = Set::of(&[ZBK, ZKND, ZKNE, ZKNH]);
+const ZVKN: Set = Set::of(&[ZVKNED, ZVKNHB, ZVKB, ZVKT]);
+const ZVKS: Set = Set::of(&[ZVKSED, ZVKSH, ZVKB, ZVKT]);
+
+pub static CATALOG: Catalog = Catalog {
+    extensions: TABLE,
+    aliases: &[
+        ("g", G),
+        ("b", B),
+        ("zca", C),
+        ("zcd", Set::of(&[C, D])),
+        ("zk", Set::of(&[ZKN, ZKT])),
+        ("zkn", ZKN),
+        ("zks", Set::of(&[ZBK, ZKSED, ZKSH])),
+        ("zvkn", ZVKN),
+        ("zvknc", Set::of(&[ZVKN, ZVBC])),
+        ("zvkng", Set::of(&[ZVKN, ZVKG])),
+        ("zvks", ZVKS),
+        ("zvksc", Set::of(&[ZVKS, ZVBC])),
+        ("zvksg", Set::of(&[ZVKS, ZVKG])),
+    ],
+    profiles: &[
+        Profile {
+            name: "rv64gc",
+            description: "the baseline of Debian and Fedora, as in the SiFive U54",
+            extensions: RVA20,
+            compiler_flags: "-march=rv64gc",
+            model: 0,
+        },
+        Profile {
+            name: "rva22",
+            description: "RVA22U64: bit manipulation, cache blocks and half-precision conversions",
+            extensions: RVA22,
+            compiler_flags: "-march=rv64gc_zba_zbb_zbs",
+            model: 0,
+        },
+        Profile {
+            name: "rva23",
+            description: "RVA23U64: vectors, Zcb, Zfa and Zicond",
+            extensions: RVA23,
+            compiler_flags: "-march=rva23u64",
+            model: 0,
+        },
+    ],
+    models: &[
+        ("rva20", "rv64gc", Set::NONE),
+        ("rva20u64", "rv64gc", Set::NONE),
+        ("sifive-u54", "rv64gc", Set::NONE),
+        ("rva22u64", "rva22", Set::NONE),
+        ("rva23u64", "rva23", Set::NONE),
+        ("rv64", "rv64gc", Set::of(&[B, ZBC, ZICBOM, ZICBOP, ZICBOZ, ZIHINTNTL, ZIHINTPAUSE, ZAWRS, ZFA])),
+        ("max", "rva23", Set::ALL),
+        ("any", "rva23", Set::ALL),
+    ],
+    default_profile: "rv64gc",
+    mandatory: Set::of(&[ZICSR, ZIFENCEI]),
+};
