@@ -57,6 +57,9 @@ pub(crate) trait Disassembler {
 /// The first instruction of `bytes` as Capstone prints it.
 pub(crate) fn capstone_text(capstone: Option<&capstone::Capstone>, bytes: &[u8], address: u64) -> Option<String> {
     let instructions = capstone?.disasm_count(bytes, address, 1).ok()?;
-    let first = instructions.first()?;
-    Some(format!("{} {}", first.mnemonic()?, first.op_str()?).trim_end().to_owned())
+    instruction_text(instructions.first()?)
+}
+
+pub(crate) fn instruction_text(instruction: &capstone::Insn) -> Option<String> {
+    Some(format!("{} {}", instruction.mnemonic()?, instruction.op_str()?).trim_end().to_owned())
 }

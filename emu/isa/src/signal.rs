@@ -27,7 +27,6 @@ impl TrapSignal {
     pub(crate) const ILL_ILLOPC: Self = Self::new(SIGILL, 1);
     pub(crate) const ILL_ILLOPN: Self = Self::new(SIGILL, 2);
     pub(crate) const TRAP_BRKPT: Self = Self::new(SIGTRAP, 1);
-    pub(crate) const TRAP_HWBKPT: Self = Self::new(SIGTRAP, 4);
     pub(crate) const TRAP_KERNEL: Self = Self::new(SIGTRAP, SI_KERNEL).at(0);
     pub(crate) const SEGV_KERNEL: Self = Self::new(SIGSEGV, SI_KERNEL).at(0);
     const SEGV_MAPERR: Self = Self::new(SIGSEGV, 1);

@@ -27,7 +27,10 @@ pub(super) struct Scalar {
 pub(super) enum Location {
     /// On arm, 64 bits take this register and the next.
     Integer(u8),
-    Float { slot: Slot, shift: u8 },
+    Float {
+        slot: Slot,
+        shift: u8,
+    },
     /// From the stack pointer before the call instruction.
     Stack(usize),
     Nowhere,
@@ -85,7 +88,8 @@ impl Convention {
         for mut argument in arguments.iter().copied() {
             is_variadic |= argument.class == Class::Ellipsis;
             if is_variadic && argument.class == Class::F32 {
-                argument = Scalar { class: Class::F64, bits: f64::from(f32::from_bits(argument.bits as u32)).to_bits() };
+                argument =
+                    Scalar { class: Class::F64, bits: f64::from(f32::from_bits(argument.bits as u32)).to_bits() };
             }
             match allocator.next(argument.class) {
                 Location::Stack(offset) => {
@@ -121,7 +125,13 @@ impl Convention {
     }
 
     /// `read_stack` gives the 8 bytes at an offset.
-    pub fn load(self, location: Location, class: Class, registers: &Registers, read_stack: impl Fn(usize) -> u64) -> u64 {
+    pub fn load(
+        self,
+        location: Location,
+        class: Class,
+        registers: &Registers,
+        read_stack: impl Fn(usize) -> u64,
+    ) -> u64 {
         let bits = match location {
             Location::Integer(number) if self.size(class) > self.arch.word_size() => {
                 registers.gpr[usize::from(number)] | registers.gpr[usize::from(number) + 1] << 32

@@ -2,7 +2,11 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use super::{Arg, convention::Scalar, signature::{Signature, name_of}};
+use super::{
+    Arg,
+    convention::Scalar,
+    signature::{Signature, name_of},
+};
 use crate::{Arch, Builder, Error, Sandbox, report::StubCall};
 
 /// The most calls of stubs that one report lists.
@@ -97,10 +101,17 @@ impl Sandbox {
         Ok(pointers[0])
     }
 
-    pub(super) fn intercept(&mut self, name: &str, pointer: u64, signature: Signature, action: Action) -> Result<(), Error> {
+    pub(super) fn intercept(
+        &mut self,
+        name: &str,
+        pointer: u64,
+        signature: Signature,
+        action: Action,
+    ) -> Result<(), Error> {
         self.host_page()?;
         let address = if self.arch() == Arch::Arm { pointer & !1 } else { pointer };
-        Rc::make_mut(&mut self.state.calls.stubs).insert(address, Stub { name: name.into(), pointer, signature, action });
+        Rc::make_mut(&mut self.state.calls.stubs)
+            .insert(address, Stub { name: name.into(), pointer, signature, action });
         Ok(())
     }
 

@@ -2,7 +2,10 @@
 
 use std::str::FromStr;
 
-use super::{convention::Class, paste::{self, Reading, Unit}};
+use super::{
+    convention::Class,
+    paste::{self, Reading, Unit},
+};
 use crate::{Arch, Error, names};
 
 /// The largest buffer argument. Reports show buffers in full.
@@ -158,8 +161,14 @@ pub enum Returns {
 
 impl Returns {
     pub(super) const NAMES: [(Self, &str); 8] = [
-        (Self::Word, "word"), (Self::I32, "i32"), (Self::U32, "u32"), (Self::I64, "i64"), (Self::U64, "u64"),
-        (Self::F32, "f32"), (Self::F64, "f64"), (Self::Void, "void"),
+        (Self::Word, "word"),
+        (Self::I32, "i32"),
+        (Self::U32, "u32"),
+        (Self::I64, "i64"),
+        (Self::U64, "u64"),
+        (Self::F32, "f32"),
+        (Self::F64, "f64"),
+        (Self::Void, "void"),
     ];
 
     pub(super) fn class(self) -> Class {
