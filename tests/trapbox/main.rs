@@ -6,5 +6,6 @@ mod support;
 mod abi;
 mod call;
 mod faults;
+mod files;
 mod jit;
 mod link;

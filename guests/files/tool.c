@@ -1,0 +1,105 @@
+// Carries out the commands among its arguments, such as `write PATH TEXT read PATH`, and prints a line for each.
+#define _GNU_SOURCE
+#define _FILE_OFFSET_BITS 64
+#include <arpa/inet.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <termios.h>
+#include <unistd.h>
+
+static char **next, buffer[1 << 16];
+
+static void *tick(void *unused) {
+  usleep(1000);
+  puts("tick");
+  return unused;
+}
+
+static int show(int fd) {
+  ssize_t count = fd < 0 ? -1 : read(fd, buffer, sizeof buffer);
+  return count < 0 ? -1 : printf("%.*s\n", (int)count, buffer);
+}
+
+static int put(int flags) {
+  int fd = open(*next++, O_WRONLY | O_CREAT | flags, 0666);
+  const char *text = *next++;
+  return fd < 0 || write(fd, text, strlen(text)) < 0 ? -1 : close(fd);
+}
+
+// Negative for an error, zero for a plain success, and positive where it has printed its own line.
+static int perform(const char *command) {
+  struct stat status;
+#define IS(name) !strcmp(command, name)
+  if (IS("read")) return show(open(*next++, O_RDONLY));
+  if (IS("write")) return put(O_TRUNC);
+  if (IS("overwrite")) return put(0);
+  if (IS("open")) return dup2(open(*next++, O_RDONLY), 9) < 0 ? -1 : 0;
+  if (IS("reread")) return show(9);
+  if (IS("input")) return show(0);
+  if (IS("byte")) return read(0, buffer, 1) < 0 ? -1 : printf("%c\n", *buffer);
+  if (IS("poll")) return printf("%d\n", poll(&(struct pollfd){0, POLLIN}, 1, atoi(*next++)));
+  if (IS("tick")) return pthread_create(&(pthread_t){0}, 0, tick, 0);
+  if (IS("link")) return next += 2, linkat(AT_FDCWD, next[-2], AT_FDCWD, next[-1], AT_SYMLINK_FOLLOW);
+  if (IS("symlink")) return next += 2, symlink(next[-2], next[-1]);
+  if (IS("rename")) return next += 2, rename(next[-2], next[-1]);
+  if (IS("chmod")) return next += 2, chmod(next[-2], strtol(next[-1], 0, 8));
+  if (IS("remove")) return remove(*next++);
+  if (IS("mkdir")) return mkdir(*next++, 0777);
+  if (IS("cd")) return chdir(*next++);
+  if (IS("pwd")) return puts(getcwd(buffer, sizeof buffer));
+  if (IS("crash")) return *(volatile int *)0;
+  if (IS("flood")) for (;;) fwrite(buffer, 1, sizeof buffer, stdout);
+  if (IS("hoard")) for (int ends[2];;) pipe(ends), write(ends[1], buffer, sizeof buffer), close(ends[1]);
+  if (IS("stat")) {
+    if (stat(*next++, &status)) return -1;
+    return printf("%lld %d %lld\n", (long long)status.st_ino, status.st_uid, (long long)status.st_mtime);
+  }
+  if (IS("list")) {
+    DIR *folder = opendir(*next++);
+    if (!folder) return -1;
+    for (struct dirent *entry; (entry = readdir(folder));) if (*entry->d_name != '.') printf("%s ", entry->d_name);
+    return puts("");
+  }
+  if (IS("map")) {
+    char *bytes = mmap(0, 1, PROT_WRITE, MAP_SHARED, open(*next++, O_RDWR), 0);
+    return bytes == MAP_FAILED ? -1 : (*bytes = '#', 0);
+  }
+  if (IS("hold")) {
+    int count = atoi(*next++);
+    for (int i = 0; i < 2 * count; i++)
+      if (sprintf(buffer, "%d", i % count), read(open(buffer, O_RDONLY), buffer, 1) != 1) return -1;
+    return 0;
+  }
+  if (IS("tcp")) {
+    struct sockaddr_in address = {AF_INET, htons(atoi(*next++)), {htonl(INADDR_LOOPBACK)}};
+    return connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&address, sizeof address);
+  }
+  if (IS("unix")) {
+    struct sockaddr_un address = {AF_UNIX};
+    strncpy(address.sun_path, *next++, sizeof address.sun_path - 1);
+    return connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&address, sizeof address);
+  }
+  if (IS("raw")) {
+    struct termios settings;
+    return tcgetattr(0, &settings) ? -1 : (settings.c_lflag &= ~(ICANON | ECHO), tcsetattr(0, TCSANOW, &settings));
+  }
+  exit(2);
+}
+
+int main(int argc, char **argv) {
+  setvbuf(stdout, 0, _IOLBF, 0);
+  for (next = argv + 1; *next;) {
+    int result = perform(*next++);
+    if (result <= 0) puts(result ? strerrorname_np(errno) : "ok");
+  }
+}

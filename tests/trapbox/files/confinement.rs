@@ -1,0 +1,94 @@
+//! Nothing leads out of the mounts. All that these tests try to reach is in folders and sockets of their own.
+
+use std::{
+    io::ErrorKind,
+    net::TcpListener,
+    os::unix::{fs::symlink, net::UnixListener},
+    process::{Command, Stdio},
+};
+
+use super::{answers, folder_with, run_tool, survey, tool_command};
+use crate::support::finish;
+
+#[test]
+fn no_path_reaches_or_changes_what_is_outside() {
+    for options in ["", "--mount .:rw", "--mount .:/elsewhere:rw"] {
+        let folder = folder_with(&[("outside/secret", "private"), ("inside/deep/file", "")]);
+        let (outside, inside) = (folder.path().canonicalize().unwrap().join("outside"), folder.path().join("inside"));
+        symlink("../outside", inside.join("relative")).unwrap();
+        symlink(&outside, inside.join("absolute")).unwrap();
+        let before = survey(&outside);
+        let start = if options.contains("elsewhere") { "cd /elsewhere" } else { "cd ." };
+        // `up` leads to the mount's root until it is moved there.
+        let setup = format!("{start} symlink .. deep/up rename deep/up up symlink ../outside made open .");
+        let ways = [
+            "../outside",
+            "deep/../../outside",
+            "relative",
+            "absolute",
+            "made",
+            "up/outside",
+            "/proc/self/cwd/../outside",
+            "/proc/self/fd/9/../outside",
+        ];
+        let absolute = [outside.display().to_string(), format!("/proc/self/root{}", outside.display())];
+        let attempts = ways.into_iter().chain(absolute.iter().map(String::as_str)).map(|way| {
+            format!("read {way}/secret list {way} write {way}/secret x write {way}/new x chmod {way}/secret 0 remove {way}/secret link {way}/secret taken")
+        });
+        let seen = answers(&inside, options, &format!("{setup} {}", attempts.collect::<Vec<_>>().join(" ")));
+        assert_eq!(seen, format!("ok ok ok ok ok{}", " ENOENT".repeat(70)), "{options}");
+        assert_eq!(survey(&outside), before, "{options}");
+    }
+}
+
+#[test]
+fn a_link_to_a_file_outside_is_never_followed_on_the_host() {
+    let folder = folder_with(&[("secret", "private"), ("inside/file", "mine")]);
+    let inside = folder.path().join("inside");
+    symlink("../secret", inside.join("link")).unwrap();
+    let seen = answers(&inside, "--mount .:rw", "read link write link new chmod link 0 rename file link read link");
+    assert_eq!(seen, "ENOENT ok ok ok mine");
+    assert_eq!(survey(folder.path())[std::path::Path::new("secret")].1, b"private");
+}
+
+#[test]
+fn a_folder_that_becomes_a_link_is_not_followed() {
+    let folder = folder_with(&[("outside/secret", "private"), ("inside/sub/file", "")]);
+    let inside = folder.path().join("inside");
+    let mut command = tool_command(&inside, "--mount .:rw", "stat sub input read sub/secret write sub/new x");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(child.stdout.take().unwrap()));
+    lines.next().unwrap().unwrap();
+    std::fs::rename(inside.join("sub"), inside.join("former")).unwrap();
+    symlink("../outside", inside.join("sub")).unwrap();
+    child.wait().unwrap();
+    assert_eq!(lines.map(Result::unwrap).collect::<Vec<_>>(), ["", "ENOTDIR", "ENOTDIR"]);
+    assert!(!folder.path().join("outside/new").exists());
+}
+
+#[test]
+fn descriptors_do_not_make_a_file_writable_on_the_host() {
+    let folder = folder_with(&[("shown/file", "old"), ("input", "old"), ("work/x", "")]);
+    let commands = "open /shown/file write /proc/self/fd/9 new link /proc/self/fd/9 taken write /dev/stdin new read /proc/self/fd/3/x";
+    let mut command = tool_command(&folder.path().join("work"), "--mount .:rw --mount ../shown:/shown", commands);
+    let before = survey(folder.path());
+    let output = command.stdin(std::fs::File::open(folder.path().join("input")).unwrap()).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "ok\nok\nEXDEV\nEACCES\nENOTDIR\n");
+    assert_eq!(survey(folder.path()), before);
+}
+
+#[test]
+fn the_hosts_fifos_and_sockets_are_not_there() {
+    let folder = folder_with(&[("file", "")]);
+    finish(Command::new("mkfifo").arg(folder.path().join("fifo"))).assert_success();
+    let unix = UnixListener::bind(folder.path().join("socket")).unwrap();
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    let commands = format!(
+        "list . read fifo write fifo x rename file socket unix socket tcp {}",
+        tcp.local_addr().unwrap().port()
+    );
+    assert_eq!(answers(folder.path(), "--mount .:rw", &commands), "file ENOENT EEXIST EEXIST ENOENT ECONNREFUSED");
+    unix.set_nonblocking(true).and(tcp.set_nonblocking(true)).unwrap();
+    assert_eq!([unix.accept().unwrap_err().kind(), tcp.accept().unwrap_err().kind()], [ErrorKind::WouldBlock; 2]);
+    assert!(run_tool(folder.path(), "--mount fifo:/fifo", "pwd").stderr.contains("never shown"));
+}
