@@ -196,7 +196,7 @@ impl Sandbox {
         registers.set_sp(arch, sp);
         host.aim(arch, function, &mut registers);
         let entry =
-            self.state.calls.abi.is_some().then(|| abi::Entry::new(arch, &registers, sp, now.moment.instructions + 1));
+            self.state.calls.abi.as_ref().map(|abi| abi.entry(&registers, sp, now.moment.instructions + 1));
         if !on_stack.is_empty() {
             self.write(sp, &on_stack)?;
         }

@@ -31,7 +31,7 @@ use trapbox_machine::{Branch, DataAccess, Flow, Registers};
 pub use values::{Arg, Returns};
 
 use crate::{
-    Error, Sandbox,
+    Arch, Error, Sandbox,
     checks::abi,
     report::StubCall,
     runner::{Halt, Instrument, Instruments, Moment, Needs, Now, Scene, Verdict},
@@ -63,8 +63,8 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    pub fn new(checks_abi: bool) -> Self {
-        Self { abi: checks_abi.then(abi::AbiCheck::default), ..Self::default() }
+    pub fn new(arch: Arch, checks_abi: bool) -> Self {
+        Self { abi: checks_abi.then(|| abi::AbiCheck::new(arch)), ..Self::default() }
     }
 
     /// Whether the run loop can do without this instrument.

@@ -123,7 +123,7 @@ impl Sandbox {
 
     fn around(settings: Builder, mut runner: Runner, mut guest: Guest) -> Result<Self, Error> {
         runner.drive(&mut guest, Moment::default(), &mut [])?;
-        let calls = Calls::new(settings.is_checked(Check::Abi));
+        let calls = Calls::new(runner.cpu.arch(), settings.is_checked(Check::Abi));
         let state = State { history: History::starting_at(&guest), guest, counted_from: 0, calls };
         let instruments = checks::instruments(&settings);
         Ok(Self { settings, runner, state, instruments, hooks: Hooks::default(), identity: Rc::default() })

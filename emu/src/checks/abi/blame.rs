@@ -153,7 +153,11 @@ pub(crate) fn investigate(sandbox: &mut Sandbox) -> Result<(), Error> {
         writer = search_in(span)?.and_then(|finding| finding.writer);
     }
     if let (Some(Writer::Instruction(pc)), Some(now)) = (writer, runner.scene(&at_branch).thread(thread)) {
-        fault.origin = Some(now.target().frame_at(pc));
+        let origin = now.target().frame_at(pc);
+        if let Some(register) = fault.register.as_ref().filter(|_| pc != branch) {
+            fault.details.push(format!("{register} was last written by {origin}"));
+        }
+        fault.origin = Some(origin);
     }
     if at_branch.current == thread && at_branch.moment().instructions + 1 == end {
         fault.pc = Address(branch);

@@ -6,7 +6,7 @@
 
 mod blame;
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
 pub(crate) use blame::investigate;
 use trapbox_linux::{Event, ThreadId};
@@ -64,14 +64,6 @@ pub(crate) struct Entry {
     since: u64,
 }
 
-impl Entry {
-    /// `sp` is that before the call instruction.
-    pub fn new(arch: Arch, registers: &Registers, sp: u64, since: u64) -> Self {
-        let saved = arch.callee_saved().map(|register| (register, registers.get(register.slot) as u64)).collect();
-        Self { saved, sp, flags: registers.flags, since }
-    }
-}
-
 /// A call that hasn't returned yet.
 #[derive(Clone)]
 struct Pending {
@@ -96,12 +88,13 @@ struct Suspect {
     since: u64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct AbiCheck {
+    arch: Arch,
+    callee_saved: Rc<[&'static Register]>,
     /// Of the running thread; `None` once it may have changed.
     space: Option<SpaceId>,
     code: CodeMap,
-    arch: Option<Arch>,
     pending: BTreeMap<ThreadId, Vec<Pending>>,
     crossing: Option<Crossing>,
     suspect: Option<Suspect>,
@@ -117,6 +110,17 @@ fn stack_pointer(arch: Arch) -> (&'static str, Slot) {
 }
 
 impl AbiCheck {
+    pub fn new(arch: Arch) -> Self {
+        let (callee_saved, code, pending) = (arch.callee_saved().collect(), CodeMap::default(), BTreeMap::new());
+        Self { arch, callee_saved, space: None, code, pending, crossing: None, suspect: None }
+    }
+
+    /// `sp` is that before the call instruction.
+    pub fn entry(&self, registers: &Registers, sp: u64, since: u64) -> Entry {
+        let saved = self.callee_saved.iter().map(|&register| (register, registers.get(register.slot) as u64)).collect();
+        Entry { saved, sp, flags: registers.flags, since }
+    }
+
     /// The thread is at the first instruction of `callee`.
     pub fn check_entry(&mut self, now: &Now<'_>, callee: &str) -> Option<End> {
         /// How far back the write that misaligned the stack is looked for.
@@ -201,7 +205,7 @@ impl AbiCheck {
 impl Instrument for AbiCheck {
     fn prepare(&mut self, now: &Now<'_>, needs: &mut Needs) {
         if self.space.replace(now.space) != Some(now.space) {
-            (self.code, self.arch) = (CodeMap::of(now), Some(now.arch));
+            self.code = CodeMap::of(now);
         }
         needs.events = true;
         let has_border = self.code.has_compiled && !self.code.generated.is_empty();
@@ -209,7 +213,10 @@ impl Instrument for AbiCheck {
     }
 
     fn branch(&mut self, thread: ThreadId, branch: &Branch) -> Flow {
-        let Some(arch) = self.arch.filter(|_| branch.kind != BranchKind::Jump) else { return Flow::Continue };
+        if branch.kind == BranchKind::Jump {
+ return Flow::Continue;
+}
+let arch = self.arch;
         let (from_generated, pending) = (self.code.is_generated(branch.from), self.pending.entry(thread).or_default());
         // A table jump in compiled code may land after a call by chance; only generated code returns that way.
         let may_return =
@@ -255,7 +262,7 @@ impl Instrument for AbiCheck {
             }
             Some(Crossing::Enter) => {
                 let sp = branch.sp.wrapping_add(pushed(now.arch));
-                let entry = Some(Entry::new(now.arch, now.registers, sp, now.moment.instructions));
+                let entry = Some(self.entry(now.registers, sp, now.moment.instructions));
                 let pending = self.pending.entry(now.thread).or_default();
                 if pending.len() >= MOST_PENDING {
                     pending.drain(..MOST_PENDING / 2);
