@@ -25,6 +25,7 @@ mod checks;
 pub mod cli;
 mod diagnosis;
 mod error;
+mod explain;
 mod names;
 mod parallel;
 mod replay;

@@ -1,8 +1,11 @@
 //! One ELF file in memory. Only its headers are read until more is asked for.
 
 use std::{
+    fs::File,
     io,
     ops::Range,
+    os::unix::fs::FileExt,
+    path::Path,
     sync::{Arc, OnceLock},
 };
 
@@ -27,6 +30,16 @@ pub(crate) fn share(bytes: impl Into<Arc<[u8]>>) -> Bytes {
 pub(crate) fn slice(bytes: &Bytes, range: Range<u64>) -> Option<Bytes> {
     (range.start <= range.end && range.end <= bytes.len() as u64)
         .then(|| bytes.range(range.start as usize..range.end as usize))
+}
+
+/// With its length. Opening a FIFO would wait for a writer.
+pub fn open_regular(path: &Path) -> io::Result<(File, u64)> {
+    let metadata = path.metadata()?;
+    if metadata.is_file() {
+        Ok((File::open(path)?, metadata.len()))
+    } else {
+        Err(io::Error::other("it is not a regular file"))
+    }
 }
 
 /// All addresses are the file's own, before any load bias.
@@ -65,15 +78,9 @@ impl Image {
         Self::parse(bytes)
     }
 
-    pub fn open(path: &std::path::Path) -> Result<Self, LoadError> {
-        use std::os::unix::fs::FileExt;
-        // Opening a FIFO would wait for a writer.
-        let metadata = path.metadata()?;
-        if !metadata.is_file() {
-            return Err(io::Error::other("it is not a regular file").into());
-        }
-        let file = std::fs::File::open(path)?;
-        Self::read(metadata.len(), &|offset, buffer| file.read_exact_at(buffer, offset))
+    pub fn open(path: &Path) -> Result<Self, LoadError> {
+        let (file, length) = open_regular(path)?;
+        Self::read(length, &|offset, buffer| file.read_exact_at(buffer, offset))
     }
 
     pub fn arch(&self) -> Arch {
@@ -157,6 +164,17 @@ impl Image {
     /// Of the dynamic section.
     pub fn dynamic_address(&self) -> Option<u64> {
         self.headers.of_type(elf::PT_DYNAMIC).next().map(|segment| segment.vaddr)
+    }
+
+    pub fn program_header_count(&self) -> usize {
+        self.headers.segments.len()
+    }
+
+    /// Where the build id is in memory.
+    pub fn build_id_address(&self) -> Option<u64> {
+        let offset = (self.build_id()?.as_ptr().addr() - self.bytes.as_ptr().addr()) as u64;
+        let segment = self.segments().find(|segment| segment.file_range().contains(&offset))?;
+        Some(segment.vaddr.wrapping_add(offset - segment.offset))
     }
 
     pub fn build_id(&self) -> Option<&[u8]> {

@@ -25,7 +25,7 @@ pub use demangle::demangle;
 pub use error::LoadError;
 pub use executable::Executable;
 pub use header::{FileKind, ReadAt, Segment};
-pub use image::{Bytes, Image};
+pub use image::{Bytes, Image, open_regular};
 pub use lines::Location;
 pub use section::Section;
 pub use symbols::{Binding, Contents, Symbol, SymbolKind, Symbols};

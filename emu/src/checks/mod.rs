@@ -1,6 +1,7 @@
 //! Checks find what hardware would punish, or would punish some day, and emulators let pass.
 
 pub(crate) mod abi;
+mod cfi;
 pub(crate) mod stale_code;
 mod wx;
 
@@ -53,6 +54,9 @@ pub(crate) fn instruments(settings: &Builder) -> Vec<Box<dyn Instrument>> {
     let mut instruments: Vec<Box<dyn Instrument>> = Vec::new();
     if settings.is_checked(Check::Wx) {
         instruments.push(Box::new(wx::WxCheck::default()));
+    }
+    if settings.is_checked(Check::Cfi) {
+        instruments.push(Box::new(cfi::CfiCheck::new(settings.cfi_modules.clone())));
     }
     instruments
 }

@@ -1,6 +1,8 @@
 //! The command line. Not a part of the library's API.
 
+mod audit;
 mod call;
+mod explain;
 mod manual;
 mod options;
 mod output;
@@ -40,6 +42,10 @@ enum Command {
     /// Write the man pages into a folder
     #[command(hide = true)]
     Man { folder: std::path::PathBuf },
+    /// Report on a core file that was made elsewhere
+    Explain(Box<explain::Explain>),
+    #[command(hide = true)]
+    AuditStacks(Box<audit::AuditStacks>),
 }
 
 /// The status of a wrong command line. Statuses below it may be the guest's.
@@ -55,6 +61,8 @@ pub fn main() -> ExitCode {
         }
     };
     let status: Result<u8, Error> = match command {
+        Command::AuditStacks(audit) => audit.execute(),
+        Command::Explain(explain) => explain.execute(),
         Command::Run(run) => run.execute(),
         Command::Call(call) => call.execute(),
         Command::Test(test) => test.execute(),

@@ -59,6 +59,9 @@ pub(crate) struct SandboxOptions {
     /// Turn checks off
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Checks and stacks")]
     no_check: Vec<Check>,
+    /// Run the cfi check on these modules only: base names, `[jit]` or `all` [default: all but the system's]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Checks and stacks")]
+    cfi_module: Vec<String>,
     #[command(flatten)]
     stacks: StackOptions,
 }
@@ -92,6 +95,7 @@ impl SandboxOptions {
             ..Sandbox::builder()
         };
         builder = self.check.into_iter().fold(builder, Builder::check);
+        builder = self.cfi_module.into_iter().fold(builder, Builder::cfi_module);
         builder = self.no_check.into_iter().fold(builder, Builder::no_check);
         builder = self.mount.iter().try_fold(builder, |builder, text| builder.mount_as_typed(text))?;
         for text in &self.env {

@@ -11,7 +11,7 @@ use trapbox_machine::{
 /// The longest instruction of any architecture.
 pub(crate) const LONGEST_INSTRUCTION: usize = 15;
 
-pub(super) enum Assisted {
+pub(crate) enum Assisted {
     Retired {
         watched: Vec<DataAccess>,
         flushed: Option<Range<u64>>,
@@ -24,12 +24,12 @@ pub(super) enum Assisted {
 
 /// What an emulated instruction may learn of the world.
 #[derive(Clone, Copy)]
-pub(super) struct Surroundings {
+pub(crate) struct Surroundings {
     pub nanoseconds: u64,
     pub entropy: u64,
 }
 
-pub(super) fn assist(cpu: &Cpu, job: Job<'_>, surroundings: Surroundings) -> Assisted {
+pub(crate) fn assist(cpu: &Cpu, job: Job<'_>, surroundings: Surroundings) -> Assisted {
     let Job { registers, memory, space, probes, .. } = job;
     let (arch, pc) = (cpu.arch(), registers.pc);
     let mode = registers.mode(arch);

@@ -64,6 +64,11 @@ pub(crate) trait Instrument {
 
     /// The guest has been put at another point in time, so what was learnt from it is void.
     fn restored(&mut self) {}
+
+    /// What a report should say of its work so far.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// So that one instrument can consult another, which watches the same run.

@@ -4,8 +4,7 @@ mod assist;
 mod guest;
 mod instrument;
 
-pub(crate) use assist::LONGEST_INSTRUCTION;
-use assist::{Assisted, Surroundings, assist};
+pub(crate) use assist::{Assisted, LONGEST_INSTRUCTION, Surroundings, assist};
 pub(crate) use guest::{End, Guest, Moment, Raised};
 use instrument::Observer;
 pub(crate) use instrument::{Instrument, Instruments, Needs, Now, Scene, Verdict};

@@ -64,6 +64,7 @@ pub struct Builder {
     pub(crate) checks: BTreeMap<Check, bool>,
     pub(crate) unwind: Option<Vec<Method>>,
     pub(crate) debug_dirs: Vec<PathBuf>,
+    pub(crate) cfi_modules: Vec<String>,
     /// Whether the sandbox is for calls, which have more checks on by default.
     pub(crate) is_for_calls: bool,
     pub(crate) link: crate::call::LinkSettings,
@@ -209,6 +210,13 @@ impl Builder {
     /// Finds callers by these methods only.
     pub fn unwind(self, methods: impl IntoIterator<Item = Method>) -> Self {
         Self { unwind: Some(methods.into_iter().collect()), ..self }
+    }
+
+    /// Turns the `cfi` check on, and adds a module to those that it checks: a file's base name, `[jit]` or `all`.
+    /// With none named, it checks all code but the system's.
+    pub fn cfi_module(mut self, name: impl Into<String>) -> Self {
+        self.cfi_modules.push(name.into());
+        self.check(Check::Cfi)
     }
 
     /// Adds a host folder in which to look for separate debug files.

@@ -10,12 +10,9 @@ use crate::{
     replay::{Evidence, History, Replay},
     report::{Child, Thread, guest_text},
     runner::{End, Guest, Now, Runner},
-    stack::Backtrace,
+    stack::{Backtrace, MOST_FRAMES, MOST_THREAD_FRAMES},
 };
 
-const MOST_FRAMES: usize = 250_000;
-/// For each of the other threads.
-const MOST_THREAD_FRAMES: usize = 1000;
 /// A replay needs as much memory again, which the host may not have.
 const MOST_REPLAYED_MEMORY: u64 = 2 << 30;
 
@@ -58,6 +55,7 @@ impl Sandbox {
         let instructions = kernel.instructions().saturating_sub(self.state.counted_from);
         let mut report = Report::new(&self.runner.cpu, self.settings.seed, instructions, outcome);
         report.notes = kernel.notes().to_vec();
+        report.notes.extend(self.instruments.iter().flat_map(|each| each.notes()));
         let [out_from, error_from] = self.state.calls.output_from;
         report.stdout = guest_text(&kernel.captured_since(1, out_from));
         report.stderr = guest_text(&kernel.captured_since(2, error_from));

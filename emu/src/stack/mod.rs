@@ -1,5 +1,6 @@
 //! From addresses to modules, symbols and stacks, for a live guest and a core file alike.
 
+mod audit;
 mod jit;
 mod modules;
 mod names;
@@ -8,8 +9,14 @@ mod system;
 mod target;
 mod walk;
 
+pub(crate) use audit::audit;
 pub(crate) use jit::Registrations;
 pub(crate) use modules::Modules;
 pub(crate) use names::Backtrace;
-pub(crate) use recorder::CallRecorder;
+pub(crate) use recorder::{CallRecorder, pushed_by_call};
+pub(crate) use system::is_system_file;
 pub(crate) use target::Target;
+
+/// In a report: of the thread that stopped, and of each of the others.
+pub(crate) const MOST_FRAMES: usize = 250_000;
+pub(crate) const MOST_THREAD_FRAMES: usize = 1000;

@@ -83,10 +83,7 @@ impl Target<'_> {
             return self.locate_generated(inside).into_iter().map(|location| located(&base, location)).collect();
         }
         (base.module, base.system) = match &mapping.label {
-            Label::File(file) => {
-                let path = String::from_utf8_lossy(&file.path);
-                (Some(base_name(&path)), is_system_file(&path))
-            }
+            Label::File(file) => (Some(base_name(&String::from_utf8_lossy(&file.path))), is_system_file(&file.path)),
             Label::Special(name) => (Some((*name).to_owned()), true),
             Label::Anonymous => (None, false),
         };
@@ -135,7 +132,7 @@ fn located(base: &Frame, location: Location) -> Frame {
     Frame { function, file: path.as_deref().map(base_name), path, line, inlined, ..base.clone() }
 }
 
-pub(crate) fn base_name(path: &str) -> String {
+fn base_name(path: &str) -> String {
     path.rsplit('/').next().unwrap_or(path).to_owned()
 }
 

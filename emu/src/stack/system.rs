@@ -21,7 +21,8 @@ const START_FILES: [&str; 9] = [
     "__do_global_dtors_aux",
 ];
 
-pub(crate) fn is_system_file(path: &str) -> bool {
+pub(crate) fn is_system_file(path: &[u8]) -> bool {
+    let path = &*String::from_utf8_lossy(path);
     let name = path.rsplit('/').next().unwrap_or(path);
     LIBRARY_FOLDERS.iter().any(|folder| path.starts_with(folder)) && name.contains(".so")
         || RUNTIME_LIBRARIES.iter().any(|library| name.starts_with(library))

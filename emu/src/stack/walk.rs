@@ -1,6 +1,6 @@
 //! Joins the two accounts of a stack: the unwinder's, and the record of calls where there is one.
 
-use trapbox_unwind::{self as unwind, CodeAddress, End, Frame, Method, Process, Unwinder};
+use trapbox_unwind::{self as unwind, CodeAddress, End, Frame, Method, Unwinder};
 
 use super::{
     Target,
@@ -148,7 +148,7 @@ fn agrees(caller: &Frame, entry: &Entry) -> bool {
 
 impl Target<'_> {
     /// Whether a leap surely went to another stack than that of the entry below it.
-    pub(crate) fn began_a_stack(&self, leap: &Entry, below: &Entry) -> bool {
+    pub(super) fn began_a_stack(&self, leap: &Entry, below: &Entry) -> bool {
         let mapping = |sp: u64| self.memory.mapping(self.space, sp.wrapping_sub(1)).map(|mapping| mapping.start);
         let is_function = self.binary_at(leap.address).is_some_and(|(binary, bias)| {
             let address = leap.address.wrapping_sub(bias);

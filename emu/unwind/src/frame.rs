@@ -79,6 +79,12 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// For trapbox itself.
+    #[doc(hidden)]
+    pub fn innermost(registers: Registers) -> Self {
+        Self { address: CodeAddress::Instruction(registers.pc), method: Method::Registers, is_signal: false, registers }
+    }
+
     /// Whether the function may be anywhere, its prologue and epilogue included, rather than at a call.
     pub(crate) fn is_interrupted(&self) -> bool {
         matches!(self.address, CodeAddress::Instruction(_))

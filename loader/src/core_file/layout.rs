@@ -24,6 +24,8 @@ pub struct StatusLayout {
     /// Of 32 bits.
     pub thread_id: usize,
     pub registers: usize,
+    /// In `elf_prpsinfo`, of 32 bits.
+    pub process_id: usize,
     /// In `elf_prpsinfo`: 16 bytes of name, and then 80 of the command line, which end the structure.
     pub process_name: usize,
 }
@@ -31,8 +33,8 @@ pub struct StatusLayout {
 impl StatusLayout {
     pub fn of(arch: Arch) -> Self {
         match arch.word_size() {
-            8 => Self { signal: 12, thread_id: 32, registers: 112, process_name: 40 },
-            _ => Self { signal: 12, thread_id: 24, registers: 72, process_name: 28 },
+            8 => Self { signal: 12, thread_id: 32, registers: 112, process_id: 24, process_name: 40 },
+            _ => Self { signal: 12, thread_id: 24, registers: 72, process_id: 12, process_name: 28 },
         }
     }
 }

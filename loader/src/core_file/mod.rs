@@ -33,6 +33,7 @@ pub struct Core {
     /// qemu writes none.
     pub files: Vec<MappedFile>,
     pub auxv: Vec<(u64, u64)>,
+    pub pid: u32,
     /// The first 15 bytes of the program's name.
     pub name: Vec<u8>,
     /// On aarch64 with pointer authentication: the width of an address.
@@ -81,6 +82,7 @@ impl Core {
             signal_info: None,
             files: Vec::new(),
             auxv: Vec::new(),
+            pid: 0,
             name: Vec::new(),
             address_bits: None,
             missing_bytes: end.saturating_sub(length),
@@ -115,6 +117,7 @@ impl Core {
                 self.threads.push(CoreThread { id, signal, registers: Registers::new(self.arch) });
             }
             NT_PRPSINFO => {
+                self.pid = field(status.process_id, 4) as u32;
                 self.name = string_at(note.data, status.process_name).iter().take(15).copied().collect();
             }
             // gdb writes one for each thread.

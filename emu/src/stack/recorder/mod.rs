@@ -32,10 +32,26 @@ struct Thread {
 
 impl CallRecorder {
     /// Up to `most` of the frames below a thread's running one.
-    pub fn calls(&self, target: &Target<'_>, thread: ThreadId, registers: &Registers, most: usize) -> Option<Calls> {
+    pub(super) fn calls(
+        &self,
+        target: &Target<'_>,
+        thread: ThreadId,
+        registers: &Registers,
+        most: usize,
+    ) -> Option<Calls> {
         let thread = self.threads.get(&thread)?.borrow();
         let (pc, sp) = (registers.pc, registers.sp(target.arch));
         Some(thread.shadow.below(pc, sp, !target.is_code(pc), &thread.process.borrow(), most))
+    }
+
+    /// The CFA and the return address of the function that a thread is in, if its call was seen.
+    pub fn running_call(&self, target: &Target<'_>, thread: ThreadId) -> Option<(u64, u64)> {
+        let thread = self.threads.get(&thread)?.borrow();
+        let entries = &thread.shadow.calls.entries;
+        let index = entries.iter().rposition(|entry| entry.kind != Kind::Leap)?;
+        let (call, leaps) = entries[index..].split_first()?;
+        let is_sure = call.kind == Kind::Call && call.inferred.is_none();
+        (is_sure && !leaps.iter().any(|leap| target.began_a_stack(leap, call))).then_some((call.sp, call.address))
     }
 
     fn add(&mut self, thread: ThreadId, calls: Calls, process: Rc<RefCell<Shared>>) {
