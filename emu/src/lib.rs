@@ -32,6 +32,7 @@ mod replay;
 pub mod report;
 mod runner;
 mod sandbox;
+mod scan;
 mod stack;
 mod suite;
 

@@ -25,22 +25,31 @@ impl Instruction {
     }
 }
 
-/// The first instruction of `bytes`. Its length is zero only if there are no bytes.
+/// Disassembles one instruction after another. Addresses that take two instructions to make, with `auipc` or
+/// `adrp`, show as the `target` or `literal` of the second.
+pub struct Reader(Box<dyn Disassembler>);
+
+impl Reader {
+    pub fn new(arch: Arch, mode: Mode) -> Self {
+        Self((isa(arch).disassembler)(mode))
+    }
+
+    /// The first instruction of `bytes`. Its length is zero only if there are no bytes.
+    pub fn next(&mut self, bytes: &[u8], address: u64) -> Instruction {
+        self.0.next(bytes, address).unwrap_or_else(|| Instruction::leftover(bytes, address))
+    }
+}
+
+/// The first instruction of `bytes`, as a new [`Reader`] gives it.
 pub fn disassemble(arch: Arch, mode: Mode, bytes: &[u8], address: u64) -> Instruction {
-    listing(arch, mode, bytes, address, 1).pop().unwrap_or(Instruction { address, ..Instruction::default() })
+    Reader::new(arch, mode).next(bytes, address)
 }
 
-/// All the instructions of `bytes`. Addresses that take two instructions to make, with `auipc` or `adrp`, show as
-/// the `target` or `literal` of the second.
-pub fn disassemble_run(arch: Arch, mode: Mode, bytes: &[u8], address: u64) -> Vec<Instruction> {
-    listing(arch, mode, bytes, address, usize::MAX)
-}
-
-fn listing(arch: Arch, mode: Mode, mut bytes: &[u8], mut address: u64, limit: usize) -> Vec<Instruction> {
-    let mut disassembler = (isa(arch).disassembler)(mode);
-    let mut instructions = Vec::new();
-    while !bytes.is_empty() && instructions.len() < limit {
-        let instruction = disassembler.next(bytes, address).unwrap_or_else(|| Instruction::leftover(bytes, address));
+/// All the instructions of `bytes`, as one [`Reader`] gives them.
+pub fn disassemble_run(arch: Arch, mode: Mode, mut bytes: &[u8], mut address: u64) -> Vec<Instruction> {
+    let (mut reader, mut instructions) = (Reader::new(arch, mode), Vec::new());
+    while !bytes.is_empty() {
+        let instruction = reader.next(bytes, address);
         bytes = &bytes[instruction.length.into()..];
         address = address.wrapping_add(instruction.length.into()) & arch.word_mask();
         instructions.push(instruction);

@@ -20,7 +20,7 @@ mod signal;
 pub use arch::aarch64::{bti, pauth};
 pub use cpu::{Cpu, profiles};
 pub use decode::{Class, Route, Shape, classify};
-pub use disassemble::{Instruction, disassemble, disassemble_run};
+pub use disassemble::{Instruction, Reader, disassemble, disassemble_run};
 pub use execute::{Platform, Trap, execute};
 pub use parse::CpuError;
 pub use rules::{has_alignment_rule, may_replace_unflushed, misaligned_address, strip_pointer};

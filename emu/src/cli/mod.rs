@@ -3,11 +3,13 @@
 mod audit;
 mod call;
 mod explain;
+mod cpus;
 mod manual;
 mod options;
 mod output;
 mod qemu;
 mod run;
+mod scan;
 mod seeds;
 mod terminal;
 mod test;
@@ -37,6 +39,10 @@ enum Command {
     Call(Box<call::Call>),
     /// Run the tests in trapbox.toml against their snapshots
     Test(test::Test),
+    /// List, without running, the instructions in files that a CPU lacks
+    Scan(scan::Scan),
+    /// List the CPU profiles and their extensions
+    Cpus(cpus::Cpus),
     /// Print a script that makes a shell complete trapbox's commands
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
@@ -66,6 +72,8 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Call(call) => call.execute(),
         Command::Test(test) => test.execute(),
+        Command::Scan(scan) => scan.execute(),
+        Command::Cpus(cpus) => cpus.execute(),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { folder } => manual::man_pages(&folder),
     };

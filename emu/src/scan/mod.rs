@@ -1,0 +1,164 @@
+//! `trapbox scan`: the instructions in a file that a CPU lacks, found without running it.
+
+mod allow;
+mod dispatch;
+mod functions;
+mod render;
+mod stripped_arm;
+mod sweep;
+
+use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
+
+pub(crate) use allow::AllowList;
+use dispatch::{Dispatch, Reason};
+use functions::Functions;
+use object::read::archive::ArchiveFile;
+use serde::Serialize;
+use trapbox_isa::{Cpu, Reader};
+use trapbox_loader::{FileKind, Image, LoadError, demangle, limits};
+
+use crate::{Error, ErrorKind};
+
+/// The uses of one extension in one function.
+#[derive(Serialize)]
+struct Finding {
+    /// `archive(member)` for a member of an archive.
+    file: String,
+    function: Option<String>,
+    extension: &'static str,
+    count: usize,
+    /// Of the first use, as is `instruction`.
+    address: String,
+    instruction: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<Reason>,
+    #[serde(skip)]
+    symbol: Option<String>,
+    #[serde(skip)]
+    flags_avoiding: String,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Scan {
+    /// One for each architecture among the files.
+    cpus: Vec<String>,
+    /// What fails the scan.
+    findings: Vec<Finding>,
+    chosen_at_run_time: Vec<Finding>,
+    allowed: Vec<Finding>,
+    notes: Vec<String>,
+}
+
+impl Scan {
+    pub fn has_findings(&self) -> bool {
+        !self.findings.is_empty()
+    }
+
+    /// Without a CPU, each file is held against the default of its architecture.
+    pub fn add_file(&mut self, path: &Path, cpu: Option<&str>, allow: &AllowList) -> Result<(), Error> {
+        let images = open(path)?;
+        let ifuncs = dispatch::ifunc_names(images.iter().map(|(_, image)| image));
+        for (name, image) in &images {
+            let cpu = cpu.map_or(Ok(Cpu::default_for(image.arch())), |cpu| Cpu::parse(image.arch(), cpu));
+            let cpu = cpu.map_err(|error| Error::invalid(format!("{name}: {error}")))?;
+            if !self.cpus.iter().any(|known| known == cpu.name()) {
+                self.cpus.push(cpu.name().to_owned());
+            }
+            for finding in self.findings_in(name, image, &cpu, &ifuncs) {
+                let names = [finding.function.as_deref(), finding.symbol.as_deref(), Some(&finding.address)];
+                let list = match finding.reason {
+                    Some(_) => &mut self.chosen_at_run_time,
+                    None if allow.covers(&names, finding.extension) => &mut self.allowed,
+                    None => &mut self.findings,
+                };
+                list.push(finding);
+            }
+        }
+        Ok(())
+    }
+
+    fn findings_in(&mut self, file: &str, image: &Image, cpu: &Cpu, ifuncs: &dispatch::Names) -> Vec<Finding> {
+        let functions = Functions::of(image);
+        let swept = sweep::sweep(image, &functions, cpu);
+        if swept.guessed_modes {
+            self.notes
+                .push(format!("{file} has no mapping symbols, so ARM, Thumb and data were told apart by their looks"));
+        }
+        if swept.skipped > 0 {
+            self.notes
+                .push(format!("{file}: {} bytes among the code look like data, and were not scanned", swept.skipped));
+        }
+        if swept.uses.is_empty() {
+            return Vec::new();
+        }
+        let dispatch = Dispatch::of(image, &functions, &swept, ifuncs);
+        let mut groups = BTreeMap::new();
+        for found in &swept.uses {
+            let key = (functions.holding(found.section, found.address), found.extension, dispatch.reason(found));
+            groups.entry(key).or_insert((found, 0)).1 += 1;
+        }
+        let finding = |((function, extension, reason), (first, count)): ((Option<usize>, _, _), (&sweep::Use, _))| {
+            let symbol = function.and_then(|index| functions.all[index].name.clone());
+            Finding {
+                file: file.to_owned(),
+                function: symbol.as_deref().map(|name| demangle(name).into_owned()),
+                extension,
+                count,
+                address: format!("{:#x}", first.address),
+                instruction: Reader::new(image.arch(), first.mode).next(first.bytes, first.address).text,
+                reason,
+                symbol,
+                flags_avoiding: cpu.flags_avoiding(extension),
+            }
+        };
+        groups.into_iter().map(finding).collect()
+    }
+}
+
+/// The file, or the objects in it if it is an archive, each with its name.
+fn open(path: &Path) -> Result<Vec<(String, Image)>, Error> {
+    let name = path.display().to_string();
+    let unusable =
+        |name: &str, why: &dyn std::fmt::Display| Error::new(ErrorKind::NotLoadable, format!("{name}: {why}"));
+    let image = |name: String, image: Result<Image, LoadError>| match image {
+        Ok(image) if image.kind() == FileKind::Core => {
+            Err(unusable(&name, &"a core file has no code of its own to scan"))
+        }
+        Ok(image) => Ok((name, image)),
+        Err(error) => Err(unusable(&name, &error)),
+    };
+    let Some(bytes) = read_archive(path).map_err(|error| Error::reading(path, &error))? else {
+        return Ok(vec![image(name, Image::open(path))?]);
+    };
+    let damaged = |error: object::Error| unusable(&name, &format!("the archive is damaged: {error}"));
+    let archive = ArchiveFile::parse(bytes.as_slice()).map_err(damaged)?;
+    if archive.is_thin() {
+        return Err(unusable(&name, &"a thin archive holds only names: give its objects instead"));
+    }
+    let mut images = Vec::new();
+    for member in archive.members() {
+        let member = member.map_err(damaged)?;
+        // Rust's libraries keep their metadata in a member.
+        if !member.name().ends_with(b".rmeta") {
+            let name = format!("{name}({})", String::from_utf8_lossy(member.name()));
+            images.push(image(name, Image::parse(member.data(bytes.as_slice()).map_err(damaged)?))?);
+        }
+    }
+    Ok(images)
+}
+
+fn read_archive(path: &Path) -> std::io::Result<Option<Vec<u8>>> {
+    if !path.metadata()?.is_file() {
+        return Ok(None);
+    }
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    (&file).take(8).read_to_end(&mut bytes)?;
+    if bytes != b"!<arch>\n" && bytes != b"!<thin>\n" {
+        return Ok(None);
+    }
+    if file.metadata()?.len() > limits::FILE_SIZE {
+        return Err(std::io::ErrorKind::FileTooLarge.into());
+    }
+    (&file).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
