@@ -58,6 +58,20 @@ CASE(race) {
   printf("%ld %lld\n", counter, (long long)now(CLOCK_MONOTONIC));
 }
 
+static void *take_turns(void *parity) {
+  for (long turn = (long)parity; turn < 2000; turn += 2) {
+    while (counter != turn) {}
+    counter = turn + 1;
+  }
+  return 0;
+}
+
+CASE(ping_pong) {
+  pthread_t other = start(take_turns, (void *)1);
+  take_turns(0);
+  join(other);
+}
+
 CASE(spin) {
   dprintf(1, "spinning\n");
   for (;;) counter++;

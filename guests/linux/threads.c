@@ -161,9 +161,20 @@ static void *exit_later(void *first) {
 }
 
 CASE(any_thread_ends_the_process) {
-  static pthread_t first;
   CHECK(STATUS_OF(start(exit_later, 0); for (;;) pause()) == 6 << 8);
+#ifdef __GLIBC__ // In older musl, the first thread of a forked child can't be joined.
+  static pthread_t first;
   CHECK(STATUS_OF(first = pthread_self(); start(exit_later, &first); pthread_exit(0)) == 6 << 8);
+#endif
+}
+
+static void *terminate(void *unused) {
+  kill(getpid(), SIGTERM);
+  _exit(1);
+}
+
+CASE(a_fatal_signal_ends_every_thread_at_once) {
+  CHECK(STATUS_OF(join(start(terminate, 0))) == SIGTERM);
 }
 
 CASE(affinity) {

@@ -8,4 +8,5 @@ mod call;
 mod faults;
 mod files;
 mod jit;
+mod kernel;
 mod link;

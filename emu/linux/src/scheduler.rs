@@ -5,6 +5,8 @@
 
 use std::{collections::VecDeque, sync::atomic::Ordering};
 
+use trapbox_machine::Registers;
+
 use crate::{
     Ending, Kernel, Limit, Next, Signal, ThreadId,
     process::State,
@@ -18,6 +20,9 @@ use crate::{
 const MAX_BUDGET: u64 = 1 << 24;
 /// How often, in nanoseconds, a busy guest looks for input from the host that one of its threads waits for.
 const HOST_POLL_INTERVAL: u64 = 1 << 22;
+/// A thread that has the same registers after this many instructions is taken to be spinning. It is a multiple of
+/// the length of most short loops.
+const SPIN_TEST: u64 = 840;
 
 #[derive(Clone)]
 pub(crate) struct Scheduler {
@@ -25,7 +30,7 @@ pub(crate) struct Scheduler {
     /// When `current` began its turn.
     since: u64,
     /// A thread that has the processor to itself has no slice.
-    slice_end: Option<u64>,
+    slice: Option<Slice>,
     /// Threads that have exited since they joined are skipped.
     ready: VecDeque<ThreadId>,
     next_host_poll: Option<u64>,
@@ -34,10 +39,18 @@ pub(crate) struct Scheduler {
     pub announced: Option<(ThreadId, Signal)>,
 }
 
+#[derive(Clone, Copy)]
+struct Slice {
+    end: u64,
+    /// When to take a fingerprint of the thread's registers, until that is done.
+    spin_test: Option<u64>,
+    fingerprint: Option<u64>,
+}
+
 impl Scheduler {
     pub fn new(random: Random) -> Self {
         let ready = VecDeque::new();
-        Self { current: None, since: 0, slice_end: None, ready, next_host_poll: None, random, announced: None }
+        Self { current: None, since: 0, slice: None, ready, next_host_poll: None, random, announced: None }
     }
 
     pub fn current(&self) -> Option<ThreadId> {
@@ -60,10 +73,22 @@ impl Scheduler {
 
     /// Most slices are long, since switches cost host time. One in eight is short, to land in the narrow windows
     /// after a thread starts or wakes another. Each power of two in either range is equally likely.
-    fn draw_slice(&mut self) -> u64 {
-        let is_short = self.random.below(8) == 0;
-        let magnitude = 1 << if is_short { 4 + self.random.below(10) } else { 14 + self.random.below(5) };
-        magnitude + self.random.below(magnitude)
+    ///
+    /// A thread that was spinning gets just long enough to be tested again. Otherwise threads that hand work back and
+    /// forth without a syscall would waste a whole slice each time.
+    fn draw_slice(&mut self, now: u64, was_spinning: bool) -> Slice {
+        let length = if was_spinning {
+            SPIN_TEST + 128 + self.random.below(256)
+        } else {
+            let is_short = self.random.below(8) == 0;
+            let magnitude = 1 << if is_short { 4 + self.random.below(10) } else { 14 + self.random.below(5) };
+            magnitude + self.random.below(magnitude)
+        };
+        Slice {
+            end: now + length,
+            spin_test: length.checked_sub(SPIN_TEST).map(|delay| now + delay),
+            fingerprint: None,
+        }
     }
 }
 
@@ -96,19 +121,47 @@ impl Kernel {
                     None => continue,
                 }
             }
-            if self.scheduler.slice_end.is_none() && !self.scheduler.ready.is_empty() {
-                self.scheduler.slice_end = Some(self.now + self.scheduler.draw_slice());
-            }
-            let (slice_end, host_poll) = (self.scheduler.slice_end, self.scheduler.next_host_poll);
-            if host_poll.is_some_and(|time| time <= self.now) {
+            if self.scheduler.next_host_poll.is_some_and(|time| time <= self.now) {
                 self.poll_host_briefly();
-            } else if slice_end.is_some_and(|time| time <= self.now) {
-                self.yield_processor();
-            } else {
-                let end =
-                    [slice_end, host_poll, next_alarm].into_iter().flatten().fold(self.now + MAX_BUDGET, u64::min);
-                return Next::Run { thread, budget: end - self.now };
+                continue;
             }
+            let pause = self.follow_slice(thread);
+            if self.scheduler.current.is_some() {
+                let stops = [pause, self.scheduler.next_host_poll, next_alarm].into_iter().flatten();
+                return Next::Run { thread, budget: stops.fold(self.now + MAX_BUDGET, u64::min) - self.now };
+            }
+        }
+    }
+
+    /// Begins the running thread's slice or ends it, if either is due. Returns when to look again.
+    fn follow_slice(&mut self, thread: ThreadId) -> Option<u64> {
+        if self.scheduler.slice.is_none() && !self.scheduler.ready.is_empty() {
+            self.scheduler.slice = Some(self.scheduler.draw_slice(self.now, self.threads[thread].was_spinning));
+        }
+        let slice = self.scheduler.slice.as_mut()?;
+        if slice.spin_test.take_if(|time| *time <= self.now).is_some() {
+            slice.fingerprint = Some(fingerprint(&self.threads[thread].registers));
+        }
+        if self.now < slice.end {
+            return Some(slice.spin_test.unwrap_or(slice.end));
+        }
+        let thread = &mut self.threads[thread];
+        thread.was_spinning = slice.fingerprint == Some(fingerprint(&thread.registers));
+        self.yield_processor();
+        None
+    }
+
+    /// Lets a thread that has a fatal signal take it before any other thread of its process goes on.
+    pub(crate) fn hurry(&mut self, id: ThreadId) {
+        if self.scheduler.current == Some(id) {
+            return;
+        }
+        if self.scheduler.current.is_some_and(|current| self.threads[current].pid == self.threads[id].pid) {
+            self.scheduler.slice = Some(Slice { end: self.now, spin_test: None, fingerprint: None });
+        }
+        if let Some(place) = self.scheduler.ready.iter().position(|&ready| ready == id) {
+            self.scheduler.ready.remove(place);
+            self.scheduler.ready.push_front(id);
         }
     }
 
@@ -127,7 +180,7 @@ impl Kernel {
             thread.cpu_time += used;
             thread.registers.reservation = Default::default();
             self.processes[thread.pid].cpu_time += used;
-            (self.scheduler.current, self.scheduler.slice_end) = (None, None);
+            (self.scheduler.current, self.scheduler.slice) = (None, None);
         }
     }
 
@@ -237,4 +290,11 @@ impl Kernel {
         }
         None
     }
+}
+
+fn fingerprint(registers: &Registers) -> u64 {
+    registers
+        .gpr
+        .iter()
+        .fold(registers.pc, |hash, value| (hash.rotate_left(5) ^ value).wrapping_mul(0x517c_c1b7_2722_0a95))
 }

@@ -1,4 +1,4 @@
-use trapbox_machine::{Access, Arch, Registers};
+use trapbox_machine::{Access, Arch, Registers, Slot};
 
 use super::{Abi, Delivery, Frame, SavedContext, generic};
 use crate::{Errno, errno::require, syscall::Call};
@@ -10,6 +10,7 @@ pub(super) static ABI: Abi = Abi {
     syscall_result: 0,
     syscall_length: 4,
     clone_arguments: (3, 4),
+    thread_pointer: Slot::ThreadPointer(0),
     address_sizes: &[(48, 1 << 48), (36, 1 << 36), (39, 1 << 39), (42, 1 << 42), (47, 1 << 47)],
     program_base: |end| end / 3 * 2,
     executable_stack: false,

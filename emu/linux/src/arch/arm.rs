@@ -1,4 +1,4 @@
-use trapbox_machine::{Access, Arch, Registers, memory::CacheOperation};
+use trapbox_machine::{Access, Arch, Registers, Slot, memory::CacheOperation};
 
 use super::{Abi, Delivery, Frame, SavedContext};
 use crate::{
@@ -18,6 +18,7 @@ pub(super) static ABI: Abi = Abi {
     syscall_result: 0,
     syscall_length: 4,
     clone_arguments: (3, 4),
+    thread_pointer: Slot::ThreadPointer(0),
     address_sizes: &[(32, 0xbf00_0000)],
     program_base: |_| 0x40_0000,
     executable_stack: true,

@@ -8,7 +8,7 @@ mod x86_64;
 pub(crate) use arm::SYSCALLS as ARM_SYSCALLS;
 pub(crate) use riscv64::SYSCALLS as RISCV64_SYSCALLS;
 use trapbox_isa::Cpu;
-use trapbox_machine::{Arch, Registers};
+use trapbox_machine::{Arch, Registers, Slot};
 pub(crate) use x86_64::SYSCALLS as X86_64_SYSCALLS;
 
 use crate::{
@@ -28,6 +28,7 @@ pub(crate) struct Abi {
     pub syscall_length: u64,
     /// Which of `clone`'s arguments are the thread pointer and the address of the child's id.
     pub clone_arguments: (usize, usize),
+    pub thread_pointer: Slot,
 
     /// Each choice of `--va-bits` with the end of the addresses that a process gets. The first is the default.
     pub address_sizes: &'static [(u32, u64)],

@@ -1,4 +1,4 @@
-use trapbox_machine::{Arch, Registers};
+use trapbox_machine::{Arch, Registers, Slot};
 
 use super::{Abi, Delivery, Frame, SavedContext, generic};
 use crate::{
@@ -14,6 +14,7 @@ pub(super) static ABI: Abi = Abi {
     syscall_result: 10,
     syscall_length: 4,
     clone_arguments: (3, 4),
+    thread_pointer: Slot::Gpr(4),
     // The kernel has half of the addresses. Sv57 gives out more than Sv48 only on request.
     address_sizes: &[(39, 1 << 38), (48, 1 << 47)],
     program_base: |end| end / 3 * 2,

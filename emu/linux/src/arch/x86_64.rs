@@ -1,4 +1,4 @@
-use trapbox_machine::{Access, Arch, Registers};
+use trapbox_machine::{Access, Arch, Registers, Slot};
 
 use super::{Abi, Delivery, Frame, SavedContext};
 use crate::{
@@ -18,6 +18,7 @@ pub(super) static ABI: Abi = Abi {
     syscall_result: 0,
     syscall_length: 2,
     clone_arguments: (4, 3),
+    thread_pointer: Slot::ThreadPointer(0),
     // The hardware has 48 bits, of which a process gets 47. People say both.
     address_sizes: &[(48, USER_END), (47, USER_END)],
     program_base: |end| end / 3 * 2,

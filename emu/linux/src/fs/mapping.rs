@@ -22,9 +22,10 @@ pub(crate) enum Mappable {
 }
 
 impl Files {
-    pub(super) fn program(&mut self, id: InodeId, who: Owner, memory: &mut Memory) -> Result<Program, Errno> {
+    /// Checks that `who` may execute it.
+    pub(super) fn program(&mut self, id: InodeId, who: Option<Owner>, memory: &mut Memory) -> Result<Program, Errno> {
         let object = self.object(id, memory).ok_or(Errno::EACCES)?;
-        self.tree[id].permits(who, may::EXECUTE)?;
+        who.map_or(Ok(()), |who| self.tree[id].permits(who, may::EXECUTE))?;
         Ok(Program { object, label: self.label(id) })
     }
 

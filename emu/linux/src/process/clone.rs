@@ -162,7 +162,7 @@ fn copy_thread(call: &mut Call<'_>, id: ThreadId, request: &Request) -> Thread {
         registers.set_sp(arch, request.sp);
     }
     if request.has(CLONE_SETTLS) {
-        registers.thread_pointer[0] = request.thread_pointer & arch.word_mask();
+        registers.set(arch::abi(arch).thread_pointer, (request.thread_pointer & arch.word_mask()).into());
     }
     // Two threads that run at once can't have one signal stack.
     let stack =
@@ -185,6 +185,7 @@ fn copy_thread(call: &mut Call<'_>, id: ThreadId, request: &Request) -> Thread {
         clear_on_exit: if request.has(CLONE_CHILD_CLEARTID) { request.child_copy } else { 0 },
         robust_list: 0,
         policy: parent.policy,
+        was_spinning: false,
     }
 }
 

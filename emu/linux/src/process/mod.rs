@@ -72,6 +72,8 @@ pub(crate) struct Thread {
     pub clear_on_exit: u64,
     pub robust_list: u64,
     pub policy: policy::Policy,
+    /// At the end of its last whole slice.
+    pub was_spinning: bool,
 }
 
 impl Thread {
@@ -196,6 +198,7 @@ impl Kernel {
             clear_on_exit: 0,
             robust_list: 0,
             policy: policy::Policy::default(),
+            was_spinning: false,
         });
         id
     }

@@ -76,7 +76,7 @@ impl Kernel {
         match target {
             _ if signal == Signal::KILL => self.kill_soon(pid, info),
             Target::Thread(id) if self.threads[id].signals.mask.contains(signal) => {}
-            Target::Thread(id) => self.alert(id),
+            Target::Thread(id) => self.direct(id, signal),
             Target::Process(_) => self.alert_one(pid, signal),
         }
         Ok(true)
@@ -161,7 +161,14 @@ impl Kernel {
         let running = self.scheduler.current().filter(|current| is_profiling && threads.contains(current));
         let mut candidates = running.into_iter().chain(threads.iter().copied());
         if let Some(thread) = candidates.find(|&id| !self.threads[id].signals.mask.contains(signal)) {
-            self.alert(thread);
+            self.direct(thread, signal);
+        }
+    }
+
+    fn direct(&mut self, thread: ThreadId, signal: Signal) {
+        self.alert(thread);
+        if self.processes[self.threads[thread].pid].effect(signal) == Effect::Kill {
+            self.hurry(thread);
         }
     }
 

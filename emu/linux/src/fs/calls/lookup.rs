@@ -84,7 +84,9 @@ pub(crate) fn open_executable(
     let mut viewpoint = Viewpoint { kernel, thread };
     let (id, who) = (viewpoint.inode(directory, path, at_flags)?, viewpoint.walker());
     require(!matches!(kernel.files.tree[id].body, Body::Link(_)), Errno::ELOOP)?;
-    kernel.files.program(id, who, &mut kernel.memory)
+    // The user's own program needn't be marked executable: archives and build caches often lose that bit.
+    let is_first = kernel.processes[kernel.threads[thread].pid].program.is_none();
+    kernel.files.program(id, (!is_first).then_some(who), &mut kernel.memory)
 }
 
 impl Call<'_> {
