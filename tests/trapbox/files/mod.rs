@@ -113,3 +113,24 @@ fn hoarding_ends_in_a_report() {
     assert_eq!(run.status, 124);
     assert!(run.report.text().contains("in pipes, sockets"), "{}", run.report.text());
 }
+
+#[test]
+fn random_calls_have_the_outcomes_that_linux_gives() {
+    let Some(arch) = Arch::host() else { return };
+    let program = build(arch, "files/shuffle.c", &["-w", "-static"]);
+    for (subject, options) in [("files", ""), ("files", "--mount .:rw"), ("channels", "")] {
+        for seed in ["1", "2", "3"] {
+            let (ours, theirs, arguments) = (folder_with(&[]), folder_with(&[]), [subject, seed, "2000"]);
+            let expected = finish(Command::new(&program).args(arguments).current_dir(&theirs)).assert_success().stdout;
+            let seen = finish(
+                trapbox().arg("run").args(options.split_whitespace()).arg(&program).args(arguments).current_dir(&ours),
+            );
+            seen.assert_success()
+                .stdout
+                .lines()
+                .zip(expected.lines())
+                .for_each(|(ours, theirs)| assert_eq!(ours, theirs, "{arguments:?}"));
+            assert!(options.is_empty() || survey(ours.path()) == survey(theirs.path()), "{arguments:?}");
+        }
+    }
+}

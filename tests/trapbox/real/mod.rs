@@ -2,5 +2,6 @@
 
 mod faults;
 mod kernel;
+mod files;
 mod link;
 mod programs;

@@ -87,6 +87,7 @@ impl Files {
             Body::PtyMaster(_) => b"/dev/ptmx".into(),
             _ if inode.place.is_some() && inode.links == 0 => [self.tree.path(id), b" (deleted)".into()].concat(),
             _ if inode.place.is_some() || id == Tree::ROOT => self.tree.path(id),
+            Body::File(_) => b"/stdin (deleted)".into(),
             Body::Socket(_) => format!("socket:[{}]", inode.number).into(),
             Body::Epoll(_) => anonymous("[eventpoll]"),
             Body::EventCounter(_) => anonymous("[eventfd]"),

@@ -5,12 +5,11 @@ use std::rc::Rc;
 use trapbox_machine::Memory;
 
 use super::{
-    Events, Files,
+    Events, Files, graft,
     inode::{Body, InodeId, Name},
     inotify::Happening,
     locks::LockOwner,
     tree::Tree,
-    view,
 };
 use crate::{Errno, ThreadId};
 
@@ -206,7 +205,7 @@ impl Files {
             match self.tree[inode].body {
                 Body::File(_) => {
                     self.write_back_or_remember_error(inode, memory);
-                    self.streams.note_closed_file(&mut self.journal, inode, position);
+                    self.streams.note_closed_file(id, position);
                 }
                 Body::Pipe(_) => self.close_pipe_end(inode),
                 Body::Socket(_) => self.close_socket(inode, released),
@@ -369,7 +368,7 @@ impl Files {
 /// Working directories.
 impl Files {
     pub fn first_context(&mut self) -> ContextId {
-        let directory = view::find(&mut self.tree, &self.layout.current_dir).unwrap_or(Tree::ROOT);
+        let directory = graft::find(&mut self.tree, &self.layout.current_dir).unwrap_or(Tree::ROOT);
         ContextId(self.contexts.insert(Context { directory: self.tree.hold(directory), umask: 0o022, users: 1 }))
     }
 

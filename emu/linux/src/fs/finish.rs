@@ -65,7 +65,7 @@ impl Files {
         for &id in self.mapped.iter() {
             last.write_back_or_remember_error(id, memory);
         }
-        self.streams.restore();
+        self.hand_streams_back();
         last.write_back_error.map_or_else(|| Ok(self.dropped(memory)), Err)
     }
 

@@ -11,6 +11,7 @@ mod device;
 mod epoll;
 mod events;
 mod finish;
+mod graft;
 mod inode;
 mod inotify;
 mod locks;
@@ -137,7 +138,7 @@ impl Files {
         self.layout.find_program(&mut self.tree, path)
     }
 
-    /// The next key of `WaitKey::File` whose waiters must wake.
+    /// The keys of `WaitKey::File` whose waiters must wake.
     pub fn take_woken(&mut self) -> impl Iterator<Item = u64> {
         self.woken.drain(..)
     }

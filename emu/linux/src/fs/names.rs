@@ -199,6 +199,9 @@ impl Files {
             is_directory || !(from.ends_in_slash || (to.ends_in_slash && how != Rename::Exchange)),
             Errno::ENOTDIR,
         )?;
+        let is_exchanged_file =
+            how == Rename::Exchange && to.inode.is_some_and(|target| !self.tree[target].is_directory());
+        require(!(is_exchanged_file && to.ends_in_slash), Errno::ENOTDIR)?;
         require(!self.tree.is_within(to.directory, id), Errno::EINVAL)?;
         let Some(target) = to.inode else {
             self.check_removable(from.directory, id, who)?;

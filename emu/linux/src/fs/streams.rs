@@ -12,18 +12,18 @@ use std::{
 use trapbox_machine::Memory;
 
 use super::{
-    Body, Events, FileId, Files, Inode, InodeId, OpenFlags, Timestamp, Volume, inode::RegularFile, terminal::Terminal,
-    tree::Tree, view,
+    Body, Events, FileId, Files, Inode, InodeId, OpenFlags, Timestamp, Volume, graft, inode::RegularFile,
+    terminal::Terminal, tree::Tree,
 };
 use crate::{
     Errno,
-    host::{Contents, Host, Journal, Stdio, TerminalSettings},
+    host::{Contents, Host, Patience, Stdio, TerminalSettings},
     process::LAUNCHER,
 };
 
 /// How long the whole sandbox stands still for piped input that is slow to come. While the writer never pauses
-/// this long, the guest can't tell how the host cut the input up, or when it arrived.
-const PATIENCE: Duration = Duration::from_millis(300);
+/// this long, the guest can't tell how the host cut the input up, or when it arrived. Each runs out once at most.
+const PATIENCE: Patience = Patience { for_any: Duration::from_millis(300), for_more: Duration::from_millis(1200) };
 /// Once a writer has paused, it probably waits for answers, and each must be prompt.
 const PATIENCE_IN_CONVERSATION: Duration = Duration::from_millis(1);
 /// Captured output is kept in pieces of this size, so that a write after a checkpoint copies only one.
@@ -74,6 +74,8 @@ struct Input {
     given: Option<Rc<[u8]>>,
     /// Where the host's is a regular file: its contents, and the position at the start.
     file: Option<(Rc<Contents>, u64)>,
+    /// What the first process got it as, until that is closed.
+    open_file: Option<FileId>,
     position: u64,
     has_ended: bool,
     is_ready: bool,
@@ -121,7 +123,7 @@ impl State {
             // Standard input is never writable: reopening it through /proc would otherwise seem to change the file.
             let permissions = if number == 0 && !is_terminal { 0o400 } else { 0o600 };
             let id = tree.insert(Inode::new(body, volume, permissions, tree.owner, Timestamp::FIXED));
-            if let Some(terminals) = is_terminal.then(|| view::find(tree, "/dev/pts".as_ref())).flatten() {
+            if let Some(terminals) = is_terminal.then(|| graft::find(tree, "/dev/pts".as_ref())).flatten() {
                 tree.link(terminals, [b'0' + number].into(), id);
             }
             tree.hold(id)
@@ -140,14 +142,10 @@ impl State {
         self.stdio.as_ref().is_none_or(|stdio| stdio.remembers_all_input())
     }
 
-    pub fn note_closed_file(&self, journal: &mut Journal, id: InodeId, position: u64) {
-        if let Some(stdio) = self.stdio.as_ref().filter(|_| id == self.inodes[0]) {
-            stdio.leave_input_at(journal, position);
+    pub fn note_closed_file(&mut self, file: FileId, position: u64) {
+        if self.input.open_file.take_if(|open| *open == file).is_some() {
+            self.input.position = position;
         }
-    }
-
-    pub fn restore(&self) {
-        self.stdio.iter().for_each(|stdio| stdio.restore());
     }
 }
 
@@ -177,8 +175,18 @@ impl Files {
         {
             regular.object.get_or_insert_with(|| memory.create_object(contents.length(), Some(contents)));
             self.file_mut(file).position = position;
+            self.streams.input.open_file = Some(file);
         }
         file
+    }
+
+    /// Leaves trapbox's own streams as the next program expects them.
+    pub(super) fn hand_streams_back(&self) {
+        let State { stdio, input, .. } = &self.streams;
+        stdio.iter().for_each(|stdio| stdio.restore());
+        if input.file.is_some() {
+            Stdio::leave_input_at(input.open_file.map_or(input.position, |file| self.file(file).position));
+        }
     }
 
     pub(super) fn is_terminal_stream(&self, number: u8) -> bool {
@@ -214,13 +222,16 @@ impl Files {
         }
     }
 
-    /// How long to wait for the first byte.
-    fn first_patience(&self) -> Duration {
-        if self.streams.input.was_silent || self.is_terminal_stream(0) { Duration::ZERO } else { PATIENCE }
+    fn patience(&self) -> Patience {
+        let Input { was_silent, was_cut_short, .. } = self.streams.input;
+        Patience {
+            for_any: if was_silent || self.is_terminal_stream(0) { Duration::ZERO } else { PATIENCE.for_any },
+            for_more: if was_cut_short { PATIENCE_IN_CONVERSATION } else { PATIENCE.for_more },
+        }
     }
 
     pub(super) fn is_input_ready(&mut self) -> bool {
-        let is_ready = self.await_input(Some(self.first_patience()));
+        let is_ready = self.await_input(Some(self.patience().for_any));
         self.streams.input.was_silent |= !is_ready;
         self.streams.input.is_awaited |= !is_ready;
         is_ready
@@ -231,15 +242,10 @@ impl Files {
         if self.streams.input.was_silent && !self.is_input_ready() {
             return Ok(None);
         }
-        let is_terminal = self.is_terminal_stream(0);
+        let (is_terminal, patience) = (self.is_terminal_stream(0), self.patience());
         let State { stdio, input, .. } = &mut self.streams;
         let bytes = match (&input.given, stdio) {
             (None, Some(stdio)) if !input.has_ended => {
-                let patience = match (is_terminal, input.was_cut_short) {
-                    (true, _) => Duration::ZERO,
-                    (_, true) => PATIENCE_IN_CONVERSATION,
-                    _ => PATIENCE,
-                };
                 let mut bytes = vec![0; limit];
                 let received = stdio.receive(&mut self.journal, input.position, &mut bytes, patience)?;
                 // A terminal's end of input is one keystroke, after which there can be more.
@@ -257,15 +263,18 @@ impl Files {
             }
         };
         input.position += bytes.len() as u64;
-        self.notify(self.streams.inodes[0], Events::READABLE);
+        // What follows is a new edge for epoll.
+        self.notify(self.streams.inodes[0], Events::READABLE.when(!bytes.is_empty()));
         Ok(Some(bytes))
     }
 
-    /// What `FIONREAD` gives: a lower bound.
-    pub(super) fn pending_input(&mut self) -> u64 {
-        match &self.streams.input.given {
-            Some(given) => given.len() as u64 - self.streams.input.position,
-            None => u64::from(self.is_terminal_stream(0) && self.is_input_ready()),
+    /// What `FIONREAD` gives.
+    pub(super) fn pending_input(&mut self) -> Result<u64, Errno> {
+        self.is_input_ready();
+        let State { stdio, input, .. } = &self.streams;
+        match (&input.given, stdio) {
+            (None, Some(stdio)) => Ok(stdio.pending_input(&mut self.journal, input.position)?),
+            (given, _) => Ok(given.as_ref().map_or(0, |given| given.len() as u64 - input.position)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, rc::Rc};
 
-use super::{Body, Events, Files, Inode, InodeId, Volume, names::Author, pipe::ByteQueue, view};
+use super::{Body, Events, Files, Inode, InodeId, Volume, graft, names::Author, pipe::ByteQueue};
 use crate::{Errno, Pid, Signal, host::TerminalSettings};
 
 /// What either side of a pseudo-terminal buffers.
@@ -37,6 +37,15 @@ pub(crate) struct Terminal {
     pub foreground: Option<Pid>,
 }
 
+impl Terminal {
+    /// After how many nanoseconds a read that finds nothing gives up.
+    pub fn read_timeout(&self) -> Option<u64> {
+        let TerminalSettings { local, characters, .. } = self.settings;
+        (local & ICANON == 0 && characters[TerminalSettings::MIN] == 0)
+            .then(|| u64::from(characters[TerminalSettings::TIME]) * 100_000_000)
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Pty {
     pub terminal: Terminal,
@@ -67,11 +76,6 @@ impl Pty {
 
     pub fn input_room(&self) -> usize {
         CAPACITY.saturating_sub(self.pending_input() + self.lines.len())
-    }
-
-    /// Whether a read that finds nothing returns at once.
-    pub fn reads_without_waiting(&self) -> bool {
-        !self.is_canonical() && self.terminal.settings.characters[TerminalSettings::MIN] == 0
     }
 
     pub fn take_input(&mut self, limit: usize) -> Vec<u8> {
@@ -152,7 +156,7 @@ impl Pty {
 impl Files {
     /// Returns the master, which the caller goes on to open.
     pub(super) fn create_pty(&mut self, author: Author) -> Result<InodeId, Errno> {
-        let directory = view::find(&mut self.tree, "/dev/pts".as_ref()).ok_or(Errno::ENODEV)?;
+        let directory = graft::find(&mut self.tree, "/dev/pts".as_ref()).ok_or(Errno::ENODEV)?;
         let taken = &self.tree.directory(directory)?.entries;
         let index = (FIRST_PTY..MOST_PTYS)
             .find(|index| !taken.contains_key(index.to_string().as_bytes()))

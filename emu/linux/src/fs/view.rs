@@ -1,7 +1,6 @@
 //! Which host folders the guest sees, and where.
 
 use std::{
-    ffi::OsStr,
     io,
     os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
@@ -11,11 +10,9 @@ use std::{
 use trapbox_machine::Arch;
 
 use super::{
-    device,
-    inode::{Body, Directory, Inode, InodeId, Owner, RegularFile, Timestamp, Volume, kind},
-    procfs::Virtual,
+    graft::{Stacking, add_private_folders, find, graft, supply},
+    inode::{Body, RegularFile, Volume, kind},
     tree::Tree,
-    walk::{Follow, walk},
 };
 use crate::host::{Host, HostNode};
 
@@ -128,11 +125,8 @@ impl Layout {
             .open(&path, true)
             .and_then(|root| if root.is_folder() { Ok(root) } else { Err(io::ErrorKind::NotADirectory.into()) });
         tree.directory_mut(Tree::ROOT).layers = [root.map_err(unusable(role, &given))?].into();
-        if find(tree, Path::new("/usr")).is_none() && find(tree, Path::new("/lib")).is_some() {
-            // A cross libc keeps in one folder what programs look for in several.
-            for alias in ["/lib64", "/usr/lib", "/usr/lib64"] {
-                supply(tree, alias, Body::Link(b"/lib"[..].into()), 0o777);
-            }
+        if find(tree, Path::new("/usr")).is_none() {
+            spread_cross_libc(tree, arch);
         }
         self.sysroot = Some(path);
         Ok(())
@@ -252,114 +246,19 @@ fn normalise(absolute: &Path) -> PathBuf {
     path
 }
 
-pub(super) fn find(tree: &mut Tree, path: &Path) -> Option<InodeId> {
-    walk(tree, Tree::ROOT, bytes(path), Follow::Always).ok()?.inode
-}
-
 fn is_from_sysroot(tree: &Tree, path: &Path) -> bool {
     let mut scratch = tree.clone();
     find(&mut scratch, path).and_then(|id| scratch[id].origin.as_ref()?.modified_seconds).is_some()
 }
 
-fn add_private_folders(tree: &mut Tree) {
-    let mut add = |directory, name: &str, body, volume, permissions| {
-        let inode = Inode::new(body, volume, permissions, Owner::ROOT, Timestamp::FIXED);
-        let id = tree.insert(Inode { is_mount_point: true, ..inode });
-        tree.link(directory, name.as_bytes().into(), id);
-        id
+/// A cross libc keeps in one folder what programs look for in several.
+fn spread_cross_libc(tree: &mut Tree, arch: Arch) {
+    let Some(libraries) =
+        find(tree, Path::new("/lib")).and_then(|id| tree[id].origin.clone()).filter(|node| node.is_folder())
+    else {
+        return;
     };
-    let empty = || Body::Directory(Directory::default());
-    add(Tree::ROOT, "tmp", empty(), Volume::Memory, 0o1777);
-    add(Tree::ROOT, "proc", Body::Virtual(Virtual::PROC), Volume::Proc, 0o555);
-    add(Tree::ROOT, "sys", Body::Virtual(Virtual::SYS), Volume::Sys, 0o555);
-    let devices = add(Tree::ROOT, "dev", empty(), Volume::Devices, 0o755);
-    add(devices, "shm", empty(), Volume::Memory, 0o1777);
-    add(devices, "pts", empty(), Volume::Devices, 0o755);
-    for (name, device) in device::DEVICES {
-        add(devices, name, Body::Device(device), Volume::Devices, 0o666);
-    }
-    for (name, target) in device::LINKS {
-        add(devices, name, Body::Link(target.as_bytes().into()), Volume::Devices, 0o777);
-    }
-}
-
-/// Adds a file of trapbox's own, where there is none and it would hide nothing on a writable mount.
-fn supply(tree: &mut Tree, path: &str, body: Body, permissions: u32) {
-    let path = Path::new(path);
-    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
-    if let Some(directory) = scaffold(tree, folder)
-        && !tree[directory].volume.reaches_host()
-        && matches!(tree.child(directory, name.as_bytes()), Ok(None))
-    {
-        let id = tree.insert(Inode::new(body, Volume::Memory, permissions, tree.owner, Timestamp::FIXED));
-        tree.link(directory, name.as_bytes().into(), id);
-    }
-}
-
-/// The directory at `path`, made where there is none. `None` inside `/proc` and `/sys`.
-fn scaffold(tree: &mut Tree, path: &Path) -> Option<InodeId> {
-    let mut directory = Tree::ROOT;
-    for name in path.iter().skip(1) {
-        directory = match walk(tree, directory, name.as_bytes(), Follow::Always).ok().and_then(|entry| entry.inode) {
-            Some(id) if tree[id].is_directory() => id,
-            _ => {
-                let body = Body::Directory(Directory::default());
-                let id = tree.insert(Inode::new(body, Volume::Memory, 0o755, tree.owner, Timestamp::FIXED));
-                replace(tree, directory, name, id)
-            }
-        };
-        tree.directory(directory).ok()?;
-    }
-    Some(directory)
-}
-
-fn replace(tree: &mut Tree, directory: InodeId, name: &OsStr, id: InodeId) -> InodeId {
-    if let Ok(Some(former)) = tree.child(directory, name.as_bytes()) {
-        tree.unlink(directory, name.as_bytes(), former);
-    }
-    tree.link(directory, name.as_bytes().into(), id);
-    id
-}
-
-/// What becomes of what was at a mount's path.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stacking {
-    Replace,
-    /// It shows through the new folder, and the mounts inside it stay.
-    Merge,
-    /// The new folder shows through it.
-    Behind,
-}
-
-fn graft(tree: &mut Tree, path: &Path, node: Rc<HostNode>, volume: Volume, stacking: Stacking) -> Option<InodeId> {
-    let existing = find(tree, path).filter(|&id| tree.directory(id).is_ok() && !tree[id].volume.reaches_host());
-    let id = match existing.filter(|_| stacking != Stacking::Replace) {
-        Some(id) => {
-            add_layer(tree, id, &node, stacking);
-            id
-        }
-        None => {
-            let directory = scaffold(tree, path.parent()?)?;
-            let id = tree.adopt(node, volume);
-            replace(tree, directory, path.file_name()?, id)
-        }
-    };
-    tree[id].is_mount_point = true;
-    Some(id)
-}
-
-fn add_layer(tree: &mut Tree, id: InodeId, node: &Rc<HostNode>, stacking: Stacking) {
-    let directory = tree.directory_mut(id);
-    let mut layers = directory.layers.to_vec();
-    layers.insert(if stacking == Stacking::Behind { layers.len() } else { 0 }, Rc::clone(node));
-    directory.layers = layers.into();
-    // Directories that were looked up or made before need the new layer too.
-    for (name, child) in Rc::clone(&directory.entries).iter() {
-        if let Some(child) = child.filter(|&child| !tree[child].is_mount_point && tree.directory(child).is_ok())
-            && let Ok(Some(folder)) = node.child(name)
-            && folder.is_folder()
-        {
-            add_layer(tree, child, &folder, stacking);
-        }
+    for alias in ["/lib64", "/usr/lib", "/usr/lib64", &format!("/usr/{}/lib", arch.triple())] {
+        graft(tree, Path::new(alias), Rc::clone(&libraries), Volume::Memory, Stacking::Behind);
     }
 }

@@ -50,8 +50,16 @@ pub(crate) enum Follow {
     Always,
     /// Only where a slash comes after it, as `lstat` does.
     BeforeSlash,
+    /// Only where no slash comes after it: `O_CREAT` refuses that name, whatever it leads to.
+    ForCreation,
     /// For calls that work on the name itself.
     Never,
+}
+
+impl Follow {
+    fn passes_slash(self) -> bool {
+        matches!(self, Self::Always | Self::BeforeSlash)
+    }
 }
 
 /// The end of a path, which may or may not exist.
@@ -78,7 +86,7 @@ pub(crate) fn walk(space: &mut dyn Namespace, start: InodeId, path: &[u8], follo
     let who = space.walker();
     let entry = Walk { space, who, links_left: MOST_LINKS_FOLLOWED }.entry(start, path, follow)?;
     match entry.inode {
-        Some(id) if entry.ends_in_slash && follow != Follow::Never && !space.tree()[id].is_directory() => {
+        Some(id) if entry.ends_in_slash && follow.passes_slash() && !space.tree()[id].is_directory() => {
             Err(Errno::ENOTDIR)
         }
         _ => Ok(entry),
@@ -105,12 +113,14 @@ impl Walk<'_> {
         };
         for name in names {
             let id = self.child(directory, name)?.ok_or(Errno::ENOENT)?;
-            directory = self.follow(directory, id)?.map_or(Ok(id), |entry| entry.existing())?;
+            directory = self.follow(directory, id, Follow::Always)?.map_or(Ok(id), |entry| entry.existing())?;
         }
         let inode = self.child(directory, last)?;
-        let follows = follow == Follow::Always || (follow == Follow::BeforeSlash && ends_in_slash);
+        let follows =
+            if ends_in_slash { follow.passes_slash() } else { matches!(follow, Follow::Always | Follow::ForCreation) };
         if let Some(id) = inode.filter(|_| follows)
-            && let Some(entry) = self.follow(directory, id)?
+            && let Some(entry) =
+                self.follow(directory, id, if follow.passes_slash() { Follow::Always } else { follow })?
         {
             return Ok(Entry { ends_in_slash: ends_in_slash || entry.ends_in_slash, ..entry });
         }
@@ -133,7 +143,7 @@ impl Walk<'_> {
     }
 
     /// `None` where `id` is no link.
-    fn follow(&mut self, directory: InodeId, id: InodeId) -> Result<Option<Entry>, Errno> {
+    fn follow(&mut self, directory: InodeId, id: InodeId, onwards: Follow) -> Result<Option<Entry>, Errno> {
         let inode = &self.space.tree()[id];
         let target = match &inode.body {
             Body::Link(path) => Target::Path(path.clone()),
@@ -142,7 +152,7 @@ impl Walk<'_> {
         };
         self.links_left = self.links_left.checked_sub(1).ok_or(Errno::ELOOP)?;
         Ok(Some(match target {
-            Target::Path(path) => self.entry(directory, &path, Follow::Always)?,
+            Target::Path(path) => self.entry(directory, &path, onwards)?,
             Target::Inode(id) => Entry { directory, name: Name::default(), inode: Some(id), ends_in_slash: false },
         }))
     }

@@ -72,7 +72,9 @@ impl Changes {
             created.push(create(entry, new)?);
             Ok(created.len() as u64 - 1)
         })?;
-        created.get(index as usize).cloned().ok_or(Errno::IO)
+        // Where the journal has stopped recording, nobody will ask again.
+        let node = if journal.is_complete() { created.get(index as usize).cloned() } else { created.pop() };
+        node.ok_or(Errno::IO)
     }
 }
 

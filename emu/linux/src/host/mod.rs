@@ -17,7 +17,7 @@ pub(crate) use contents::Contents;
 pub(crate) use handles::Identity;
 pub(crate) use journal::Journal;
 pub(crate) use node::{Host, HostKind, HostNode};
-pub(crate) use stdio::{Stdio, TerminalSettings};
+pub(crate) use stdio::{Patience, Stdio, TerminalSettings};
 
 use crate::Errno;
 

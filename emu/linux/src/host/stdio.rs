@@ -1,7 +1,7 @@
 //! trapbox's own standard streams, for a guest that inherits them.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     os::fd::BorrowedFd,
     rc::Rc,
     sync::{
@@ -44,6 +44,13 @@ impl Received {
     }
 }
 
+/// How long a silence of the host's input is sat out, before the first byte of a read and after it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Patience {
+    pub for_any: Duration,
+    pub for_more: Duration,
+}
+
 /// What one [`Stdio::receive`] found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Input {
@@ -59,7 +66,6 @@ pub(crate) struct Stdio {
     received: RefCell<Received>,
     /// To be put back at the end, whatever becomes of the guest.
     first_settings: RefCell<Option<(u8, Termios)>>,
-    input_position: Cell<Option<u64>>,
 }
 
 impl Stdio {
@@ -72,8 +78,8 @@ impl Stdio {
         let files = [0, 1, 2].map(|number| {
             matches!(kinds[number], Ok(FileType::RegularFile | FileType::CharacterDevice)) && !terminals[number]
         });
-        let (received, first_settings, input_position) = Default::default();
-        Self { interrupt, terminals, files, received, first_settings, input_position }
+        let (received, first_settings) = Default::default();
+        Self { interrupt, terminals, files, received, first_settings }
     }
 
     pub fn is_terminal(&self, number: u8) -> bool {
@@ -95,12 +101,15 @@ impl Stdio {
         Some((Contents::of_descriptor(host, descriptor, &status), fs::tell(stdio::stdin()).ok()?))
     }
 
-    /// Where the next reader of a regular standard input is to go on, once this sandbox is gone.
-    pub fn leave_input_at(&self, journal: &mut Journal, position: u64) {
-        let _always_succeeds = journal.perform(|| {
-            self.input_position.set(Some(position));
-            Ok(0)
-        });
+    /// Sets where the next reader of a regular standard input goes on. Nothing can be done about a failure.
+    pub fn leave_input_at(position: u64) {
+        let _ = fs::seek(stdio::stdin(), SeekFrom::Start(position));
+    }
+
+    /// How many bytes from `position` on can be read at once.
+    pub fn pending_input(&self, journal: &mut Journal, position: u64) -> HostResult<u64> {
+        let held = self.received.borrow().end().saturating_sub(position);
+        journal.perform(|| Ok(held + rustix::io::ioctl_fionread(stdio::stdin()).unwrap_or(0)))
     }
 
     /// Whether a read at `position` would not wait, after waiting up to `patience` for that.
@@ -110,14 +119,14 @@ impl Stdio {
         journal.perform(|| Ok(is_ready().into())) == Ok(1)
     }
 
-    /// Fills `buffer` from `position` on, until the input ends or is silent for `patience`. Takes no more from the
+    /// Fills `buffer` from `position` on, until the input ends or `patience` runs out. Takes no more from the
     /// host than it is asked for, so that the rest is left to whoever reads next.
     pub fn receive(
         &self,
         journal: &mut Journal,
         position: u64,
         buffer: &mut [u8],
-        patience: Duration,
+        patience: Patience,
     ) -> HostResult<Input> {
         let outcome = journal.perform(|| {
             let has_ended = self.gather(position, buffer, patience)?;
@@ -133,13 +142,17 @@ impl Stdio {
     }
 
     /// Returns whether the input ended.
-    fn gather(&self, position: u64, scratch: &mut [u8], patience: Duration) -> HostResult<bool> {
+    fn gather(&self, position: u64, scratch: &mut [u8], patience: Patience) -> HostResult<bool> {
         let mut received = self.received.borrow_mut();
         if received.bytes.len() > MOST_KEPT_INPUT && received.end() == position {
             *received = Received { start: position, bytes: Vec::new() };
         }
         let goal = position + scratch.len() as u64;
-        while received.end() < goal && self.wait(0, PollFlags::IN, Some(patience)).unwrap_or(false) {
+        while received.end() < goal {
+            let patience = if received.end() > position { patience.for_more } else { patience.for_any };
+            if !self.wait(0, PollFlags::IN, Some(patience)).unwrap_or(false) {
+                break;
+            }
             let wanted = (goal - received.end()).min(scratch.len() as u64) as usize;
             match rustix::io::read(stdio::stdin(), &mut scratch[..wanted]) {
                 Ok(0) | Err(Errno::BADF) => return Ok(true),
@@ -206,20 +219,18 @@ impl Stdio {
             settings.input_modes = termios::InputModes::from_bits_truncate(wanted.input);
             settings.output_modes = termios::OutputModes::from_bits_truncate(wanted.output);
             settings.local_modes = termios::LocalModes::from_bits_truncate(wanted.local);
-            settings.special_codes[SpecialCodeIndex::VMIN] = wanted.characters[TerminalSettings::MIN];
-            settings.special_codes[SpecialCodeIndex::VTIME] = wanted.characters[TerminalSettings::TIME];
+            // The guest's own clock times its reads.
+            settings.special_codes[SpecialCodeIndex::VMIN] = 1;
+            settings.special_codes[SpecialCodeIndex::VTIME] = 0;
             termios::tcsetattr(stream(number), OptionalActions::Now, &settings).map(|()| 0)
         };
         journal.perform(configure).map(drop)
     }
 
-    /// Leaves the streams as the next program expects them. Nothing can be done about a failure.
+    /// Leaves the terminal as the next program expects them. Nothing can be done about a failure.
     pub fn restore(&self) {
         if let Some((number, settings)) = self.first_settings.take() {
             let _ = termios::tcsetattr(stream(number), OptionalActions::Now, &settings);
-        }
-        if let Some(position) = self.input_position.take() {
-            let _ = fs::seek(stdio::stdin(), SeekFrom::Start(position));
         }
     }
 }

@@ -106,3 +106,33 @@ pub(super) fn route(address: SocketAddr) -> Result<SocketAddr, Errno> {
         _ => Err(Errno::ENETUNREACH),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_loopback_has_a_route() {
+        let route = |text: &str| route(text.parse().unwrap()).map(|address| address.to_string());
+        assert_eq!(route("0.0.0.0:7").unwrap(), "127.0.0.1:7");
+        assert_eq!(route("127.1.2.3:7").unwrap(), "127.1.2.3:7");
+        assert_eq!(route("[::]:7").unwrap(), "[::1]:7");
+        assert_eq!(
+            [route("192.0.2.1:7"), route("[2001:db8::1]:7")],
+            [Err(Errno::ENETUNREACH), Err(Errno::ENETUNREACH)]
+        );
+    }
+
+    #[test]
+    fn no_address_is_too_short_or_too_long_to_be_judged() {
+        for family in [Family::Unix, Family::V4, Family::V6, Family::Netlink] {
+            let bytes = [&(family as u16).to_le_bytes()[..], &[1; 126]].concat();
+            for address in (0..=128).filter_map(|length| Address::decode(family, &bytes[..length]).ok()) {
+                assert!(
+                    matches!(address, Address::Path(_))
+                        || Address::decode(family, &address.encode(family)) == Ok(address)
+                );
+            }
+        }
+    }
+}

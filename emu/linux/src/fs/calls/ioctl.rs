@@ -45,7 +45,7 @@ fn readable_bytes(call: &mut Call<'_>, file: FileId) -> Result<u64, Errno> {
         Body::PtySlave { master, .. } => files.pty(master.ok_or(Errno::EIO)?).pending_input() as u64,
         &Body::Stream(number) => {
             if files.reads_input(number) {
-                call.files().pending_input()
+                call.files().pending_input()?
             } else {
                 0
             }

@@ -54,10 +54,15 @@ fn open(call: &mut Call<'_>, directory: i32, path_index: usize, mut flags: OpenF
     let path = call.read_path(call.args[path_index])?;
     let number = call.free_descriptor(0)?;
     let must_be_new = flags.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
-    let follow = if must_be_new || flags.contains(OpenFlags::NO_FOLLOW) { Follow::BeforeSlash } else { Follow::Always };
+    let follow = match (flags.contains(OpenFlags::CREATE), must_be_new || flags.contains(OpenFlags::NO_FOLLOW)) {
+        (true, true) => Follow::Never,
+        (true, false) => Follow::ForCreation,
+        (false, true) => Follow::BeforeSlash,
+        (false, false) => Follow::Always,
+    };
     let entry = call.entry_of_path(directory, &path, follow)?;
     let id = match entry.inode {
-        _ if flags.contains(OpenFlags::CREATE) && entry.ends_in_slash && !path.iter().all(|&byte| byte == b'/') => {
+        _ if flags.contains(OpenFlags::CREATE) && entry.ends_in_slash && entry.has_real_name() => {
             return Err(Errno::EISDIR.into());
         }
         None if flags.contains(OpenFlags::CREATE) => {

@@ -5,9 +5,8 @@ use crate::{
     Errno, Pid, Signal, SignalInfo,
     errno::require,
     fs::{
-        Body, Events, InodeId, OpenFlags, Volume,
+        Body, Events, InodeId, OpenFlags, Volume, graft,
         terminal::{CAPACITY, Terminal},
-        view,
     },
     host::TerminalSettings,
     process::is_outside,
@@ -71,7 +70,7 @@ impl Line {
 /// What `/dev/tty` opens.
 pub(super) fn controlling(call: &mut Call<'_>) -> Option<InodeId> {
     let session = Some(call.kernel.processes[call.pid].session);
-    let directory = view::find(&mut call.files().tree, "/dev/pts".as_ref())?;
+    let directory = graft::find(&mut call.files().tree, "/dev/pts".as_ref())?;
     let terminals = call.files().tree.children(directory).ok()?;
     terminals
         .into_iter()
@@ -236,6 +235,13 @@ pub(super) fn readiness(call: &Call<'_>, id: InodeId) -> Events {
     }
 }
 
+/// Ends the read instead where `id` is a terminal whose settings say so.
+pub(super) fn await_input(call: &mut Call<'_>, id: InodeId, wait: Wait) -> Transfer {
+    let line = Line::of(call, id).ok().filter(|_| !matches!(call.inode(id).body, Body::PtyMaster(_)));
+    let deadline = line.and_then(|line| line.state(call).read_timeout()).map(|timeout| call.deadline_after(timeout));
+    if call.has_passed(deadline) { Ok(()) } else { Err(wait.on(id.key()).until(deadline).into()) }
+}
+
 /// From either side of a pseudo-terminal.
 pub(super) fn read(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer {
     let Ok(Line::Pseudo(master)) = Line::of(call, id) else { return Ok(()) };
@@ -244,11 +250,11 @@ pub(super) fn read(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Tra
         let bytes = pty.output.peek(buffer.left());
         pty.output.consume(bytes.len());
         bytes
-    } else if id != master && (pty.has_input() || pty.reads_without_waiting()) {
+    } else if id != master && pty.has_input() {
         pty.take_input(buffer.left())
     } else {
         require(!is_deserted(call, master), Errno::EIO)?;
-        return Err(Wait::new("a terminal to have input").on(id.key()).into());
+        return await_input(call, id, Wait::new("a terminal to have input"));
     };
     notify_both(call, master);
     buffer.put(call, &bytes)?;

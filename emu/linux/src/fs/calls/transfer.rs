@@ -243,7 +243,7 @@ fn write_pipe(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer
 fn read_stream(call: &mut Call<'_>, id: InodeId, number: u8, buffer: &mut Buffer) -> Transfer {
     require(call.kernel.files.reads_input(number), Errno::EIO)?;
     let Some(bytes) = call.kernel.files.read_input(buffer.left().min(Buffer::CHUNK))? else {
-        return Err(Wait::new("standard input").on(id.key()).on(WaitKey::Host).into());
+        return terminal::await_input(call, id, Wait::new("standard input").on(WaitKey::Host));
     };
     buffer.put(call, &bytes)?;
     Ok(())
