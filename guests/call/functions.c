@@ -41,6 +41,10 @@ int relay(int (*to)(const char *, long long, float, double, float, int, int, int
 
 float half(float x) { return x / 2; }
 
+#ifdef BAD_START
+__attribute__((constructor)) static void bad_start(void) { store(0); }
+#endif
+
 #ifdef PROGRAM
 __attribute__((noipa)) int report(int n) { return n; }
 int main(void) { return 3; }

@@ -150,6 +150,22 @@ fn a_restored_sandbox_calls_again_after_a_fault_and_each_call_has_its_own_limit(
 }
 
 #[test]
+fn thumb_code_runs_as_thumb_and_is_recognised_where_it_is_not() {
+    let arguments = ["--arch", "arm", "--hex", "40 18 70 47", "--arg", "40", "--arg", "2", "--thumb"];
+    assert_eq!(call(&arguments).report.returned(), Some(42));
+    let report = call(&arguments[..8]).report;
+    assert!(report.steps.len() < 5 && report.notes.iter().any(|note| note.contains("--thumb")), "{}", report.text());
+}
+
+#[test]
+fn a_fault_in_a_constructor_is_the_result_of_the_call() {
+    let object = build(Arch::X86_64, "call/functions.c", &["-c", "-DBAD_START"]);
+    let run = call(&[object.to_str().unwrap(), "--symbol", "compute", "--stub", "report"]);
+    assert_eq!((run.status, run.functions()[0]), (139, "store"));
+    assert!(run.report.notes[0].contains("before the call"), "{:?}", run.report.notes);
+}
+
+#[test]
 fn a_wrong_request_says_what_is_missing() {
     let object = build(Arch::Arm, "call/functions.c", &["-c"]);
     let object = object.to_str().unwrap();
@@ -160,6 +176,7 @@ fn a_wrong_request_says_what_is_missing() {
         (&["--arch", "x86_64", "--hex", "c3 {missing}"], 125, "--stub missing"),
         (&["--arch", "arm", "--words", "e12fff1e", "--arg", "0x100000000"], 125, "i64:4294967296"),
         (&[object, "--stub", "report", "--symbol", "comptue"], 125, "the nearest is \"compute\""),
+        (&["--arch", "arm", "--raw", object], 125, "is an ELF file"),
         (&["Cargo.toml", "--symbol", "f"], 126, "Cargo.toml"),
         (&["nowhere.o", "--symbol", "f"], 127, "nowhere.o"),
     ] {

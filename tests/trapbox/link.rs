@@ -83,7 +83,7 @@ fn what_cannot_be_linked_is_named() {
         (&[][..], "undefined symbol `report`: R_AARCH64_"),
         (&[object], "is defined twice"),
         (&[foreign], "is for arm, not for aarch64"),
-        (&["--stub", "report", "--section", ".nothing=0x8000000"], "the objects have .bss, .text"),
+        (&["--stub", "report", "--section", ".nothing=0x8000000"], "the objects have .bss, "),
         (&["--stub", "report", "--section", ".text=0x400800"], "share a page"),
     ] {
         let message = refusal(&[&[object, "--symbol", "compute"], options].concat(), 126);

@@ -73,6 +73,12 @@ impl Code {
     }
 }
 
+/// ARM code nearly always starts with an unconditional instruction. Thumb code returns with `bx lr` or `pop {.., pc}`.
+fn looks_like_thumb(bytes: &[u8]) -> bool {
+    let has_return = bytes.chunks_exact(2).any(|half| half == [0x70, 0x47] || half[1] == 0xbd);
+    has_return && bytes.get(3).is_none_or(|byte| byte >> 4 != 0xe)
+}
+
 impl Sandbox {
     /// Puts code in pages of its own, with the instruction cache flushed. Returns a function pointer to its start.
     ///
@@ -92,6 +98,7 @@ impl Sandbox {
             let address = self.address_of(&name)?.to_le_bytes();
             bytes[offset..][..arch.word_size()].copy_from_slice(&address[..arch.word_size()]);
         }
+        self.host_page()?;
         let start = match code.at {
             Some(address) if arch == Arch::Arm && address & 1 == 1 => {
                 return Err(Error::invalid(format!(
@@ -102,6 +109,9 @@ impl Sandbox {
             None => self.map(bytes.len() as u64, code.prot)?,
         };
         self.write(start, &bytes)?;
+        if arch == Arch::Arm && !code.thumb && looks_like_thumb(&bytes) {
+            self.state.calls.suspected_thumb = Some(start);
+        }
         Ok(start | u64::from(code.thumb))
     }
 }

@@ -55,7 +55,10 @@ impl Builder {
     /// # Ok::<(), trapbox::Error>(())
     /// ```
     pub fn files(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Sandbox, Error> {
-        let read = |path: &Path| Ok((path.to_owned(), read_file(&self, path)?));
+        let read = |path: &Path| {
+            let path = self.in_sysroot(path).unwrap_or_else(|| path.to_owned());
+            read_file(&self, &path).map(|bytes| (path, bytes))
+        };
         let files = paths.into_iter().map(|path| read(path.as_ref())).collect::<Result<_, Error>>()?;
         self.open(files)
     }
@@ -91,6 +94,15 @@ impl Builder {
     pub fn section(mut self, name: impl Into<String>, address: u64) -> Self {
         self.link.placements.push((name.into(), address));
         self
+    }
+
+    /// As for a program, an absolute path is looked up in the sysroot first.
+    fn in_sysroot(&self, path: &Path) -> Option<PathBuf> {
+        Some(self.sysroot.as_ref()?.join(path.strip_prefix("/").ok()?)).filter(|path| self.host_path(path).is_file())
+    }
+
+    fn host_path(&self, path: &Path) -> PathBuf {
+        self.current_dir.as_deref().unwrap_or(Path::new("")).join(path)
     }
 
     fn open(mut self, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Sandbox, Error> {
@@ -145,7 +157,6 @@ impl Builder {
         let linked = linked.ok_or_else(|| Error::host("the files were not linked"))?;
         sandbox.state.calls.notes = linked.notes.clone().into();
         sandbox.adopt(libraries, soft_float)?;
-        sandbox.install_stubs()?;
         sandbox.start_linked(&linked)?;
         Ok(sandbox)
     }
@@ -153,7 +164,7 @@ impl Builder {
 
 pub(super) fn read_file(settings: &Builder, path: &Path) -> Result<Vec<u8>, Error> {
     let read = || {
-        let file = std::fs::File::open(settings.current_dir.as_deref().unwrap_or(Path::new("")).join(path))?;
+        let file = std::fs::File::open(settings.host_path(path))?;
         let kind = file.metadata()?;
         // A pipe tells no length, and a device may have no end.
         let limit = if kind.is_file() { LARGEST_FILE } else { LARGEST_FILE / 32 };
@@ -180,7 +191,8 @@ fn link_inputs(
             files.push(file);
             continue;
         }
-        let guest_path = kernel.show_file(&path)?;
+        // Mappings are labelled with the file that a link such as `libz.so.1` leads to.
+        let guest_path = kernel.show_file(&settings.host_path(&path).canonicalize().unwrap_or(path))?;
         let guest = Path::new(std::ffi::OsStr::from_bytes(&guest_path));
         let text = guest.to_str().ok_or_else(|| Error::invalid(format!("the path of {} is not UTF-8", file.name)))?;
         libraries.push(Library::parse(text, &file.bytes, arch)?);

@@ -5,7 +5,7 @@ use trapbox_machine::{
     memory::{Label, Mapping},
 };
 
-use crate::{Arch, Error, Sandbox};
+use crate::{Arch, Error, Sandbox, runner::Now};
 
 pub(crate) const HOST_LABEL: &str = "[trapbox]";
 
@@ -54,6 +54,11 @@ impl HostPage {
         (self.start..self.start + SIZE).contains(&address)
     }
 
+    /// A forked child has the page too; one that has gone on to another program hasn't.
+    pub fn is_mapped(self, now: &Now<'_>) -> bool {
+        now.memory.mapping(now.space, self.start).is_some_and(|mapping| mapping.label == Label::Special(HOST_LABEL))
+    }
+
     /// Makes the next instruction a call of `function`.
     pub fn aim(self, arch: Arch, function: u64, registers: &mut Registers) {
         registers.gpr[usize::from(instructions(arch).scratch)] = function;
@@ -88,8 +93,10 @@ impl Sandbox {
         Ok(address)
     }
 
-    /// Gives each callee-saved register a value of its own, so that no write to one goes unnoticed.
-    pub(crate) fn mark_callee_saved(&mut self) -> Result<(), Error> {
+    /// Maps the host page ahead of any saved state, and gives each callee-saved register a value of its own, so that
+    /// no write to one goes unnoticed.
+    pub(crate) fn get_ready_for_calls(&mut self) -> Result<(), Error> {
+        self.host_page()?;
         let (arch, thread) = (self.arch(), self.live()?.thread);
         self.edit(move |kernel| {
             // RISC-V's `gp` and `tp` belong to the C library.

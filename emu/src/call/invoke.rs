@@ -177,13 +177,10 @@ impl Sandbox {
             return Err(Error::invalid("a stub's closure can't start a call"));
         }
         let (arch, host) = (self.arch(), self.host_page()?);
-        // An ifunc is resolved by a call of its own, so names come before anything else.
-        let resolve = |arg: &Arg| if let Arg::Symbol(name) = arg { self.address_of(name).map(Some) } else { Ok(None) };
-        let addresses: Vec<_> = args.iter().map(resolve).collect::<Result<_, _>>()?;
         let top = self.retire_call()?;
         let (mut scalars, mut buffers) = (Vec::with_capacity(args.len()), Vec::new());
-        for (index, (arg, address)) in args.iter().zip(addresses).enumerate() {
-            let (scalar, buffer) = address.map_or_else(|| self.scalar(arg), |it| Ok((Scalar::word(it), None)))?;
+        for (index, arg) in args.iter().enumerate() {
+            let (scalar, buffer) = self.scalar(arg)?;
             scalars.push(scalar);
             buffers.extend(buffer.map(|buffer| (index, buffer)));
         }
@@ -239,6 +236,22 @@ impl Sandbox {
         let result = now.registers.gpr[usize::from(arch.convention().results[0])];
         self.edit(move |kernel| kernel.context(thread).0.set_sp(arch, call.stack.end));
         Ok(Some(result))
+    }
+
+    /// A quiet call that leaves the registers, and any call that is under way, as they were.
+    pub(super) fn call_aside(&mut self, function: u64, args: &[Arg]) -> Result<Option<u64>, Error> {
+        let now = self.live()?;
+        let (thread, registers, counted_from) = (now.thread, now.registers.clone(), self.state.counted_from);
+        let calls = &mut self.state.calls;
+        let outer = (calls.active.take(), calls.trace.take(), std::mem::take(&mut calls.is_in_stub));
+        let result = self.call_quietly(function, args)?;
+        if result.is_some() {
+            self.edit(move |kernel| kernel.context(thread).0.clone_from(&registers));
+            let calls = &mut self.state.calls;
+            (calls.active, calls.trace, calls.is_in_stub) = outer;
+            self.state.counted_from = counted_from;
+        }
+        Ok(result)
     }
 
     /// The value to pass, and the memory that it points to.
@@ -313,6 +326,9 @@ impl Sandbox {
     pub(crate) fn describe_call(&self, report: &mut Report) {
         let calls = &self.state.calls;
         report.notes.extend(calls.notes.iter().cloned().chain(calls.lifetime.note()));
+        if let Some(address) = calls.suspected_thumb.filter(|_| report.exit_status() != 0) {
+            report.notes.push(format!("the code at {address:#x} looks like Thumb, but was loaded as ARM: try --thumb"));
+        }
         report.calls.clone_from(&calls.stub_calls.0);
         if calls.stub_calls.1 > 0 {
             report.notes.push(format!("{} more calls of stubs are not listed", calls.stub_calls.1));

@@ -95,16 +95,17 @@ impl Sandbox {
         self.start_up(|sandbox| {
             let mut main_args = Vec::new();
             if linked.dynamic {
+                sandbox.install_early_stubs()?;
                 if !(sandbox.run_to(linked.entry)? && sandbox.start_libc()?) {
                     return Ok(());
                 }
                 main_args
                     .extend((0..3).map(|index| sandbox.argument(index).map(Arg::from)).collect::<Result<Vec<_>, _>>()?);
-                sandbox.install_stubs()?;
             } else {
                 sandbox.state.calls.lifetime.destructors = linked.destructors.clone();
             }
-            sandbox.mark_callee_saved()?;
+            sandbox.install_stubs()?;
+            sandbox.get_ready_for_calls()?;
             let arrays = linked.constructors.iter().map(|array| sandbox.pointers(array.clone()));
             let constructors = arrays.collect::<Result<Vec<_>, _>>()?.concat();
             sandbox.call_each(constructors, &main_args)
@@ -123,7 +124,7 @@ impl Sandbox {
                 Some(_) => return Ok(()),
                 None => sandbox.lookup("main")?,
             };
-            if main.map_or(Ok(true), |main| sandbox.wait_in_main(main))? { sandbox.mark_callee_saved() } else { Ok(()) }
+            if main.map_or(Ok(true), |main| sandbox.wait_in_main(main))? { sandbox.get_ready_for_calls() } else { Ok(()) }
         })
     }
 

@@ -55,6 +55,8 @@ pub(crate) struct Calls {
     /// How much of standard output and error belongs to earlier calls.
     pub output_from: [usize; 2],
     notes: Rc<[String]>,
+    /// Code that was loaded as ARM, and reads better as Thumb.
+    suspected_thumb: Option<u64>,
     is_in_stub: bool,
     /// The thread that has paused at a breakpoint of ours.
     trapped: Option<ThreadId>,
@@ -80,7 +82,9 @@ impl Calls {
 
 impl Instrument for Calls {
     fn prepare(&mut self, now: &Now<'_>, needs: &mut Needs) {
-        needs.breakpoints.extend(self.stubs.keys().copied().chain(self.awaited_return(now.thread)));
+        if self.host.is_some_and(|host| host.is_mapped(now)) {
+            needs.breakpoints.extend(self.stubs.keys().copied().chain(self.awaited_return(now.thread)));
+        }
         self.trace.iter_mut().for_each(|trace| trace.prepare(now, needs));
         self.abi.iter_mut().for_each(|abi| abi.prepare(now, needs));
     }

@@ -1,6 +1,6 @@
 //! One whole call, as the command line and `trapbox.toml` describe it.
 
-use std::{path::PathBuf, str::FromStr};
+use std::{path::{Path, PathBuf}, str::FromStr};
 
 use super::{Arg, Code, Function, Returns, files::read_file, signature::name_of};
 use crate::{Arch, Builder, Error, Prot, Sandbox};
@@ -43,6 +43,19 @@ impl FromStr for Named {
     }
 }
 
+/// Refuses the two kinds of file that are given to `--raw` by mistake, and would run as nonsense.
+fn read_raw(builder: &Builder, path: &Path) -> Result<Vec<u8>, Error> {
+    let (bytes, name) = (read_file(builder, path)?, path.display());
+    let is_hex_text = |byte: &u8| byte.is_ascii_hexdigit() || byte.is_ascii_whitespace() || b"x,\\".contains(byte);
+    if bytes.starts_with(b"\x7fELF") {
+        Err(Error::invalid(format!("{name} is an ELF file: give it without --raw, and with --symbol NAME")))
+    } else if bytes.len() >= 8 && bytes.iter().all(is_hex_text) {
+        Err(Error::invalid(format!("{name} is text, not machine code: use --hex \"$(cat {name})\"")))
+    } else {
+        Ok(bytes)
+    }
+}
+
 impl Request {
     /// Loads everything, and stops before the function's first instruction. [`Sandbox::run_and_finish`] goes on.
     pub fn start(&self, builder: Builder) -> Result<Sandbox, Error> {
@@ -74,7 +87,7 @@ impl Request {
             (Some(_), None, None, None) => return Ok(None),
             (None, Some(text), None, None) => Code::hex(text),
             (None, None, Some(text), None) => Code::words(text),
-            (None, None, None, Some(path)) => Code::bytes(read_file(builder, path)?),
+            (None, None, None, Some(path)) => Code::bytes(read_raw(builder, path)?),
             (None, None, None, None) if !self.files.is_empty() => {
                 return Err(Error::invalid("say which function to call, with --symbol NAME"));
             }

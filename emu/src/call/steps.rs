@@ -55,7 +55,13 @@ impl Trace {
     }
 
     fn is_open(&self, thread: ThreadId) -> bool {
-        thread == self.thread && self.records.len() <= MOST_STEPS
+        thread == self.thread && self.records.len() <= MOST_STEPS && !self.is_in_zeros()
+    }
+
+    /// Zeros are valid instructions on arm and x86_64, so code without a return runs on through its whole page.
+    fn is_in_zeros(&self) -> bool {
+        let is_zeros = |record: &Record| record.instruction.bytes().iter().all(|&byte| byte == 0);
+        self.records.last_chunk::<3>().is_some_and(|last| last.iter().all(is_zeros))
     }
 
     pub fn covers(&self, thread: ThreadId, pc: u64) -> bool {
@@ -112,7 +118,9 @@ impl Trace {
             };
             report.steps.push(Step { code, changes: changes.clone() });
         }
-        if self.records.len() > MOST_STEPS {
+        if self.is_in_zeros() {
+            report.notes.push("the code ran into zeros, and the steps end there".to_owned());
+        } else if self.records.len() > MOST_STEPS {
             report.notes.push(format!("only the first {MOST_STEPS} steps are listed"));
         }
     }

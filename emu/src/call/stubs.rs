@@ -90,6 +90,12 @@ impl Sandbox {
         self.settings.link.stubs.clone().into_iter().try_for_each(|(name, value)| self.stub(&name, value).map(drop))
     }
 
+    /// Those that a library's constructor may call. A stub that returns an address has to wait for the libraries.
+    pub(super) fn install_early_stubs(&mut self) -> Result<(), Error> {
+        let mut early = self.settings.link.stubs.clone().into_iter().filter(|(_, value)| !matches!(value, Arg::Symbol(_)));
+        early.try_for_each(|(name, value)| self.stub(&name, value).map(drop))
+    }
+
     fn bind_stub(&mut self, declaration: &str, action: Action) -> Result<u64, Error> {
         let (name, signature) = (name_of(declaration), Signature::of(declaration)?);
         let mut pointers = self.functions_named(name)?;

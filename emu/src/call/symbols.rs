@@ -132,7 +132,7 @@ impl Sandbox {
         }
         // Resolvers get the first word of HWCAP, and take a null pointer for the lack of anything more.
         let args = [self.runner.cpu.hwcap()[0], 0, 0].map(Arg::from);
-        let function = self.call_quietly(found.pointer, &args)?;
+        let function = self.call_aside(found.pointer, &args)?;
         function
             .ok_or_else(|| Error::invalid(format!("the resolver of the ifunc {name:?} ended with: {}", self.outcome())))
     }

@@ -9,6 +9,7 @@ use super::{
 
 /// Lines of one stack, after folding. The JSON has all frames.
 const MOST_STACK_LINES: usize = 24;
+const MOST_STEPS: usize = 40;
 const MOST_PAGE_EVENTS: usize = 8;
 const MOST_BRANCHES: usize = 3;
 const MOST_THREAD_GROUPS: usize = 16;
@@ -137,7 +138,12 @@ fn steps(report: &Report) -> Vec<String> {
         changes.chain(step.code.comment.clone()).collect::<Vec<_>>().join(", ")
     };
     let rows: Vec<_> = report.steps.iter().map(|step| (&step.code, remark(step))).collect();
-    columns(report, &rows).into_iter().map(|line| format!("  {line}")).collect()
+    let mut lines: Vec<_> = columns(report, &rows).into_iter().map(|line| format!("  {line}")).collect();
+    if lines.len() > MOST_STEPS {
+        let left_out = MOST_STEPS / 2..lines.len() - MOST_STEPS / 2;
+        lines.splice(left_out.clone(), [format!("    ({} more steps are in the JSON report)", left_out.len())]);
+    }
+    lines
 }
 
 /// Address, bytes, instruction and a remark, lined up.

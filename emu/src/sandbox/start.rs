@@ -26,7 +26,7 @@ pub(super) fn program(settings: Builder, path: &Path) -> Result<Sandbox, Error> 
 
 pub(super) fn empty(settings: Builder, arch: Arch) -> Result<Sandbox, Error> {
     let mut sandbox = settings.start(arch, |kernel| Ok(kernel.spawn_bare()))?;
-    sandbox.mark_callee_saved()?;
+    sandbox.get_ready_for_calls()?;
     sandbox.install_stubs()?;
     Ok(sandbox)
 }

@@ -22,7 +22,9 @@ fn agrees_with_ld(arch: Arch) {
     let program = folder.path().join("program");
     for compiler in ["gcc", "clang"] {
         for flags in variants(arch, compiler) {
-            for (ending, expected) in [("c", C_OUTPUT), ("cc", CXX_OUTPUT)] {
+            // C++ is slow to compile, and adds no relocation that depends on the other options.
+            let languages = if matches!(flags, "-O0" | "-fPIC") { 2 } else { 1 };
+            for (ending, expected) in [("c", C_OUTPUT), ("cc", CXX_OUTPUT)].into_iter().take(languages) {
                 let case = format!("{arch} {compiler} {flags} {ending}");
                 let objects = objects(arch, compiler, ending, &flags.split(' ').collect::<Vec<_>>());
                 let mut ld = tool(arch, "gcc");

@@ -31,6 +31,8 @@ pub enum Item {
 pub struct Source {
     pub items: Vec<Item>,
     has_brackets: bool,
+    /// Whether it has the look of a language in which a bare number is decimal.
+    has_syntax: bool,
 }
 
 impl Source {
@@ -38,11 +40,13 @@ impl Source {
         self.items.iter().filter_map(|item| if let Item::Number(number) = item { Some(number) } else { None })
     }
 
-    /// Beside prefixed numbers, or in a list such as `[72, 137]`, a bare number may well be decimal.
+    /// Beside prefixed numbers, or in a list such as `[72, 137]`, a bare number may well be decimal, unless
+    /// another has a letter or a leading zero.
     pub fn bare_is_hex(&self) -> bool {
-        let has_letter = |number: &Number| number.digits.bytes().any(|digit| digit.is_ascii_alphabetic());
-        self.numbers().any(|number| number.radix == Radix::Unknown && has_letter(number))
-            || !(self.has_brackets || self.numbers().any(|number| number.radix == Radix::Hex))
+        let is_hex = |digits: &str| digits.len() > 1 && digits.starts_with('0') || digits.contains(char::is_alphabetic);
+        let has_prefixes = self.numbers().any(|number| number.radix == Radix::Hex);
+        self.numbers().any(|number| number.radix == Radix::Unknown && is_hex(&number.digits))
+            || !(self.has_syntax && (self.has_brackets || has_prefixes))
     }
 }
 
@@ -62,7 +66,7 @@ struct Scanner<'a> {
 
 pub fn scan(text: &str, arch: Arch) -> Result<Source, Error> {
     let is_smalltalk = ["16r", "16R", "#[", "#("].iter().any(|mark| text.contains(mark)) && !text.contains('\\');
-    let (at, source) = (Position(1, 1), Source::default());
+    let (at, source) = (Position(1, 1), Source { has_syntax: is_smalltalk || text.contains(','), ..Source::default() });
     let mut scanner =
         Scanner { rest: text, at, arch, is_smalltalk, bare: Radix::Unknown, size: None, quote: None, source };
     while scanner.skip_blanks()? {

@@ -22,6 +22,7 @@ fn every_spelling_of_bytes_gives_the_same_code() {
         "\u{feff}33,05,b5,00,\r\n67,\u{a0}80,00,00,\r\n",
         "0x33, 0X5, 0xB5, 0, 0x67, 0x80, 0x00, 0x0",
         "0x330x050xb50x000x670x800x000x00",
+        "0x33 05 \\xb5 00, 16r67 80 00 00",
         "33h 05h b5h 00h 67h 80h 00h 00h",
         r"\x33\x05\xb5\x00\x67\x80\x00\x00",
         "\"\\x33\\x05\\xb5\\x00\" // add\n\"\\x67\\x80\\0\\0\";",
