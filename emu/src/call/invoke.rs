@@ -192,8 +192,7 @@ impl Sandbox {
         let sp = top.wrapping_sub(arch.convention().red_zone + on_stack.len() as u64) & !15;
         registers.set_sp(arch, sp);
         host.aim(arch, function, &mut registers);
-        let entry =
-            self.state.calls.abi.as_ref().map(|abi| abi.entry(&registers, sp, now.moment.instructions + 1));
+        let entry = self.state.calls.abi.as_ref().map(|abi| abi.entry(&registers, sp, now.moment.instructions + 1));
         if !on_stack.is_empty() {
             self.write(sp, &on_stack)?;
         }

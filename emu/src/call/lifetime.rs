@@ -124,7 +124,11 @@ impl Sandbox {
                 Some(_) => return Ok(()),
                 None => sandbox.lookup("main")?,
             };
-            if main.map_or(Ok(true), |main| sandbox.wait_in_main(main))? { sandbox.get_ready_for_calls() } else { Ok(()) }
+            if main.map_or(Ok(true), |main| sandbox.wait_in_main(main))? {
+                sandbox.get_ready_for_calls()
+            } else {
+                Ok(())
+            }
         })
     }
 

@@ -1,6 +1,9 @@
 //! One whole call, as the command line and `trapbox.toml` describe it.
 
-use std::{path::{Path, PathBuf}, str::FromStr};
+use std::{
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use super::{Arg, Code, Function, Returns, files::read_file, signature::name_of};
 use crate::{Arch, Builder, Error, Prot, Sandbox};

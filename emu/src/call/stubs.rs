@@ -92,7 +92,8 @@ impl Sandbox {
 
     /// Those that a library's constructor may call. A stub that returns an address has to wait for the libraries.
     pub(super) fn install_early_stubs(&mut self) -> Result<(), Error> {
-        let mut early = self.settings.link.stubs.clone().into_iter().filter(|(_, value)| !matches!(value, Arg::Symbol(_)));
+        let mut early =
+            self.settings.link.stubs.clone().into_iter().filter(|(_, value)| !matches!(value, Arg::Symbol(_)));
         early.try_for_each(|(name, value)| self.stub(&name, value).map(drop))
     }
 

@@ -2,8 +2,8 @@
 
 mod audit;
 mod call;
-mod explain;
 mod cpus;
+mod explain;
 mod manual;
 mod options;
 mod output;

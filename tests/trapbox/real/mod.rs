@@ -2,7 +2,7 @@
 
 mod abi;
 mod faults;
-mod kernel;
 mod files;
+mod kernel;
 mod link;
 mod programs;

@@ -214,9 +214,9 @@ impl Instrument for AbiCheck {
 
     fn branch(&mut self, thread: ThreadId, branch: &Branch) -> Flow {
         if branch.kind == BranchKind::Jump {
- return Flow::Continue;
-}
-let arch = self.arch;
+            return Flow::Continue;
+        }
+        let arch = self.arch;
         let (from_generated, pending) = (self.code.is_generated(branch.from), self.pending.entry(thread).or_default());
         // A table jump in compiled code may land after a call by chance; only generated code returns that way.
         let may_return =
