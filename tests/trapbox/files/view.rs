@@ -37,10 +37,11 @@ fn numbers_times_and_order_do_not_come_from_the_host() {
 
 #[test]
 fn the_sysroot_is_the_root_and_keeps_its_times() {
-    let root = folder_with(&[("etc/motd", "hello"), ("tmp/hidden", ""), ("work/file", "mine")]);
+    let root = folder_with(&[("etc/motd", "hello"), ("etc/group", ""), ("tmp/hidden", ""), ("work/file", "mine")]);
     let motd = File::options().write(true).open(root.path().join("etc/motd")).unwrap();
     motd.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(12_345)).unwrap();
     symlink("/etc/motd", root.path().join("work/absolute")).unwrap();
+    assert!(answers(root.path(), "-L .", "read /etc/group").contains("user:x:1000"));
     let work = root.path().join("work").canonicalize().unwrap();
     let seen = answers(&work, "-L ..", "pwd read file read absolute read /tmp/hidden read /work/file stat /etc/motd");
     assert!(

@@ -9,7 +9,7 @@ use super::{
     tree::Tree,
     walk::{Follow, walk},
 };
-use crate::host::HostNode;
+use crate::host::{HostKind, HostNode};
 
 pub(super) fn find(tree: &mut Tree, path: &Path) -> Option<InodeId> {
     walk(tree, Tree::ROOT, path.as_os_str().as_bytes(), Follow::Always).ok()?.inode
@@ -37,17 +37,25 @@ pub(super) fn add_private_folders(tree: &mut Tree) {
     }
 }
 
-/// Adds a file of trapbox's own, where there is none and it would hide nothing on a writable mount.
+/// Adds a file of trapbox's own, where there is none or, as containers leave them, an empty one.
 pub(super) fn supply(tree: &mut Tree, path: &str, body: Body, permissions: u32) {
     let path = Path::new(path);
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
     if let Some(directory) = scaffold(tree, folder)
         && !tree[directory].volume.reaches_host()
-        && matches!(tree.child(directory, name.as_bytes()), Ok(None))
+        && tree.child(directory, name.as_bytes()).is_ok_and(|present| present.is_none_or(|id| is_empty_file(&tree[id])))
     {
         let id = tree.insert(Inode::new(body, Volume::Memory, permissions, tree.owner, Timestamp::FIXED));
-        tree.link(directory, name.as_bytes().into(), id);
+        replace(tree, directory, name, id);
     }
+}
+
+fn is_empty_file(inode: &Inode) -> bool {
+    !inode.is_mount_point
+        && inode
+            .origin
+            .as_ref()
+            .is_some_and(|node| matches!(&node.kind, HostKind::File(contents) if contents.length() == 0))
 }
 
 /// The directory at `path`, made where there is none. `None` inside `/proc` and `/sys`.

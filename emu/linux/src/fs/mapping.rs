@@ -8,7 +8,7 @@ use trapbox_machine::{
 };
 
 use super::{Body, Files, InodeId, OpenFlags, Owner, TableId, content::seal, device::Device, inode::may};
-use crate::{Errno, errno::require};
+use crate::{Errno, errno::require, host::HostKind};
 
 pub(crate) struct Program {
     /// The file holds it, so it is to be mapped before any descriptor is closed.
@@ -26,6 +26,9 @@ impl Files {
     pub(super) fn program(&mut self, id: InodeId, who: Option<Owner>, memory: &mut Memory) -> Result<Program, Errno> {
         let object = self.object(id, memory).ok_or(Errno::EACCES)?;
         who.map_or(Ok(()), |who| self.tree[id].permits(who, may::EXECUTE))?;
+        if let Some(HostKind::File(contents)) = self.tree[id].origin.as_ref().map(|node| &node.kind) {
+            contents.keep_open();
+        }
         Ok(Program { object, label: self.label(id) })
     }
 

@@ -123,7 +123,9 @@ impl State {
             // Standard input is never writable: reopening it through /proc would otherwise seem to change the file.
             let permissions = if number == 0 && !is_terminal { 0o400 } else { 0o600 };
             let id = tree.insert(Inode::new(body, volume, permissions, tree.owner, Timestamp::FIXED));
-            if let Some(terminals) = is_terminal.then(|| graft::find(tree, "/dev/pts".as_ref())).flatten() {
+            if let Some(terminals) = is_terminal.then(|| graft::find(tree, "/dev/pts".as_ref())).flatten()
+                && tree.directory(terminals).is_ok()
+            {
                 tree.link(terminals, [b'0' + number].into(), id);
             }
             tree.hold(id)

@@ -162,7 +162,8 @@ impl Files {
             .find(|index| !taken.contains_key(index.to_string().as_bytes()))
             .ok_or(Errno::ENOSPC)?;
         let inode = |body| Inode::new(body, Volume::Devices, 0o620, author.who, author.now);
-        let slave = self.tree.insert(inode(Body::PtySlave { master: None, index }));
+        // Only closing the master removes it.
+        let slave = self.tree.insert(Inode { is_mount_point: true, ..inode(Body::PtySlave { master: None, index }) });
         self.tree.link(directory, index.to_string().as_bytes().into(), slave);
         let (terminal, output, lines, unfinished) = Default::default();
         let pty = Pty { terminal, index, slave, is_locked: true, was_slave_opened: false, output, lines, unfinished };

@@ -89,18 +89,27 @@ impl Contents {
 
     /// To be called before a name of the host's file is removed.
     pub(super) fn preserve_whole(&self) {
-        let pins = &self.place.host.pinned;
-        if self.pinned.borrow().is_some() {
-            return;
-        }
         let is_cheap_to_copy = self.length <= LARGEST_COPY && self.place.host.preserved.get() < MOST_PRESERVED / 2;
-        match self.place.open_file(false) {
-            Ok(descriptor) if !is_cheap_to_copy && pins.get() < MOST_PINNED => {
-                pins.set(pins.get() + 1);
-                self.pinned.replace(Some(descriptor));
-            }
-            _ => self.preserve_from(0),
+        if !self.pin_if_fewer_than(if is_cheap_to_copy { 0 } else { MOST_PINNED }) {
+            self.preserve_from(0);
         }
+    }
+
+    /// For a program, which its user may well build again while it runs.
+    pub fn keep_open(&self) {
+        if !self.is_stable {
+            self.pin_if_fewer_than(MOST_PINNED / 4);
+        }
+    }
+
+    /// Returns whether the file is held open.
+    fn pin_if_fewer_than(&self, most: u32) -> bool {
+        let (pins, mut pinned) = (&self.place.host.pinned, self.pinned.borrow_mut());
+        if pinned.is_none() && pins.get() < most {
+            *pinned = self.place.open_file(false).ok();
+            pins.set(pins.get() + u32::from(pinned.is_some()));
+        }
+        pinned.is_some()
     }
 
     fn keep(&self, number: u64, page: Option<Box<[u8]>>) {

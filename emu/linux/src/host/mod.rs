@@ -11,6 +11,8 @@ mod journal;
 mod node;
 mod place;
 mod stdio;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use changes::{Change, Changes, NewNode};
 pub(crate) use contents::Contents;

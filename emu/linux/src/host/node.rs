@@ -51,7 +51,7 @@ pub(crate) struct Host {
     /// Bytes that are held because they were read, and because they were about to be overwritten.
     pub(super) remembered: Cell<u64>,
     pub(super) preserved: Cell<u64>,
-    /// Descriptors that are held for deleted files.
+    /// Descriptors that are held for programs and deleted files.
     pub(super) pinned: Cell<u32>,
     /// Whether something that an earlier checkpoint could ask for is gone.
     pub(super) has_forgotten: Cell<bool>,
@@ -84,12 +84,13 @@ fn is_kernel_file_system(descriptor: &OwnedFd) -> HostResult<bool> {
     Ok(KERNEL_FILE_SYSTEMS.contains(&(fs::fstatfs(descriptor)?.f_type as u32)))
 }
 
+type Listing = HostResult<Rc<[Rc<[u8]>]>>;
 type Lookup = HostResult<Option<Rc<HostNode>>>;
 
 #[derive(Default)]
 pub(crate) struct Folder {
     children: RefCell<BTreeMap<Rc<[u8]>, Lookup>>,
-    names: OnceCell<HostResult<Rc<[Rc<[u8]>]>>>,
+    names: OnceCell<Listing>,
 }
 
 /// Devices, fifos and sockets have no kind: to the guest they aren't there.
@@ -145,12 +146,12 @@ impl HostNode {
     }
 
     /// In order. A name may turn out to have no [`Self::child`].
-    pub fn names(&self) -> HostResult<Rc<[Rc<[u8]>]>> {
+    pub fn names(&self) -> Listing {
         let HostKind::Folder(folder) = &self.kind else { return Err(Errno::NOTDIR) };
         folder.names.get_or_init(|| self.list()).clone()
     }
 
-    fn list(&self) -> HostResult<Rc<[Rc<[u8]>]>> {
+    fn list(&self) -> Listing {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let descriptor =
             self.place.host.handles.with_room(|| fs::openat(self.place.open_folder()?, c".", flags, Mode::empty()))?;

@@ -7,7 +7,6 @@ use crate::{
     Errno,
     errno::require,
     fs::{Body, Events, FileId, OpenFlags, content::seal},
-    process::Resource,
     syscall::{Call, Names, Subject, SysResult, syscalls},
 };
 
@@ -87,7 +86,7 @@ fn duplicate(call: &mut Call<'_>, lowest: usize, close_on_exec: bool) -> SysResu
 
 fn duplicate_to(call: &mut Call<'_>, close_on_exec: bool) -> SysResult {
     let (file, number) = (call.any_file(call.int(0))?, call.uint(1));
-    require(u64::from(number) < call.limit(Resource::Nofile), Errno::EBADF)?;
+    require(u64::from(number) < call.descriptor_limit(), Errno::EBADF)?;
     call.check_file_limits()?;
     call.files().reference(file);
     Ok(call.install_at(number as usize, file, close_on_exec))
@@ -112,7 +111,7 @@ fn fcntl(call: &mut Call<'_>) -> SysResult {
     let name = COMMANDS.iter().find(|command| command.0 == call.uint(1).into()).map_or("", |command| command.1);
     match name {
         "F_DUPFD" | "F_DUPFD_CLOEXEC" => {
-            require(u64::from(argument) < call.limit(Resource::Nofile), Errno::EINVAL)?;
+            require(u64::from(argument) < call.descriptor_limit(), Errno::EINVAL)?;
             duplicate(call, argument as usize, name == "F_DUPFD_CLOEXEC")
         }
         "F_GETFD" => Ok(descriptor.close_on_exec.into()),

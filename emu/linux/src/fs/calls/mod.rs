@@ -35,6 +35,8 @@ use crate::{
     wait::Wait,
 };
 
+/// Linux's default for `nr_open`.
+const LARGEST_TABLE: u64 = 1 << 20;
 /// About what a lock, a watch or an epoll interest costs the host.
 const RECORD_SIZE: u64 = 128;
 
@@ -127,11 +129,16 @@ impl Call<'_> {
         Err(errno)
     }
 
+    /// Above every descriptor's number.
+    fn descriptor_limit(&self) -> u64 {
+        self.limit(Resource::Nofile).min(LARGEST_TABLE)
+    }
+
     /// The number that the next descriptor gets, from `lowest` on.
     pub(crate) fn free_descriptor(&mut self, lowest: usize) -> Result<usize, Errno> {
         self.check_file_limits()?;
         let number = self.kernel.files.free_descriptor(self.table(), lowest);
-        require((number as u64) < self.limit(Resource::Nofile), Errno::EMFILE)?;
+        require((number as u64) < self.descriptor_limit(), Errno::EMFILE)?;
         Ok(number)
     }
 

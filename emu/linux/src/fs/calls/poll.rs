@@ -5,7 +5,6 @@ use crate::{
     Errno,
     errno::require,
     fs::{Events, FileId, OpenFlags},
-    process::Resource,
     syscall::{Call, Subject, Suspend, SysResult, syscalls},
     wait::{OnSignal, Wait},
 };
@@ -75,7 +74,7 @@ fn ppoll(call: &mut Call<'_>) -> SysResult {
 }
 
 fn poll(call: &mut Call<'_>, timeout: Option<u64>) -> SysResult {
-    require(u64::from(call.uint(1)) <= call.limit(Resource::Nofile), Errno::EINVAL)?;
+    require(u64::from(call.uint(1)) <= call.descriptor_limit(), Errno::EINVAL)?;
     let mut entries = call.read_bytes(call.args[0], call.uint(1) as usize * 8)?;
     let (mut ready, mut awaited) = (0, Vec::new());
     for [a, b, c, d, low, high, returned @ ..] in entries.as_chunks_mut::<8>().0 {
@@ -134,7 +133,8 @@ fn select(call: &mut Call<'_>, timeout: Option<u64>) -> SysResult {
         usize::try_from(call.int(0)).map_err(|_| Errno::EINVAL)?.min(call.kernel.files.table_size(call.table()));
     let size = count.div_ceil(8).next_multiple_of(call.arch.word_size());
     let mut sets = Vec::new();
-    for (address, wanted) in call.args[1..4].to_vec().into_iter().zip(SELECTED).filter(|set| set.0 != 0) {
+    for (address, wanted) in [1, 2, 3].map(|index| call.args[index]).into_iter().zip(SELECTED).filter(|set| set.0 != 0)
+    {
         sets.push((address, wanted, call.read_bytes(address, size)?));
     }
     let (mut ready, mut awaited) = (0, Vec::new());

@@ -88,7 +88,7 @@ fn copy_piece(
     outcome.map(|()| buffer.done == limit && source.offset.is_some())
 }
 
-/// `source` has a position or is a pipe, or else `sink` is a pipe.
+/// `source` has a position or is a pipe, or else `sink` is a pipe or a standard stream.
 fn copy(call: &mut Call<'_>, source: &End, sink: &End, length: u64, may_wait: bool) -> SysResult {
     require(call.flags_of(source.file).can_read() && call.flags_of(sink.file).can_write(), Errno::EBADF)?;
     require(!call.flags_of(sink.file).contains(OpenFlags::APPEND) || sink.offset.is_none(), Errno::EINVAL)?;
@@ -132,8 +132,10 @@ fn copy_file_range(call: &mut Call<'_>) -> SysResult {
 fn splice(call: &mut Call<'_>) -> SysResult {
     require(call.uint(5) < 16, Errno::EINVAL)?;
     let (source, sink) = (End::new(call, 0, call.args[1], 8)?, End::new(call, 2, call.args[3], 8)?);
+    // Standard output looks like a pipe, and takes all that it is given.
+    let sinks_all = sink.is_pipe(call) || matches!(call.kernel.files.body(sink.file), Body::Stream(_));
     require(
-        (source.is_pipe(call) || sink.is_pipe(call)) && call.inode_of(source.file) != call.inode_of(sink.file),
+        (source.is_pipe(call) || sinks_all) && call.inode_of(source.file) != call.inode_of(sink.file),
         Errno::EINVAL,
     )?;
     copy(call, &source, &sink, call.args[4], call.uint(5) & SPLICE_F_NONBLOCK == 0)
