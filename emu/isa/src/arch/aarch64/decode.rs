@@ -17,6 +17,8 @@ pub fn decode(_: Mode, bytes: &[u8], cpu: Set) -> Option<Decoded> {
         // `udf #0` is more likely a page of zeros than a trap.
         _ if word >> 16 == 0 => only(if word == 0 { Kind::Undefined } else { Kind::Deliberate }),
         0b101 => control(word, cpu),
+        // Unicorn compares the operands of `ldsmax` and `ldsmin` without their signs, unless they have 64 bits.
+        _ if word & 0x3f20_ec00 == 0x3820_4000 && word >> 30 != 3 => Decoded::new(4, Kind::Special, LSE),
         _ => from_table(word),
     })
 }
@@ -87,11 +89,31 @@ fn indirect_branch(word: u32) -> Decoded {
 }
 
 fn from_table(word: u32) -> Decoded {
-    let Some(opcode) = decoder::decode(word) else { return only(Kind::Undefined) };
+    let opcode = decoder::decode(word).or_else(|| decoder::decode(word | unused_fields(word)));
+    let Some(opcode) = opcode else { return only(Kind::Undefined) };
     match extensions(opcode.definition().feature_set) {
+        // The table takes wider fixed-point conversions for those of half precision.
+        Some(needs) if needs == FP16 | SIMD && word & 0x8f80_0400 == 0x0f00_0400 && word.bits(22, 21) != 0 => {
+            Decoded::new(4, Kind::Plain, SIMD)
+        }
         // The table counts loads and stores of vector registers among the base instructions.
         Some(needs) => Decoded::new(4, Kind::Plain, needs | FP.when(word & 0x0e00_0000 == 0x0c00_0000)),
         None => only(Kind::Privileged),
+    }
+}
+
+/// Register fields that should be all ones. CPUs ignore them, and hand-made code often leaves them zero.
+fn unused_fields(word: u32) -> u32 {
+    const RT2: u32 = 31 << 10;
+    const RS: u32 = 31 << 16;
+    match (word & 0x3f00_0000 == 0x0800_0000, word.bits(23, 21)) {
+        // Stores of one exclusive register, loads of a pair, and the other exclusive and ordered accesses.
+        (true, 0b000) => RT2,
+        (true, 0b011) if word.bit(31) => RS,
+        (true, 0b010 | 0b100 | 0b110) => RS | RT2,
+        // smulh and umulh
+        _ if word & 0xff60_8000 == 0x9b40_0000 => RT2,
+        _ => 0,
     }
 }
 

@@ -4,7 +4,7 @@ use trapbox_machine::{Registers, memory::CacheOperation};
 
 use super::{
     SP, bti,
-    extensions::{CSSC, HBC, PAUTH},
+    extensions::{CSSC, HBC, LSE, PAUTH},
     identity::{self, CACHE_TYPE, COUNTER_HERTZ, LINE_SIZE},
     pauth::{self, Key},
     system::{self, CNTFRQ, CNTVCT, CNTVCTSS, CTR, DCZID, IC_IVAU, RNDR, RNDRRS},
@@ -14,7 +14,7 @@ use crate::{
     arch::arm::condition_holds,
     bits::{Bits, sign_extend, word},
     decode::Kind,
-    execute::Step,
+    execute::{Step, require_aligned},
 };
 
 const LR: usize = 30;
@@ -25,6 +25,7 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
     match step.decoded.needs {
         _ if step.decoded.kind == Kind::Special && word >> 22 == 0x354 => system(step, word)?,
         PAUTH => authentication(step, word)?,
+        LSE if step.decoded.kind == Kind::Special => signed_extreme(step, word)?,
         CSSC => short_compare_or_count(step.registers, word),
         HBC if condition_holds(word.bits(3, 0), step.registers.flags) => {
             step.next = step.registers.pc.wrapping_add_signed(word.signed_bits(23, 5) * 4);
@@ -56,7 +57,10 @@ fn without_tag(pointer: u64) -> u64 {
 fn system(step: &mut Step, word: u32) -> Result<(), Trap> {
     let name = system::name(word);
     let value = match name {
-        (0, 3, 2, ..) => return Ok(hint(step.registers, word.bits(11, 5))),
+        (0, 3, 2, ..) => {
+ hint(step.registers, word.bits(11, 5));
+ return Ok(());
+ }
         // Waiting may end early for no reason.
         (0, ..) => return Ok(()),
         (1, ..) => {
@@ -107,7 +111,10 @@ fn authentication(step: &mut Step, word: u32) -> Result<(), Trap> {
             operation(get(registers, rd), modifier, Key::from_bits(word.bits(11, 10)))
         }
         0xf8 => load_authenticated(step, word)?,
-        _ => return Ok(branch_authenticated(step, word)),
+        _ => {
+ branch_authenticated(step, word);
+ return Ok(());
+ }
     };
     set(step.registers, rd, result);
     Ok(())
@@ -135,6 +142,17 @@ fn branch_authenticated(step: &mut Step, word: u32) {
         registers.gpr[LR] = step.next;
     }
     step.next = without_tag(pauth::authenticate(pointer, modifier, Key::from_bits(word.bits(10, 10))));
+}
+
+/// `ldsmax` and `ldsmin`.
+fn signed_extreme(step: &mut Step, word: u32) -> Result<(), Trap> {
+    let (address, size) = (without_tag(step.registers.gpr[word.register(5)]), 1 << word.bits(31, 30));
+    require_aligned(address, size)?;
+    let old = step.load(address, size)? as u64;
+    let [a, b] = [old, get(step.registers, word.register(16))].map(|value| sign_extend(value, 8 * size as u32));
+    step.store(address, size, if word.bit(12) { a.min(b) } else { a.max(b) } as u128)?;
+    set(step.registers, word.register(0), old);
+    Ok(())
 }
 
 /// FEAT_CSSC.

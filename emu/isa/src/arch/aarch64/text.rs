@@ -84,5 +84,10 @@ fn table_text(word: u32, address: u64) -> Option<String> {
 }
 
 pub fn has_valid_operands(word: u32) -> bool {
-    word.bits(28, 26) == 0b101 || table_text(word, 0).is_some()
+    thread_local! {
+        // Opening Capstone takes much longer than one instruction does.
+        static READER: Text = Text::new();
+    }
+    let capstone_knows = |reader: &Text| capstone_text(reader.capstone.as_ref(), &word.to_le_bytes(), 0).is_some();
+    word.bits(28, 26) == 0b101 || table_text(word, 0).is_some() || READER.with(capstone_knows)
 }

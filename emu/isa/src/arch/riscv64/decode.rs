@@ -58,7 +58,7 @@ pub fn decode(_: Mode, bytes: &[u8], _: Set) -> Option<Decoded> {
         0x67 => {
             decoded.branch = Some(if rd == 0 && is_link(rs1) { BranchKind::Return } else { BranchKind::IndirectJump })
         }
-        0x73 if decoded.needs.is_empty() => (decoded.kind, decoded.needs) = system(word),
+        0x73 if row.needs(word).is_empty() => (decoded.kind, decoded.needs) = system(word),
         _ if has_reserved_operands(word) => return only(Kind::Undefined),
         // Linux lets no program discard a cache block.
         0x0f if row.name == "cbo.inval" => return only(Kind::Privileged),
