@@ -3,6 +3,7 @@
 use std::{ffi::OsString, num::NonZeroUsize, ops::Range};
 
 use clap::Args;
+use trapbox_fast::Census;
 
 use super::{
     options::SandboxOptions,
@@ -22,6 +23,9 @@ pub(super) struct Run {
     /// How many seeds to try at once [default: the number of cores]
     #[arg(short, long, value_name = "N", requires = "seeds")]
     jobs: Option<NonZeroUsize>,
+    /// Say how many instructions the fast engine left to Unicorn, and which
+    #[arg(long, conflicts_with_all = ["seeds", "engine"], help_heading = "Machine")]
+    engine_stats: bool,
     #[command(flatten)]
     sandbox: SandboxOptions,
     #[command(flatten)]
@@ -47,12 +51,16 @@ impl Program {
 impl Run {
     pub fn execute(self) -> Result<u8, Error> {
         self.output.check()?;
-        let settings = self.sandbox.builder()?;
+        let census = self.engine_stats.then(Census::default);
+        let settings = Builder { census: census.clone(), ..self.sandbox.builder()? };
         if let Some(seeds) = self.seeds {
             return Hunt { seeds, jobs: self.jobs, program: &self.program, settings, output: &self.output }.execute();
         }
         let mut sandbox = self.program.load(terminal::attend(settings)?.inherit_stdio())?;
         sandbox.advance(Moment::NEVER, &mut [])?;
+        if let Some(census) = census {
+            eprintln!("{}", census.summary(sandbox.arch(), sandbox.instructions()));
+        }
         conclude(sandbox, &self.output)
     }
 }

@@ -20,13 +20,19 @@ pub enum Engine {
     Auto,
     /// The reference engine.
     Unicorn,
+    /// The fast engine, checked against the reference. Running fails at the first block where they differ.
+    Lockstep,
 }
 
 impl FromStr for Engine {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        crate::names::choose("engine", name, &[(Self::Auto, "auto"), (Self::Unicorn, "unicorn")])
+        crate::names::choose(
+            "engine",
+            name,
+            &[(Self::Auto, "auto"), (Self::Unicorn, "unicorn"), (Self::Lockstep, "lockstep")],
+        )
     }
 }
 
@@ -45,6 +51,8 @@ pub struct Builder {
     pub(crate) cpu: Option<String>,
     pub(crate) seed: u64,
     pub(crate) engine: Engine,
+    /// Counts what the fast engine leaves to Unicorn.
+    pub(crate) census: Option<trapbox_fast::Census>,
     pub(crate) sysroot: Option<PathBuf>,
     pub(crate) current_dir: Option<PathBuf>,
     pub(crate) mounts: Vec<trapbox_linux::Mount>,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStringExt, path::Path, sync::Arc};
 
-use trapbox_fast::FastEngine;
+use trapbox_fast::{FastEngine, Lockstep};
 use trapbox_isa::Cpu;
 use trapbox_linux::{Config, Kernel, Output, Stdin, Streams, ThreadId, View};
 use trapbox_unicorn::UnicornEngine;
@@ -91,10 +91,17 @@ impl Builder {
     }
 
     fn new_engine(&self, cpu: Cpu) -> Box<dyn trapbox_machine::Engine> {
-        let reference = Box::new(UnicornEngine::new(cpu.clone()));
+        let mut reference: Box<dyn trapbox_machine::Engine> = Box::new(UnicornEngine::new(cpu.clone()));
+        if let Some(census) = &self.census {
+            reference = census.counting(reference);
+        }
         match self.engine {
             Engine::Auto if FastEngine::supports(cpu.arch()) => Box::new(FastEngine::new(cpu, reference)),
-            Engine::Auto | Engine::Unicorn => reference,
+            Engine::Lockstep if FastEngine::supports(cpu.arch()) => {
+                let fast = FastEngine::new(cpu.clone(), Box::new(UnicornEngine::new(cpu.clone())));
+                Box::new(Lockstep::new(cpu, Box::new(fast), reference))
+            }
+            Engine::Auto | Engine::Lockstep | Engine::Unicorn => reference,
         }
     }
 }

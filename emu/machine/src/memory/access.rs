@@ -84,6 +84,22 @@ impl Memory {
         (self.peek(space, address, &mut bytes[..size]) == size).then(|| u64::from_le_bytes(bytes))
     }
 
+    /// An address at which a clone with the same mappings holds another byte.
+    pub fn first_difference(&self, other: &Self, space: SpaceId) -> Option<u64> {
+        let written = [self, other].into_iter().flat_map(|memory| memory.written_pages_in(space, &(0..u64::MAX)));
+        written.map(|(start, _)| start).find_map(|start| {
+            let frames =
+                [self, other].map(|memory| Some(memory.pages.get(memory.written_page(space, start)?).frame.id()));
+            if frames[0] == frames[1] {
+                return None;
+            }
+            let (mut ours, mut theirs) = ([0; PAGE_SIZE as usize], [0; PAGE_SIZE as usize]);
+            self.peek(space, start, &mut ours);
+            other.peek(space, start, &mut theirs);
+            (ours != theirs).then(|| start + ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count() as u64)
+        })
+    }
+
     /// Writes as a debugger or a loader does: whatever the protection, and with caches flushed.
     pub fn poke(&mut self, space: SpaceId, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
         for (address, piece) in page_pieces(address, bytes.len()) {

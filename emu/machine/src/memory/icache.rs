@@ -126,7 +126,7 @@ impl Memory {
     }
 
     /// Each with its address.
-    fn written_pages_in(&self, space: SpaceId, range: &Range<u64>) -> Vec<(u64, PageId)> {
+    pub(super) fn written_pages_in(&self, space: SpaceId, range: &Range<u64>) -> Vec<(u64, PageId)> {
         let private = self.spaces.get(space.0).private.range(page_numbers(range));
         let mut pages: Vec<_> = private.map(|(number, page)| (number * PAGE_SIZE, page)).collect();
         for mapping in self.mappings_in(space, range.clone()) {

@@ -1,0 +1,416 @@
+//! Integer vector operations, in SSE. What has no short sequence there calls a routine.
+//!
+//! The guest's vectors are always up to date in the state. Results also stay in a host register for a while, which
+//! spares their readers the wait for the store. Temporaries live in host registers alone.
+
+use std::mem::offset_of;
+
+use super::{
+    Emitter,
+    asm::{Alu, Cc, Mem, Opcode, RAX, RCX, Rm, Rotate, Xmm},
+};
+use crate::{
+    context::Context,
+    host::Routine,
+    ir::{Custom, LaneOp, Reg, Selection, Size, Size::*, Source, Vector, Vreg, Width, ZERO_BYTE},
+};
+
+/// Scratch. Results are computed in the first.
+pub(super) const X0: Xmm = Xmm(0);
+pub(super) const X1: Xmm = Xmm(1);
+pub(super) const X2: Xmm = Xmm(2);
+pub(super) const FIRST_RECENT: u8 = 3;
+const RECENT: u8 = 8;
+const FIRST_TEMPORARY: u8 = FIRST_RECENT + RECENT;
+pub(super) const VECTOR_REGISTERS: u8 = FIRST_TEMPORARY + Vreg::TEMPORARIES.len() as u8;
+
+pub(super) const fn packed(opcode: u32) -> Opcode {
+    Opcode(0x66, opcode)
+}
+
+pub(super) const MOVAPS: Opcode = Opcode(0, 0x0f28);
+pub(super) const MOVAPS_STORE: Opcode = Opcode(0, 0x0f29);
+pub(super) const MOVQ: Opcode = Opcode(0xf3, 0x0f7e);
+/// Between an integer register or memory and a vector, 32 or 64 bits.
+pub(super) const MOVD: Opcode = packed(0x0f6e);
+pub(super) const MOVD_STORE: Opcode = packed(0x0f7e);
+pub(super) const PAND: Opcode = packed(0x0fdb);
+pub(super) const PANDN: Opcode = packed(0x0fdf);
+pub(super) const POR: Opcode = packed(0x0feb);
+pub(super) const PXOR: Opcode = packed(0x0fef);
+const PSHUFB: Opcode = packed(0x0f3800);
+
+/// Opcodes by the size of the lanes; zero where there is none.
+type BySize = [u32; 4];
+const ADD: BySize = [0x0ffc, 0x0ffd, 0x0ffe, 0x0fd4];
+const SUB: BySize = [0x0ff8, 0x0ff9, 0x0ffa, 0x0ffb];
+const MUL: BySize = [0, 0x0fd5, 0x0f3840, 0];
+pub(super) const GREATER: BySize = [0x0f64, 0x0f65, 0x0f66, 0x0f3837];
+pub(super) const EXTRACT: BySize = [0x0f3a14, 0x0f3a15, 0x0f3a16, 0x0f3a16];
+/// The fields that select a shift in the opcodes from `0f 71`.
+const LEFT: u8 = 6;
+const RIGHT: u8 = 2;
+const ARITHMETIC: u8 = 4;
+
+/// The one instruction that does `op`, if there is one.
+fn direct(op: LaneOp, size: Size) -> Option<Opcode> {
+    let opcodes = match op {
+        LaneOp::And => [PAND.1; 4],
+        LaneOp::Or => [POR.1; 4],
+        LaneOp::Xor => [PXOR.1; 4],
+        LaneOp::Add => ADD,
+        LaneOp::Sub => SUB,
+        LaneOp::Mul => MUL,
+        LaneOp::MulWide { signed } => [0, 0, if signed { 0x0f3828 } else { 0x0ff4 }, 0],
+        LaneOp::Equal => [0x0f74, 0x0f75, 0x0f76, 0x0f3829],
+        LaneOp::Greater { signed: true } => GREATER,
+        LaneOp::Min { signed: true } => [0x0f3838, 0x0fea, 0x0f3839, 0],
+        LaneOp::Min { signed: false } => [0x0fda, 0x0f383a, 0x0f383b, 0],
+        LaneOp::Max { signed: true } => [0x0f383c, 0x0fee, 0x0f383d, 0],
+        LaneOp::Max { signed: false } => [0x0fde, 0x0f383e, 0x0f383f, 0],
+        LaneOp::SaturatingAdd { signed: true } => [0x0fec, 0x0fed, 0, 0],
+        LaneOp::SaturatingAdd { signed: false } => [0x0fdc, 0x0fdd, 0, 0],
+        LaneOp::SaturatingSub { signed: true } => [0x0fe8, 0x0fe9, 0, 0],
+        LaneOp::SaturatingSub { signed: false } => [0x0fd8, 0x0fd9, 0, 0],
+        _ => return None,
+    };
+    Some(opcodes[size as usize]).filter(|&opcode| opcode != 0).map(packed)
+}
+
+#[derive(Default)]
+pub(super) struct RecentVectors {
+    held: [Option<Vreg>; RECENT as usize],
+    next: usize,
+}
+
+impl RecentVectors {
+    fn find(&self, reg: Vreg) -> Option<usize> {
+        self.held.iter().position(|&held| held == Some(reg))
+    }
+
+    fn hold(&mut self, reg: Vreg) -> Xmm {
+        let index = self.find(reg).unwrap_or_else(|| {
+            self.next = (self.next + 1) % self.held.len();
+            self.next
+        });
+        self.held[index] = Some(reg);
+        Xmm(FIRST_RECENT + index as u8)
+    }
+
+    fn forget(&mut self, reg: Vreg) {
+        if let Some(index) = self.find(reg) {
+            self.held[index] = None;
+        }
+    }
+}
+
+impl Emitter {
+    pub(super) fn vector_home(&self, reg: Vreg) -> Mem {
+        self.in_context(offset_of!(Context, state.vectors) + usize::from(reg.0) * 16)
+    }
+
+    /// A host register, and where it is kept during a call. The first words of scratch are for MXCSR.
+    pub(super) fn parking(&self, number: u8) -> (Xmm, Mem) {
+        let place = match number.checked_sub(FIRST_TEMPORARY) {
+            Some(temporary) => self.vector_home(Vreg::TEMPORARIES[usize::from(temporary)]),
+            None => self.in_context(offset_of!(Context, scratch) + usize::from(number) * 16),
+        };
+        (Xmm(number), place)
+    }
+
+    pub(super) fn source(&mut self, source: impl Into<Source>) -> Rm {
+        match source.into() {
+            Source::Constant(bytes) => {
+                let number = self.tables.constant(u128::from_le_bytes(bytes)) as usize;
+                self.in_context(offset_of!(Context, constants) + number * 16).into()
+            }
+            Source::Reg(reg) => match (reg.temporary(), self.block.vectors.find(reg)) {
+                (Some(temporary), _) => Rm::Reg(FIRST_TEMPORARY + temporary),
+                (None, Some(index)) => Rm::Reg(FIRST_RECENT + index as u8),
+                (None, None) => self.vector_home(reg).into(),
+            },
+        }
+    }
+
+    pub(super) fn sse(&mut self, opcode: Opcode, dst: Xmm, source: impl Into<Source>) {
+        let source = self.source(source);
+        self.asm.sse(opcode, dst, source);
+    }
+
+    pub(super) fn in_xmm(&mut self, source: impl Into<Source>, scratch: Xmm) -> Xmm {
+        match self.source(source) {
+            Rm::Reg(number) => Xmm(number),
+            memory => {
+                self.asm.sse(MOVAPS, scratch, memory);
+                scratch
+            }
+        }
+    }
+
+    /// Has `compute` write the register's new value.
+    fn write_vector(&mut self, dst: Vreg, compute: impl FnOnce(&mut Self, Xmm)) {
+        if let Some(temporary) = dst.temporary() {
+            return compute(self, Xmm(FIRST_TEMPORARY + temporary));
+        }
+        let host = self.block.vectors.hold(dst);
+        compute(self, host);
+        self.asm.sse(MOVAPS_STORE, host, self.vector_home(dst));
+    }
+
+    /// Keeps that many low bytes of `X0` as the register's value.
+    pub(super) fn commit(&mut self, dst: Vreg, bytes: u8) {
+        if bytes < 8 {
+            self.sse(PAND, X0, low_bytes(bytes));
+        }
+        self.write_vector(dst, |this, host| this.asm.sse(if bytes == 8 { MOVQ } else { MOVAPS }, host, X0));
+    }
+
+    pub(super) fn call_routine(&mut self, routine: Routine) {
+        self.asm.mov_immediate(RCX, self.tables.routines.len() as i64);
+        self.tables.routines.push(routine);
+        self.asm.call(self.thunks.routine);
+    }
+
+    pub(super) fn compute_by_routine(&mut self, dst: Vreg, routine: Routine) {
+        self.call_routine(routine);
+        self.block.vectors.forget(dst);
+    }
+
+    pub(super) fn custom(&mut self, custom: Custom) {
+        self.call_routine(Routine::Custom(custom));
+        self.block.vectors = RecentVectors::default();
+    }
+
+    pub(super) fn load_vector(&mut self, dst: Vreg, bytes: u8, offset: u8) {
+        let address = self.located(offset);
+        self.write_vector(dst, |this, host| match bytes {
+            16 => this.asm.sse(Opcode(0, 0x0f10), host, address),
+            _ => this.fill_from(host, Size::from_log2(bytes.ilog2()), address.into()),
+        });
+    }
+
+    pub(super) fn move_to_vector(&mut self, dst: Vreg, src: Reg, size: Size) {
+        self.write_vector(dst, |this, host| this.fill_from(host, size, this.place(src)));
+    }
+
+    fn fill_from(&mut self, host: Xmm, size: Size, mut src: Rm) {
+        if size < B32 {
+            self.asm.extend(B32, RAX, size, false, src);
+            src = RAX.into();
+        }
+        self.asm.plain(MOVD, size, host.0, src);
+    }
+
+    pub(super) fn store_vector(&mut self, src: Source, bytes: u8, offset: u8) {
+        let (value, address) = (self.in_xmm(src, X0), self.located(offset));
+        match bytes {
+            16 => self.asm.sse(Opcode(0, 0x0f11), value, address),
+            4 | 8 => self.asm.plain(MOVD_STORE, Size::from_log2(bytes.ilog2()), value.0, address),
+            _ => self.asm.sse_with(packed(EXTRACT[bytes.ilog2() as usize]), value, address, 0),
+        }
+    }
+
+    pub(super) fn move_from_vector(&mut self, width: Width, dst: Reg, src: Vreg, size: Size, lane: u8, signed: bool) {
+        let target = self.target(dst);
+        match self.source(src) {
+            Rm::Mem(home) => {
+                self.asm.extend(width.size(), target, size, signed, home.plus((lane * size.bytes()).into()));
+            }
+            Rm::Reg(xmm) => {
+                if lane == 0 && size >= B32 {
+                    self.asm.plain(MOVD_STORE, size, xmm, target);
+                } else {
+                    self.asm.plain(packed(EXTRACT[size as usize]), size, xmm, target);
+                    self.asm.byte(lane);
+                }
+                if signed && size < width.size() {
+                    self.asm.extend(width.size(), target, size, true, target);
+                }
+            }
+        }
+        self.finish(width, dst, target);
+    }
+
+    pub(super) fn vector(&mut self, vector: Vector) {
+        let Vector { op, size, bytes, dst, left, right } = vector;
+        if let (LaneOp::Copy, 8 | 16) = (op, bytes) {
+            let src = self.source(left);
+            return self.write_vector(dst, |this, to| this.asm.sse(if bytes == 8 { MOVQ } else { MOVAPS }, to, src));
+        }
+        if !self.has_sequence(op, size) {
+            return self.compute_by_routine(dst, Routine::Vector(vector));
+        }
+        self.sse(MOVAPS, X0, left);
+        match direct(op, size) {
+            Some(opcode) => self.sse(opcode, X0, right),
+            None => self.sequence(vector),
+        }
+        self.commit(dst, bytes);
+    }
+
+    fn has_sequence(&self, op: LaneOp, size: Size) -> bool {
+        match op {
+            LaneOp::LeadingZeros | LaneOp::Polynomial | LaneOp::DoublingMulHigh { .. } => false,
+            LaneOp::SaturatingAdd { .. } | LaneOp::SaturatingSub { .. } => direct(op, size).is_some(),
+            LaneOp::ShiftBy { signed, rounding, saturating } => {
+                self.features.avx2 && !rounding && !saturating && (size == B32 || size == B64 && !signed)
+            }
+            LaneOp::PolynomialWide | LaneOp::AesSubstitute { .. } | LaneOp::AesMix { .. } => self.features.crypto,
+            _ => true,
+        }
+    }
+
+    /// The left operand is in `X0`, and so is the result.
+    fn sequence(&mut self, Vector { op, size, bytes, left, right, .. }: Vector) {
+        match op {
+            LaneOp::AndNot => {
+                self.sse(MOVAPS, X0, right);
+                self.sse(PANDN, X0, left);
+            }
+            LaneOp::Abs => self.absolute(size),
+            LaneOp::CountOnes => self.count_ones(),
+            LaneOp::ShiftLeft(amount) => self.shift_lanes(LEFT, size, X0, amount),
+            LaneOp::ShiftRight(amount) => self.shift_lanes(RIGHT, size, X0, amount),
+            LaneOp::ShiftArithmetic(amount) => self.shift_arithmetic(size, amount.min(size.bits() - 1)),
+            LaneOp::Widen { signed } => {
+                let opcode = [0x0f3830, 0x0f3833, 0x0f3835][size as usize] - if signed { 0x10 } else { 0 };
+                self.asm.sse(packed(opcode), X0, X0);
+            }
+            LaneOp::Mul => self.multiply_bytes(right),
+            LaneOp::Greater { signed } => self.greater(size, signed, right),
+            LaneOp::Min { signed } | LaneOp::Max { signed } => {
+                let [greater, lesser] = if matches!(op, LaneOp::Max { .. }) { [left, right] } else { [right, left] };
+                self.greater(size, signed, right);
+                self.sse(MOVAPS, X1, greater);
+                self.sse(PXOR, X1, lesser);
+                self.asm.sse(PAND, X0, X1);
+                self.sse(PXOR, X0, lesser);
+            }
+            LaneOp::ShiftBy { signed, .. } => self.shift_by_lanes(size, signed, right),
+            LaneOp::Saturated => self.note_saturation(bytes, right),
+            LaneOp::Shuffle(selection) => self.shuffle(selection, right),
+            LaneOp::Lookup => {
+                self.sse(MOVAPS, X1, right);
+                // An index from 16 up gets its top bit set, which selects zero.
+                self.sse(packed(0x0fdc), X1, Source::splat(B8, 0x70));
+                self.asm.sse(PSHUFB, X0, X1);
+            }
+            LaneOp::PolynomialWide => {
+                self.sse(packed(0x0f3a44), X0, right);
+                self.asm.byte(0);
+            }
+            LaneOp::AesSubstitute { inverse } => self.aes_round(if inverse { 0xdf } else { 0xdd }),
+            LaneOp::AesMix { inverse: true } => self.asm.sse(packed(0x0f38db), X0, X0),
+            // The last round of decryption undoes all of a round of encryption but its mixing.
+            LaneOp::AesMix { inverse: false } => [0xdf, 0xdc].into_iter().for_each(|round| self.aes_round(round)),
+            _ => debug_assert_eq!(op, LaneOp::Copy),
+        }
+    }
+
+    fn aes_round(&mut self, opcode: u32) {
+        self.sse(packed(0x0f3800 | opcode), X0, Source::ZERO);
+    }
+
+    fn absolute(&mut self, size: Size) {
+        if size != B64 {
+            return self.asm.sse(packed(0x0f381c + size as u32), X0, X0);
+        }
+        self.asm.sse(PXOR, X1, X1);
+        self.asm.sse(packed(GREATER[3]), X1, X0);
+        self.asm.sse(PXOR, X0, X1);
+        self.asm.sse(packed(SUB[3]), X0, X1);
+    }
+
+    fn count_ones(&mut self) {
+        let counts = Source::Constant(std::array::from_fn(|nibble| nibble.count_ones() as u8));
+        self.asm.sse(MOVAPS, X1, X0);
+        self.shift_lanes(RIGHT, B8, X1, 4);
+        self.sse(PAND, X0, Source::splat(B8, 15));
+        self.sse(MOVAPS, X2, counts);
+        self.asm.sse(PSHUFB, X2, X0);
+        self.sse(MOVAPS, X0, counts);
+        self.asm.sse(PSHUFB, X0, X1);
+        self.asm.sse(packed(ADD[0]), X0, X2);
+    }
+
+    fn shift_lanes(&mut self, direction: u8, size: Size, lanes: Xmm, amount: u8) {
+        self.asm.sse_with(packed(0x0f70 + size.max(B16) as u32), Xmm(direction), lanes, amount);
+        if size == B8 {
+            let kept = if direction == LEFT { 0xff << amount } else { 0xff >> amount };
+            self.sse(PAND, lanes, Source::splat(B8, kept));
+        }
+    }
+
+    fn shift_arithmetic(&mut self, size: Size, amount: u8) {
+        if matches!(size, B16 | B32) {
+            return self.shift_lanes(ARITHMETIC, size, X0, amount);
+        }
+        let sign = Source::splat(size, 1 << (size.bits() - 1 - amount));
+        self.shift_lanes(RIGHT, size, X0, amount);
+        self.sse(PXOR, X0, sign);
+        self.sse(packed(SUB[size as usize]), X0, sign);
+    }
+
+    fn multiply_bytes(&mut self, right: Source) {
+        let high = Source::splat(B16, 0xff00);
+        self.asm.sse(MOVAPS, X1, X0);
+        self.shift_lanes(RIGHT, B16, X1, 8);
+        self.sse(MOVAPS, X2, right);
+        self.sse(PAND, X2, high);
+        self.asm.sse(packed(MUL[1]), X1, X2);
+        self.sse(packed(MUL[1]), X0, right);
+        self.sse(PAND, X0, Source::splat(B16, 0xff));
+        self.asm.sse(POR, X0, X1);
+    }
+
+    fn greater(&mut self, size: Size, signed: bool, right: Source) {
+        self.sse(MOVAPS, X1, right);
+        if !signed {
+            [X0, X1].into_iter().for_each(|xmm| self.sse(PXOR, xmm, Source::splat(size, 1 << (size.bits() - 1))));
+        }
+        self.asm.sse(packed(GREATER[size as usize]), X0, X1);
+    }
+
+    /// Shifts both ways. Taken as a byte, the amount for the wrong way is too large and gives zero.
+    fn shift_by_lanes(&mut self, size: Size, signed: bool, amounts: Source) {
+        let low_byte = Source::splat(size, 0xff);
+        self.sse(MOVAPS, X1, amounts);
+        self.asm.sse(PXOR, X2, X2);
+        self.asm.sse(packed(SUB[0]), X2, X1);
+        [X1, X2].into_iter().for_each(|xmm| self.sse(PAND, xmm, low_byte));
+        self.asm.vex(packed(if signed { 0x0f3846 } else { 0x0f3845 }), size == B64, X2.0, X0.0, X2);
+        self.asm.vex(packed(0x0f3847), size == B64, X0.0, X0.0, X1);
+        if signed {
+            // An arithmetic shift that is too large gives the sign instead.
+            self.sse(packed(GREATER[2]), X1, Source::splat(size, 0x7f));
+            self.asm.sse(PAND, X2, X1);
+        }
+        self.asm.sse(POR, X0, X2);
+    }
+
+    fn note_saturation(&mut self, bytes: u8, unsaturated: Source) {
+        self.sse(MOVAPS, X1, unsaturated);
+        self.asm.sse(PXOR, X1, X0);
+        self.asm.mov_immediate(RAX, 0);
+        let counted = self.source(low_bytes(bytes));
+        self.asm.flagged(packed(0x0f3817), B32, X1.0, counted);
+        self.asm.set(Cc::NE, RAX);
+        self.asm.shift(Rotate::Shl, B32, RAX, Vector::SATURATION.ilog2() as u8);
+        self.asm.alu_into(Alu::Or, B64, self.place(Reg::FLOAT_STATUS), RAX);
+    }
+
+    fn shuffle(&mut self, selection: Selection, right: Source) {
+        let part = |first: u8| selection.map(|byte| if byte & !15 == first { byte & 15 } else { ZERO_BYTE });
+        let (from_left, from_right) = (part(0), part(16));
+        self.sse(PSHUFB, X0, Source::Constant(from_left));
+        if from_right != [ZERO_BYTE; 16] {
+            self.sse(MOVAPS, X1, right);
+            self.sse(PSHUFB, X1, Source::Constant(from_right));
+            self.asm.sse(POR, X0, X1);
+        }
+    }
+}
+
+pub(super) fn low_bytes(count: u8) -> Source {
+    Source::constant(u128::MAX >> (128 - 8 * u32::from(count)))
+}

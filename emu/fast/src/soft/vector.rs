@@ -1,0 +1,73 @@
+//! The integer vector operations that a host may have no short code for.
+
+use super::{aes, collect_lanes, lane};
+use crate::{
+    context::State,
+    ir::{LaneOp, Reg, Size, Vector},
+};
+
+pub fn vector(state: &mut State, &Vector { op, size, bytes, dst, left, right }: &Vector) {
+    let (left, right) = (state.source(left), state.source(right));
+    let mut lanes = Lanes { size, saturated: false };
+    let result = match op {
+        LaneOp::PolynomialWide => carryless_product(left as u64, right as u64),
+        LaneOp::AesSubstitute { inverse } => u128::from_le_bytes(aes::substitute(left.to_le_bytes(), inverse)),
+        LaneOp::AesMix { inverse } => u128::from_le_bytes(aes::mix(left.to_le_bytes(), inverse)),
+        _ => collect_lanes(size, bytes / size.bytes(), |index| {
+            lanes.compute(op, lane(left, size, index), lane(right, size, index)) as u64
+        }),
+    };
+    state[dst] = result;
+    if lanes.saturated {
+        state[Reg::FLOAT_STATUS] |= Vector::SATURATION;
+    }
+}
+
+fn carryless_product(a: u64, b: u64) -> u128 {
+    (0..u64::BITS - b.leading_zeros()).filter(|bit| b >> bit & 1 != 0).fold(0, |sum, bit| sum ^ u128::from(a) << bit)
+}
+
+struct Lanes {
+    size: Size,
+    saturated: bool,
+}
+
+impl Lanes {
+    fn value(&self, lane: u64, signed: bool) -> i128 {
+        if signed { self.size.sign_extend(lane).into() } else { lane.into() }
+    }
+
+    fn clamp(&self, value: i128, signed: bool) -> i128 {
+        let largest = i128::from(self.size.mask() >> u8::from(signed));
+        value.clamp(if signed { !largest } else { 0 }, largest)
+    }
+
+    fn saturate(&mut self, value: i128, signed: bool) -> i128 {
+        self.saturated |= self.clamp(value, signed) != value;
+        self.clamp(value, signed)
+    }
+
+    fn compute(&mut self, op: LaneOp, a: u64, b: u64) -> i128 {
+        let bits = self.size.bits();
+        match op {
+            LaneOp::LeadingZeros => (a.leading_zeros() + u32::from(bits) - 64).into(),
+            LaneOp::Polynomial => carryless_product(a, b) as i128,
+            LaneOp::SaturatingAdd { signed } => self.clamp(self.value(a, signed) + self.value(b, signed), signed),
+            LaneOp::SaturatingSub { signed } => self.clamp(self.value(a, signed) - self.value(b, signed), signed),
+            LaneOp::ShiftBy { signed, rounding, saturating } => {
+                let (value, amount) = (self.value(a, signed), i32::from(b as i8).clamp(-65, 64));
+                let shifted = match amount {
+                    0.. if saturating => value.saturating_mul(1 << amount),
+                    0.. => value << amount,
+                    _ => (value + (i128::from(rounding) << (-amount - 1))) >> -amount,
+                };
+                if saturating { self.saturate(shifted, signed) } else { shifted }
+            }
+            LaneOp::DoublingMulHigh { rounding } => {
+                let product = 2 * self.value(a, true) * self.value(b, true);
+                self.saturate((product + (i128::from(rounding) << (bits - 1))) >> bits, true)
+            }
+            _ => unreachable!("every host has code for {op:?}"),
+        }
+    }
+}
