@@ -2,7 +2,7 @@
 CARGO ?= cargo
 TRAPBOX := target/release/trapbox
 
-.PHONY: build demo test test-real lint bench tools roots
+.PHONY: build demo test test-real lint bench dist tools roots
 
 build: tools
 	$(CARGO) build --release --locked
@@ -27,6 +27,9 @@ lint: tools
 
 bench: build roots
 	bench/run $(BENCH_OPTIONS)
+
+dist: build
+	scripts/dist $(TRAPBOX) dist
 
 tools:
 	@scripts/install-tools

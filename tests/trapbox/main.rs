@@ -4,9 +4,12 @@ mod real;
 mod support;
 
 mod abi;
+mod api;
 mod call;
+mod examples;
 mod faults;
 mod files;
 mod jit;
 mod kernel;
 mod link;
+mod suite;

@@ -1,6 +1,7 @@
 //! Tests that need the Debian roots or qemu-user 10. `make test-real` fetches those and runs these.
 
 mod abi;
+mod docs;
 mod faults;
 mod files;
 mod kernel;

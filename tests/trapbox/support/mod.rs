@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use guest::{build, build_with, guest_source, tool};
 pub use judges::{debian_root, qemu, real_linux};
-pub use running::{Finished, Run, finish, run, trapbox};
+pub use running::{Finished, Run, finish, run, trapbox, with_trapbox_on_path};
 pub use trapbox::Arch;
 
 pub fn project_root() -> &'static Path {

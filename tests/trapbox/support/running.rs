@@ -93,3 +93,9 @@ impl Run {
 pub fn run(options: &[&str], program: &Path, args: &[&str]) -> Run {
     Run::of("run", &[options, &[program.to_str().unwrap()], args].concat(), program.parent().unwrap())
 }
+
+/// For shell scripts that call `trapbox` by name.
+pub fn with_trapbox_on_path(command: &mut Command) -> &mut Command {
+    let folder = Path::new(env!("CARGO_BIN_EXE_trapbox")).parent().unwrap();
+    command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())).env_remove("QEMU_LD_PREFIX")
+}
