@@ -23,9 +23,11 @@ mod call;
 mod checks;
 #[doc(hidden)]
 pub mod cli;
+mod core_dump;
 mod diagnosis;
 mod error;
 mod explain;
+mod gdb;
 mod names;
 mod parallel;
 mod replay;
@@ -35,6 +37,7 @@ mod sandbox;
 mod scan;
 mod stack;
 mod suite;
+mod trace;
 
 pub use call::{Arg, Call, Code, Function, Returns};
 pub use checks::Check;

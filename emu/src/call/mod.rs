@@ -60,7 +60,7 @@ pub(crate) struct Calls {
     is_in_stub: bool,
     /// The thread that has paused at a breakpoint of ours.
     trapped: Option<ThreadId>,
-    disassembly: steps::Cache,
+    disassembly: crate::trace::step::Disassembly,
     pub abi: Option<abi::AbiCheck>,
 }
 

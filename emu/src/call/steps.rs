@@ -1,33 +1,21 @@
 //! The list of each instruction that a call executed in generated code, and of what it changed.
 
-use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc};
+use std::ops::Range;
 
 use trapbox_linux::ThreadId;
-use trapbox_machine::{Access, DataAccess, Mode, Registers, Slot, Watch};
+use trapbox_machine::{Access, DataAccess, Registers};
 
 use super::Calls;
 use crate::{
-    Arch, Report,
+    Report,
     checks::abi::CodeMap,
-    report::{Address, Change, Instruction, Step, hex},
-    runner::{LONGEST_INSTRUCTION, Needs, Now},
+    report::{Change, Instruction, Step},
+    runner::{Needs, Now},
+    trace::step::{Executed, changes},
 };
 
 /// After this many, the call goes on at full speed.
 const MOST_STEPS: usize = 256;
-/// Of one store. `fxsave` and the like write more.
-const MOST_BYTES: usize = 64;
-
-/// The text of instructions that have been listed before. Disassembling takes longer than a whole small call.
-pub(super) type Cache = Rc<RefCell<HashMap<Executed, Rc<str>>>>;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Executed {
-    pc: u64,
-    mode: Mode,
-    bytes: [u8; LONGEST_INSTRUCTION],
-    length: u8,
-}
 
 #[derive(Clone)]
 struct Record {
@@ -69,39 +57,13 @@ impl Trace {
     }
 
     pub fn prepare(&mut self, now: &Now<'_>, needs: &mut Needs) {
-        let (pc, mode) = (now.registers.pc, now.registers.mode(now.arch));
-        self.coming = self.covers(now.thread, pc).then(|| {
-            let mut bytes = [0; LONGEST_INSTRUCTION];
-            now.memory.peek(now.space, pc, &mut bytes);
-            let length = now.cpu.shape(mode, &bytes).map_or(0, |shape| shape.length);
-            bytes[usize::from(length)..].fill(0);
-            Executed { pc, mode, bytes, length }
-        });
-        if self.coming.is_some() {
-            needs.steps = true;
-            needs.watches.push(Watch { addresses: 0..u64::MAX, reads: true, writes: true });
-        } else {
-            needs.branches |= self.is_open(now.thread);
-        }
+        self.coming = self.covers(now.thread, now.registers.pc).then(|| Executed::coming(now, needs));
+        needs.branches |= self.coming.is_none() && self.is_open(now.thread);
     }
 
     pub fn record(&mut self, now: &Now<'_>, before: &Registers, accesses: &[DataAccess]) {
         let Some(instruction) = self.coming.take() else { return };
-        let change = |place: &str, value: u128| Change { place: place.to_owned(), value: format!("{value:#x}") };
-        let differs = |slot| slot != Slot::Pc && before.get(slot) != now.registers.get(slot);
-        let changed = now.arch.registers().iter().filter(|register| differs(register.slot));
-        let mut changes: Vec<_> =
-            changed.map(|register| change(register.name, now.registers.get(register.slot))).collect();
-        for store in accesses.iter().filter(|access| access.access == Access::Write) {
-            let mut bytes = vec![0; (store.size as usize).min(MOST_BYTES)];
-            now.memory.peek(now.space, store.address, &mut bytes);
-            for (address, word) in
-                (store.address..).step_by(now.arch.word_size()).zip(bytes.chunks(now.arch.word_size()))
-            {
-                let value = word.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte));
-                changes.push(change(&format!("[{address:#x}]"), value));
-            }
-        }
+        let changes = changes(now, before, accesses);
         let read = accesses.iter().find(|access| access.access == Access::Read).map(|load| load.address);
         self.records.push(Record { instruction, changes, read, next: now.registers.pc });
     }
@@ -110,12 +72,8 @@ impl Trace {
         for Record { instruction, changes, read, next } in self.records.iter().take(MOST_STEPS) {
             let reads = read.map(|address| format!("reads {address:#x}"));
             let enters = calls.stubs.get(next).map(|stub| format!("to {}", stub.name));
-            let code = Instruction {
-                pc: Address(instruction.pc),
-                bytes: hex(instruction.bytes()),
-                instruction: instruction.text(report.arch, &calls.disassembly).to_string(),
-                comment: reads.into_iter().chain(enters).reduce(|reads, enters| format!("{reads}, {enters}")),
-            };
+            let comment = reads.into_iter().chain(enters).reduce(|reads, enters| format!("{reads}, {enters}"));
+            let code = Instruction { comment, ..instruction.listed(report.arch, &calls.disassembly) };
             report.steps.push(Step { code, changes: changes.clone() });
         }
         if self.is_in_zeros() {
@@ -123,23 +81,5 @@ impl Trace {
         } else if self.records.len() > MOST_STEPS {
             report.notes.push(format!("only the first {MOST_STEPS} steps are listed"));
         }
-    }
-}
-
-impl Executed {
-    fn bytes(&self) -> &[u8] {
-        &self.bytes[..usize::from(self.length)]
-    }
-
-    fn text(self, arch: Arch, cache: &Cache) -> Rc<str> {
-        const MOST_CACHED: usize = 1 << 14;
-        let mut cache = cache.borrow_mut();
-        if cache.len() == MOST_CACHED {
-            cache.clear();
-        }
-        let text = cache
-            .entry(self)
-            .or_insert_with(|| trapbox_isa::disassemble(arch, self.mode, self.bytes(), self.pc).text.into());
-        Rc::clone(text)
     }
 }

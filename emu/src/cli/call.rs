@@ -5,6 +5,7 @@ use std::{io::Write, path::PathBuf};
 use clap::Args;
 
 use super::{
+    debug::DebugOptions,
     options::SandboxOptions,
     output::{OutputOptions, Stream},
     terminal,
@@ -23,6 +24,8 @@ pub(super) struct Call {
     sandbox: SandboxOptions,
     #[command(flatten)]
     output: OutputOptions,
+    #[command(flatten)]
+    debug: DebugOptions,
 }
 
 #[derive(Args)]
@@ -87,7 +90,8 @@ impl Call {
     pub fn execute(self) -> Result<u8, Error> {
         self.output.check()?;
         let mut sandbox = self.inputs.request().start(terminal::attend(self.sandbox.builder()?)?)?;
-        let report = sandbox.run_and_finish()?;
+        self.debug.run(&mut sandbox)?;
+        let report = if sandbox.has_returned() { sandbox.run_and_finish()? } else { sandbox.report()? };
         // With the report in a file, the standard streams are free for what the guest wrote to them.
         if self.output.report.is_some() {
             let kernel = &sandbox.state.guest.kernel;

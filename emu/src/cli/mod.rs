@@ -3,6 +3,7 @@
 mod audit;
 mod call;
 mod cpus;
+mod debug;
 mod explain;
 mod manual;
 mod options;

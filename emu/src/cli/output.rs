@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use clap::{Args, ValueEnum};
@@ -40,12 +40,15 @@ pub(crate) enum Stream {
     Stderr,
 }
 
+/// Fails now, not after a long run, where a file's folder isn't there.
+pub(super) fn check_folder(path: &Path) -> Result<(), Error> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    folder.map_or(Ok(()), |folder| folder.metadata().map(drop)).map_err(|error| Error::writing(path, &error))
+}
+
 impl OutputOptions {
-    /// Fails now, not after a long run, where the report's folder isn't there.
     pub fn check(&self) -> Result<(), Error> {
-        let Some(path) = &self.report else { return Ok(()) };
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        folder.map_or(Ok(()), |folder| folder.metadata().map(drop)).map_err(|error| Error::writing(path, &error))
+        self.report.as_deref().map_or(Ok(()), check_folder)
     }
 
     pub fn deliver(&self, report: &Report, stream: Stream) -> Result<(), Error> {

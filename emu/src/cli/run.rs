@@ -6,19 +6,20 @@ use clap::Args;
 use trapbox_fast::Census;
 
 use super::{
+    debug::DebugOptions,
     options::SandboxOptions,
     output::{OutputOptions, Stream},
     seeds::{self, Hunt},
     terminal,
 };
-use crate::{Builder, Error, Outcome, Sandbox, runner::Moment};
+use crate::{Builder, Error, Outcome, Sandbox};
 
 #[derive(Args)]
 pub(super) struct Run {
     #[command(flatten)]
     program: Program,
     /// Try these seeds in parallel, with no input, and show the first run that doesn't exit with 0
-    #[arg(long, value_name = "A..B", value_parser = seeds::parse, conflicts_with = "seed")]
+    #[arg(long, value_name = "A..B", value_parser = seeds::parse, conflicts_with_all = ["seed", "DebugOptions"])]
     seeds: Option<Range<u64>>,
     /// How many seeds to try at once [default: the number of cores]
     #[arg(short, long, value_name = "N", requires = "seeds")]
@@ -30,6 +31,8 @@ pub(super) struct Run {
     sandbox: SandboxOptions,
     #[command(flatten)]
     output: OutputOptions,
+    #[command(flatten)]
+    debug: DebugOptions,
 }
 
 #[derive(Args)]
@@ -57,7 +60,7 @@ impl Run {
             return Hunt { seeds, jobs: self.jobs, program: &self.program, settings, output: &self.output }.execute();
         }
         let mut sandbox = self.program.load(terminal::attend(settings)?.inherit_stdio())?;
-        sandbox.advance(Moment::NEVER, &mut [])?;
+        self.debug.run(&mut sandbox)?;
         if let Some(census) = census {
             eprintln!("{}", census.summary(sandbox.arch(), sandbox.instructions()));
         }

@@ -40,8 +40,8 @@ pub(crate) enum Symptom {
 
 /// Bytes whose page's history belongs in the report.
 pub(crate) struct Suspect {
-    bytes: Range<u64>,
-    is_code: bool,
+    pub bytes: Range<u64>,
+    pub is_code: bool,
 }
 
 impl Suspect {

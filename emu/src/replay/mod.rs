@@ -8,7 +8,7 @@ mod pages;
 use std::cell::RefCell;
 
 use branches::BranchLog;
-pub(crate) use history::{History, Rerun};
+pub(crate) use history::{Edit, History, Rerun};
 use pages::PageHistory;
 pub(crate) use pages::{PageQuestion, PageRecord};
 use trapbox_linux::{SignalInfo, ThreadId};
@@ -84,7 +84,7 @@ impl Replay<'_> {
         }
         let mut rerun = self.history.rewind();
         self.advance(&mut rerun, Moment::after(self.recorded_from()), always)?;
-        let mut fatal_signal = FatalSignal(self.thread);
+        let mut fatal_signal = FatalSignal(self.goal.moment());
         let mut all: Vec<&mut dyn Instrument> = vec![&mut fatal_signal];
         all.extend(always.iter_mut().map(|each| &mut **each as &mut dyn Instrument));
         all.extend(late.iter_mut().map(|each| &mut **each as &mut dyn Instrument));
@@ -116,10 +116,10 @@ impl Replay<'_> {
 }
 
 /// Pauses before a child dies, while its stack is still there.
-struct FatalSignal(ThreadId);
+struct FatalSignal(Moment);
 
 impl Instrument for FatalSignal {
     fn signal(&mut self, now: &Now<'_>, _: &SignalInfo, fatal: bool) -> Verdict {
-        Verdict::pause_if(fatal && now.thread == self.0)
+        Verdict::pause_if(fatal && now.moment == self.0)
     }
 }

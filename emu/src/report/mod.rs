@@ -19,7 +19,7 @@ pub use address::Address;
 pub use fault::{Cause, Fault, Jump, Mapping, PageAction, PageEvent};
 pub use frame::{Frame, Method};
 pub use outcome::Outcome;
-pub(crate) use printable::{json, printable};
+pub(crate) use printable::{json, json_line, printable};
 pub use steps::{Buffer, Change, Instruction, Step, StubCall};
 pub(crate) use style::Style;
 pub(crate) use text::stack_text;

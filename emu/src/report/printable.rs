@@ -29,7 +29,15 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 
 /// Pretty JSON that is also safe to print: JSON itself asks only for the C0 controls to be escaped.
 pub(crate) fn json(value: &impl Serialize) -> String {
-    let plain = serde_json::to_string_pretty(value).expect("reports have only string keys");
+    escape_json(&serde_json::to_string_pretty(value).expect("reports have only string keys"))
+}
+
+/// The same on one line.
+pub(crate) fn json_line(value: &impl Serialize) -> String {
+    escape_json(&serde_json::to_string(value).expect("traces have only string keys"))
+}
+
+fn escape_json(plain: &str) -> String {
     let mut escaped = String::with_capacity(plain.len() + 1);
     for character in plain.chars() {
         if character != '\n' && is_unsafe(character) {

@@ -10,11 +10,12 @@ use crate::Fault;
 /// Each crash of a child pins a checkpoint, so only the first few get a diagnosis.
 const MOST_CHILD_CRASHES: usize = 8;
 
-/// A point in a run. An instruction that faults doesn't retire, so the count alone can't tell before from after.
+/// A point in a run. Faults and signals retire no instruction, so the count alone can't tell before from after.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Moment {
     pub instructions: u64,
-    pub faults: u64,
+    /// How often a trap was raised, a signal announced or a signal delivered.
+    pub detours: u64,
 }
 
 impl Moment {
@@ -22,7 +23,7 @@ impl Moment {
 
     /// The first moment at which this many instructions have retired.
     pub const fn after(instructions: u64) -> Self {
-        Self { instructions, faults: 0 }
+        Self { instructions, detours: 0 }
     }
 }
 
@@ -61,7 +62,9 @@ pub(crate) struct Guest {
     /// Each is the whole guest as it was when a child got its fatal signal, with that as its `end`.
     pub child_crashes: Vec<Rc<Guest>>,
     pub undiagnosed_crashes: u64,
-    pub(super) faults: u64,
+    /// The signal that `current` is about to take, and whether it is fatal.
+    pub(super) announced: Option<(SignalInfo, bool)>,
+    pub(super) detours: u64,
     /// The breakpoint that has been reported and must now be passed.
     pub(super) reported_breakpoint: Option<(Moment, u64)>,
 }
@@ -75,13 +78,24 @@ impl Guest {
             last_raised: None,
             child_crashes: Vec::new(),
             undiagnosed_crashes: 0,
-            faults: 0,
+            announced: None,
+            detours: 0,
             reported_breakpoint: None,
         }
     }
 
     pub fn moment(&self) -> Moment {
-        Moment { instructions: self.kernel.instructions(), faults: self.faults }
+        Moment { instructions: self.kernel.instructions(), detours: self.detours }
+    }
+
+    /// The signal that the current thread is about to take, and whether it is fatal.
+    pub fn pending_signal(&self) -> Option<(SignalInfo, bool)> {
+        self.announced.filter(|_| self.kernel.has_announced_signal())
+    }
+
+    /// Makes a breakpoint at pc stop the thread, even if it has done so before.
+    pub fn rearm_breakpoint(&mut self) {
+        self.reported_breakpoint = None;
     }
 
     pub(super) fn keep_child_crash(&mut self, thread: ThreadId, info: SignalInfo) {

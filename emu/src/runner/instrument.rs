@@ -1,6 +1,10 @@
 //! What checks, tracers, hooks, debuggers and replay all are: something that watches the run loop.
 
-use std::{cell::RefCell, collections::BTreeSet, ops::Range};
+use std::{
+    cell::RefCell,
+    collections::BTreeSet,
+    ops::{Deref, Range},
+};
 
 use trapbox_isa::Cpu;
 use trapbox_linux::{Event, Kernel, Pid, SignalInfo, ThreadId};
@@ -49,6 +53,9 @@ pub(crate) trait Instrument {
     /// An instruction has flushed the instruction cache for these addresses.
     fn flushed(&mut self, now: &Now<'_>, addresses: &Range<u64>) {}
 
+    /// The thread is about to make a syscall, whose arguments are still in memory. It comes with events.
+    fn syscall(&mut self, now: &Now<'_>) {}
+
     /// The kernel has done something. The thread that it names may be gone.
     fn event(&mut self, scene: &Scene<'_>, event: &Event) -> Verdict {
         Verdict::Continue
@@ -72,7 +79,7 @@ pub(crate) trait Instrument {
 }
 
 /// So that one instrument can consult another, which watches the same run.
-impl<T: Instrument> Instrument for &RefCell<T> {
+impl<T: Instrument, Shared: Deref<Target = RefCell<T>>> Instrument for Shared {
     fn prepare(&mut self, now: &Now<'_>, needs: &mut Needs) {
         self.borrow_mut().prepare(now, needs);
     }
@@ -101,6 +108,10 @@ impl<T: Instrument> Instrument for &RefCell<T> {
         self.borrow_mut().flushed(now, addresses);
     }
 
+    fn syscall(&mut self, now: &Now<'_>) {
+        self.borrow_mut().syscall(now);
+    }
+
     fn event(&mut self, scene: &Scene<'_>, event: &Event) -> Verdict {
         self.borrow_mut().event(scene, event)
     }
@@ -123,6 +134,8 @@ pub(crate) struct Needs {
     pub branches: bool,
     pub steps: bool,
     pub events: bool,
+    /// To be asked again after at most this many instructions.
+    pub budget: Option<u64>,
     pub breakpoints: BTreeSet<u64>,
     pub watches: Vec<Watch>,
 }

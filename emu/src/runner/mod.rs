@@ -55,11 +55,18 @@ impl Runner {
 
     /// Runs until `until`, the guest's end, or a pause.
     ///
-    /// Unless the guest has ended or is paused at a signal, [`Guest::current`] is then about to run an instruction.
-    /// That is the one state in which a moment is the same in every replay, and so the one in which to edit.
+    /// Unless the guest has ended, [`Guest::current`] is then about to run an instruction or to take a signal.
+    /// In those two states a moment is the same in every replay, so they are the ones in which to edit.
     pub fn drive(&mut self, guest: &mut Guest, until: Moment, instruments: Instruments<'_, '_>) -> Result<Halt, Error> {
         let mut pausing = false;
         while guest.end.is_none() {
+            if guest.announced.is_some() {
+                if guest.moment() >= until {
+                    return Ok(if pausing { Halt::Paused } else { Halt::Reached });
+                }
+                pass_signal(guest);
+                continue;
+            }
             let next = guest.kernel.next();
             let mut verdict = self.tell_events(guest, instruments);
             match next {
@@ -76,9 +83,9 @@ impl Runner {
                     verdict = self.take_turn(guest, thread, budget, instruments)?;
                 }
                 Next::Signal { thread, info, fatal } => {
-                    guest.current = thread;
+                    (guest.current, guest.announced) = (thread, Some((info, fatal)));
+                    guest.detours += 1;
                     let at_signal = self.tell(guest, instruments, |each, now| each.signal(now, &info, fatal));
-                    note_signal(guest, thread, info, fatal);
                     if matches!(at_signal, Verdict::Pause) {
                         return Ok(Halt::Paused);
                     }
@@ -112,7 +119,8 @@ impl Runner {
         instruments.iter_mut().for_each(|each| each.prepare(&now, &mut needs));
         let before = needs.steps.then(|| now.registers.clone());
         guest.kernel.record_events(needs.events);
-        let stretch = self.execute(guest, thread, if needs.steps { 1 } else { budget }, &needs, instruments)?;
+        let budget = if needs.steps { 1 } else { needs.budget.map_or(budget, |most| most.clamp(1, budget)) };
+        let stretch = self.execute(guest, thread, budget, &needs, instruments)?;
 
         let verdict = self.tell(guest, instruments, |each, now| {
             let mut verdict = Verdict::Continue;
@@ -158,7 +166,12 @@ impl Runner {
         let mut stretch = Stretch { retired: progress.retired, ..Stretch::default() };
         match progress.stop {
             Stop::Budget | Stop::Observer => {}
-            Stop::Syscall => guest.kernel.syscall(thread),
+            Stop::Syscall => {
+                if let Some(now) = needs.events.then(|| self.scene(guest).thread(thread)).flatten() {
+                    observer.instruments.iter_mut().for_each(|each| each.syscall(&now));
+                }
+                guest.kernel.syscall(thread);
+            }
             Stop::Watched { pc, accesses } => stretch.watched = Some((pc, accesses)),
             Stop::Breakpoint => {
                 guest.reported_breakpoint = Some((guest.moment(), pc));
@@ -210,7 +223,7 @@ impl Runner {
         if signal.pc_after {
             registers.pc += self.cpu.shape(mode, &bytes).map_or(0, |shape| u64::from(shape.length));
         }
-        guest.faults += 1;
+        guest.detours += 1;
         let access = if let Trap::Memory(fault) = trap { Some(fault.access) } else { None };
         let number = Signal::new(signal.signal).unwrap_or(Signal::ILL);
         guest.last_raised = Some(Raised { thread, pc, trap, signal: number, handled: false });
@@ -238,6 +251,16 @@ impl Runner {
         }
         verdict
     }
+}
+
+/// Lets the signal that was announced take its course, unless an edit has suppressed it.
+fn pass_signal(guest: &mut Guest) {
+    let pending = guest.pending_signal();
+    guest.announced = None;
+    if let Some((info, fatal)) = pending {
+        note_signal(guest, guest.current, info, fatal);
+    }
+    guest.detours += u64::from(guest.end.is_none());
 }
 
 fn note_signal(guest: &mut Guest, thread: ThreadId, info: SignalInfo, fatal: bool) {

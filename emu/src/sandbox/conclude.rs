@@ -21,8 +21,18 @@ impl Sandbox {
     ///
     /// After a fault this runs the guest again, silently, to find out who is to blame.
     pub fn report(&mut self) -> Result<Report, Error> {
+        let mut report = self.inspect();
+        if self.state.guest.end.is_some() {
+            // The command line tells of dropped files by itself, report or not.
+            report.notes.extend(self.write_back()?.filter(|_| !self.settings.inherits_stdio));
+        }
+        Ok(report)
+    }
+
+    /// The report, with no effect on the host.
+    pub(crate) fn inspect(&mut self) -> Report {
         if let Some(report) = self.report_of_return() {
-            return Ok(report);
+            return report;
         }
         let progress = self.settings.progress.clone();
         let progress = |done, total| progress.iter().for_each(|tell| tell(done, total));
@@ -36,11 +46,7 @@ impl Sandbox {
         if guest.undiagnosed_crashes > 0 {
             report.notes.push(format!("{} more children crashed", guest.undiagnosed_crashes));
         }
-        if guest.end.is_some() {
-            // The command line tells of dropped files by itself, report or not.
-            report.notes.extend(self.write_back()?.filter(|_| !self.settings.inherits_stdio));
-        }
-        Ok(report)
+        report
     }
 
     /// Brings writable mounts up to date. Returns a line on the changes that stay in memory, if there are any.
@@ -190,7 +196,7 @@ fn symptom(guest: &Guest, thread: ThreadId) -> Option<Symptom> {
         End::Violation(_, fault) => Some(Symptom::Violation(fault.clone())),
         End::NotEmulated(_, needs) => Some(Symptom::Trap { pc: view.registers.pc, trap: Trap::NotEmulated(*needs) }),
         End::Killed(_, info) => match guest.last_raised {
-            Some(raised) if raised.thread == thread && !raised.handled => {
+            Some(raised) if (raised.thread, raised.signal) == (thread, info.signal) && !raised.handled => {
                 Some(Symptom::Trap { pc: raised.pc, trap: raised.trap })
             }
             _ => (info.signal == Signal::ABRT && info.sender() == Some(view.pid)).then_some(Symptom::Abort),

@@ -3,7 +3,7 @@
 use trapbox_machine::{Arch, Registers, Slot};
 
 pub const NT_PRSTATUS: u32 = 1;
-const NT_FPREGSET: u32 = 2;
+pub const NT_FPREGSET: u32 = 2;
 const NT_ARM_VFP: u32 = 0x400;
 const NT_ARM_TLS: u32 = 0x401;
 

@@ -1,12 +1,14 @@
-//! Core files, as Linux, gdb and qemu-user write them. Only the headers and the notes are read here.
+//! Core files, as Linux, gdb and qemu-user write them. Only the headers and the notes are read and written here.
 
 mod layout;
+mod write;
 
 use std::ops::Range;
 
-pub use layout::{NT_PRSTATUS, RegisterNote, StatusLayout};
+use layout::{NT_PRSTATUS, RegisterNote, StatusLayout};
 use object::elf;
 use trapbox_machine::{Arch, Registers};
+pub use write::CoreDump;
 
 use crate::{
     FileKind, LoadError, ReadAt, Segment,

@@ -21,6 +21,11 @@ impl Kernel {
         }
     }
 
+    /// Whether the signal that [`Next::Signal`] announced is still to be delivered.
+    pub fn has_announced_signal(&self) -> bool {
+        self.scheduler.announced.is_some()
+    }
+
     /// The signal that the thread would take now.
     pub(crate) fn next_signal(&self, thread: ThreadId) -> Option<(SignalInfo, Effect)> {
         let thread = &self.threads[thread];

@@ -37,6 +37,11 @@ impl Kernel {
         Syscall { name, number, args: abi.syscall_arguments.map(|register| registers.gpr[register]) }
     }
 
+    /// Whether the thread has made a syscall that is still to give its result.
+    pub fn is_in_syscall(&self, thread: ThreadId) -> bool {
+        self.threads.get(thread).is_some_and(|thread| thread.blocked.is_some())
+    }
+
     /// Carries out the syscall whose instruction the thread has just retired.
     pub fn syscall(&mut self, thread: ThreadId) {
         let call = self.requested_syscall(thread);

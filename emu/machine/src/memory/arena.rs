@@ -81,6 +81,10 @@ impl Arena {
         (self.base, self.length)
     }
 
+    pub fn frames_in_use(&self) -> u64 {
+        (self.frames.borrow().len() - self.free.borrow().len()) as u64
+    }
+
     pub fn new_identity(&self) -> u64 {
         self.identities.set(self.identities.get() + 1);
         self.identities.get()

@@ -117,6 +117,11 @@ impl Memory {
         self.pages.count() * PAGE_SIZE
     }
 
+    /// The host memory that this value and all its clones take together, in bytes.
+    pub fn used_by_all_clones(&self) -> u64 {
+        self.arena.frames_in_use() * PAGE_SIZE
+    }
+
     /// Whether anything has ever failed for want of memory.
     pub fn is_exhausted(&self) -> bool {
         self.pages.is_exhausted()

@@ -112,6 +112,18 @@ impl Memory {
         self.spaces.get(space.0).private.range(page_numbers(&range)).map(|(number, _)| number * PAGE_SIZE)
     }
 
+    /// The addresses of a mapping's pages that were written, privately or in its object. One may come twice.
+    pub fn written_pages(&self, space: SpaceId, mapping: &Mapping) -> impl Iterator<Item = u64> {
+        let Range { start, end } = mapping.range();
+        let object =
+            if let super::Backing::Object { id, offset } = mapping.backing { Some((id, offset)) } else { None };
+        let distances = object
+            .into_iter()
+            .flat_map(|(id, offset)| self.written_object_pages(id).filter_map(move |page| page.checked_sub(offset)));
+        let shared = distances.filter(move |distance| *distance < end - start).map(move |distance| start + distance);
+        self.private_pages(space, start..end).chain(shared)
+    }
+
     /// Searches from the top of `within` down, as Linux does.
     pub fn find_free(&self, space: SpaceId, length: u64, alignment: u64, within: Range<u64>) -> Option<u64> {
         self.layout(space).gaps.find(length, alignment, within)

@@ -58,9 +58,9 @@ fn system(step: &mut Step, word: u32) -> Result<(), Trap> {
     let name = system::name(word);
     let value = match name {
         (0, 3, 2, ..) => {
- hint(step.registers, word.bits(11, 5));
- return Ok(());
- }
+            hint(step.registers, word.bits(11, 5));
+            return Ok(());
+        }
         // Waiting may end early for no reason.
         (0, ..) => return Ok(()),
         (1, ..) => {
@@ -112,9 +112,9 @@ fn authentication(step: &mut Step, word: u32) -> Result<(), Trap> {
         }
         0xf8 => load_authenticated(step, word)?,
         _ => {
- branch_authenticated(step, word);
- return Ok(());
- }
+            branch_authenticated(step, word);
+            return Ok(());
+        }
     };
     set(step.registers, rd, result);
     Ok(())

@@ -107,6 +107,16 @@ impl Virtual {
     }
 }
 
+impl Kernel {
+    /// As [`Self::read_file`], but also the files of `/proc` as `viewer`, which must exist, sees them.
+    pub fn read_file_as(&self, viewer: ThreadId, path: &[u8]) -> Option<Vec<u8>> {
+        let Some(inside) = path.strip_prefix(b"/proc/") else { return self.read_file(path) };
+        let mut names = inside.split(|&byte| byte == b'/');
+        let file = names.try_fold(Virtual::PROC, |folder, name| folder.child(self, viewer, name))?;
+        (file.kind() == kind::REGULAR).then(|| file.text(self).ok()).flatten()
+    }
+}
+
 /// The same each time, and small enough for a program with a 32-bit `ino_t`.
 fn inode_number(directory: u64, name: &[u8]) -> u64 {
     // FNV-1a.

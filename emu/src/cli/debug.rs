@@ -1,0 +1,82 @@
+//! The options that debug a run or a call.
+
+use std::{ops::Range, path::PathBuf};
+
+use clap::{ArgGroup, Args};
+
+use super::{output::check_folder, seeds, terminal};
+use crate::{
+    Error, Sandbox, core_dump, gdb, names,
+    runner::{Halt, Moment},
+    trace::{self, Filter, Place, Sink, Tracing},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Debugging", group(ArgGroup::new("traced").args(["trace", "breaks"]).multiple(true)))]
+pub(super) struct DebugOptions {
+    /// Wait for gdb on this port of 127.0.0.1; 0 picks a free one
+    #[arg(short, long, value_name = "PORT", conflicts_with = "stop_at")]
+    gdb: Option<u16>,
+    /// Print registers and stack whenever a thread gets here; `jit` is the entry to any generated code
+    #[arg(long = "break", value_name = "SYMBOL|ADDRESS|jit")]
+    breaks: Vec<Place>,
+    /// Stop after this many instructions, and report the state
+    #[arg(long, value_name = "N", value_parser = names::count)]
+    stop_at: Option<u64>,
+    /// Write an ELF core file if the guest crashes or is stopped
+    #[arg(long, value_name = "FILE")]
+    core: Option<PathBuf>,
+    /// Show what the guest does
+    #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',')]
+    trace: Vec<trace::Kind>,
+    /// Trace only from the entry to this function until it returns
+    #[arg(long, value_name = "NAME", requires = "trace")]
+    trace_function: Vec<String>,
+    /// Trace only this module: a file's base name, or `jit`
+    #[arg(long, value_name = "NAME", requires = "trace")]
+    trace_module: Vec<String>,
+    /// Trace only between these instruction counts; either may be left out
+    #[arg(long, value_name = "A..B", value_parser = open_range, requires = "trace")]
+    trace_range: Option<Range<u64>>,
+    /// The form of traces and of --break's hits [default: text]
+    #[arg(long, value_name = "FORMAT", value_enum, requires = "traced")]
+    trace_format: Option<trace::Format>,
+    /// Write them to this file, not to standard error
+    #[arg(long, value_name = "FILE", requires = "traced")]
+    trace_file: Option<PathBuf>,
+}
+
+fn open_range(text: &str) -> Result<Range<u64>, Error> {
+    let start = if text.starts_with("..") { "0" } else { "" };
+    let end = if text.ends_with("..") { u64::MAX.to_string() } else { String::new() };
+    seeds::parse(&format!("{start}{text}{end}"))
+}
+
+impl DebugOptions {
+    /// Runs the guest until it ends, its call returns, or it is told to stop.
+    pub fn run(self, sandbox: &mut Sandbox) -> Result<(), Error> {
+        self.core.as_deref().map_or(Ok(()), check_folder)?;
+        let listener = self.gdb.map(gdb::listen).transpose()?;
+        let sink = Sink::open(self.trace_file, self.trace_format.unwrap_or_default(), sandbox)?;
+        let instructions = self.trace_range.unwrap_or(0..u64::MAX);
+        let filter = Filter { functions: self.trace_function, modules: self.trace_module, instructions };
+        let tracing = Tracing::start(sandbox, sink, &self.trace, filter, self.breaks);
+
+        let counted_from = sandbox.state.counted_from;
+        let until = self.stop_at.map_or(Moment::NEVER, |count| Moment::after(counted_from.saturating_add(count)));
+        let mut result = listener.map_or(Ok(()), |listener| gdb::serve(listener, sandbox, terminal::complain));
+        while result.is_ok() && !tracing.has_failed() && !sandbox.has_returned() {
+            match sandbox.advance(until, &mut []) {
+                Ok(Halt::Paused) => {}
+                Ok(Halt::Ended | Halt::Reached) => break,
+                Err(error) => result = Err(error),
+            }
+        }
+        let result = result.and(tracing.finish(sandbox)).and_then(|remarks| {
+            remarks.iter().for_each(|remark| terminal::complain(remark));
+            self.core.map_or(Ok(false), |path| core_dump::write(sandbox, &path))
+        });
+        // Our own failure must not cost the guest what it wrote to its mounts.
+        result.map(drop).or_else(|error| sandbox.write_back().and(Err(error)))
+    }
+}
