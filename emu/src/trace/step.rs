@@ -38,8 +38,12 @@ impl Executed {
         Self { pc, mode, bytes, length }
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..usize::from(self.length)]
+    }
+
     pub fn listed(self, arch: Arch, cache: &Disassembly) -> Instruction {
-        let (mut cache, bytes) = (cache.borrow_mut(), &self.bytes[..usize::from(self.length)]);
+        let (mut cache, bytes) = (cache.borrow_mut(), self.bytes());
         if cache.len() == MOST_CACHED {
             cache.clear();
         }
