@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use trapbox_machine::{Exception, MemoryFault, Registers, memory::CacheOperation};
+use trapbox_machine::{Arch, Exception, MemoryFault, Registers, memory::CacheOperation};
 
 use crate::{
     Cpu,
@@ -90,7 +90,11 @@ impl Step<'_> {
     /// The trap for an instruction that the CPU's extensions allow and nobody runs.
     pub fn not_emulated(&self) -> Trap {
         let cpu = self.cpu;
-        if !(isa(cpu.arch()).has_valid_operands)(self.registers.mode(cpu.arch()), self.bytes) {
+        // Unicorn knows all that is native, so it has refused a reserved encoding. On x86 it also lacks some aliases.
+        let is_reserved = self.decoded.kind == Kind::Plain && cpu.native.contains(self.decoded.needs);
+        if is_reserved && cpu.arch() != Arch::X86_64
+            || !(isa(cpu.arch()).has_valid_operands)(self.registers.mode(cpu.arch()), self.bytes)
+        {
             return Trap::Undefined;
         }
         let last = |set| cpu.catalog().names(set).next_back();

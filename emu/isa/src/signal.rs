@@ -29,6 +29,7 @@ impl TrapSignal {
     pub(crate) const TRAP_BRKPT: Self = Self::new(SIGTRAP, 1);
     pub(crate) const TRAP_KERNEL: Self = Self::new(SIGTRAP, SI_KERNEL).at(0);
     pub(crate) const SEGV_KERNEL: Self = Self::new(SIGSEGV, SI_KERNEL).at(0);
+    pub(crate) const BUS_KERNEL: Self = Self::new(SIGBUS, SI_KERNEL).at(0);
     const SEGV_MAPERR: Self = Self::new(SIGSEGV, 1);
     const SEGV_ACCERR: Self = Self::new(SIGSEGV, 2);
     const BUS_ADRALN: Self = Self::new(SIGBUS, 1);

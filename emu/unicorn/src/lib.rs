@@ -8,6 +8,7 @@
 
 mod arch;
 mod instruction;
+mod placement;
 mod processor;
 mod run;
 mod runner;

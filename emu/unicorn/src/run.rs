@@ -32,9 +32,9 @@ impl<'a> Run<'a> {
         self.budget - self.remaining
     }
 
-    /// The address that a data access reaches.
+    /// The address that a data access reaches. As in Linux, one in the kernel's half keeps its top byte.
     pub fn untagged(&self, address: u64) -> u64 {
-        if self.arch == Arch::Aarch64 { address & (u64::MAX >> 8) } else { address }
+        if self.arch == Arch::Aarch64 { address & ((address << 8) as i64 >> 8) as u64 } else { address }
     }
 
     pub fn has_breakpoint(&self, addresses: Range<u64>) -> bool {

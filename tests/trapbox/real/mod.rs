@@ -4,6 +4,7 @@ mod abi;
 mod docs;
 mod faults;
 mod files;
+mod instructions;
 mod kernel;
 mod link;
 mod programs;

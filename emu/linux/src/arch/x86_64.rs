@@ -43,6 +43,7 @@ const UCONTEXT_SIZE: usize = 304;
 const FXSAVE_SIZE: usize = 512;
 const MXCSR_MASK: u32 = 0xffff;
 const DIRECTION: u64 = 1 << 10;
+const SINGLE_STEP: u64 = 1 << 8;
 /// The arithmetic flags and the direction.
 const USER_FLAGS: u64 = 0x8d5 | DIRECTION;
 
@@ -65,7 +66,7 @@ fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Fram
 
     reset_float_state(registers);
     registers.pc = delivery.action.handler;
-    registers.flags &= !DIRECTION;
+    registers.flags &= !(DIRECTION | SINGLE_STEP);
     registers.gpr[0] = 0;
     registers.gpr[4] = address;
     registers.gpr[7] = delivery.info.signal.number().into();

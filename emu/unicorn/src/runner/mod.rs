@@ -18,6 +18,7 @@ use unicorn_engine::{HookType, TlbEntry};
 use crate::{
     arch::{self, arm, x86_64},
     instruction::{Effects, Instruction},
+    placement::near_program,
     processor::Processor,
     run::Run,
     sys::{EVERYWHERE, FillHook, Hook, InterruptHook, MemoryHook, Pinned},
@@ -102,7 +103,7 @@ impl Runner {
             saved_flags: None,
             run: ptr::null_mut(),
             pointer: ptr::null_mut(),
-            processor: Processor::open(cpu, CODE_BUFFER)?,
+            processor: near_program(CODE_BUFFER as usize, || Processor::open(cpu, CODE_BUFFER))?,
             host: memory.host_range().0,
             cursor: Cursor::default(),
             tlb: Tlb::default(),

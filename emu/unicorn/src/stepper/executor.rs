@@ -7,7 +7,7 @@ use std::{
 };
 
 use trapbox_isa::Cpu;
-use trapbox_machine::{Access, Arch, DataAccess, EngineError, Exception, MemoryFault, Stop, memory::PAGE_SIZE};
+use trapbox_machine::{Access, DataAccess, EngineError, Exception, MemoryFault, Stop, memory::PAGE_SIZE};
 use unicorn_engine::{HookType, MemType, Prot, TlbEntry};
 
 use super::bus::{self, Bus};
@@ -109,13 +109,10 @@ impl Executor {
             let mut after = run.registers.clone();
             state.processor.store(instruction.effects, &mut after);
             run.registers.fp_control = after.fp_control;
+            state.processor.recover();
             return Err(Stop::Exception(exception));
         }
         state.processor.store(instruction.effects, run.registers);
-        if instruction.it_state != 0 {
-            // Each memory hook leaks the old ITSTATE into the CPU.
-            run.registers.flags = arm::with_it_state(run.registers.flags, arm::next_it_state(instruction));
-        }
         Ok(if run.probes.watches.is_empty() { Vec::new() } else { state.bus.watched(run) })
     }
 
@@ -165,18 +162,24 @@ impl State {
         if let Some(interrupt) = self.interrupt {
             return Some(arch::exception(run.arch, interrupt, instruction, run.registers));
         }
-        // arm's `yield` and `wfe` retire, and are then reported as invalid.
-        let is_hint = || run.arch == Arch::Arm && self.processor.pc() == instruction.end();
-        (!self.has_begun || is_invalid && !is_hint()).then_some(Exception::Undefined)
+        (!self.has_begun || is_invalid).then_some(Exception::Undefined)
     }
 
-    fn fill_data(&mut self, run: &Run<'_>, page: u64, kind: MemType) -> Option<TlbEntry> {
+    /// A memory hook leaks ITSTATE just as a fill does.
+    fn clear_leaked_it_state(&self, instruction: &Instruction) {
+        if instruction.it_state != 0 {
+            arm::clear_leaked_it_state(&self.processor.unicorn);
+        }
+    }
+
+    fn fill_data(&mut self, run: &Run<'_>, instruction: &Instruction, page: u64, kind: MemType) -> Option<TlbEntry> {
         let refused = self.refused.filter(|fault| fault.address / PAGE_SIZE == run.untagged(page) / PAGE_SIZE);
         let perms = match refused.map(|fault| fault.access) {
             None => Prot::READ | Prot::WRITE,
             Some(Access::Write) if kind == MemType::READ => Prot::READ,
             Some(_) => return None,
         };
+        self.clear_leaked_it_state(instruction);
         Some(TlbEntry { paddr: WINDOW + self.bus.place(page), perms })
     }
 
@@ -200,7 +203,7 @@ unsafe extern "C" fn on_fill(_: Handle, page: u64, kind: MemType, entry: *mut Tl
     let filled = match kind {
         MemType::FETCH => Some(TlbEntry { paddr: COPY + page % COPY_SIZE as u64, perms: Prot::EXEC }),
         // SAFETY: `attempt` has set the run, and nobody else uses it or the state during a hook.
-        _ => unsafe { (*state).fill_data(&*(*state).run, page, kind) },
+        _ => unsafe { (*state).fill_data(&*(*state).run, &*(*state).instruction, page, kind) },
     };
     // SAFETY: Unicorn passes a place for the entry.
     filled.inspect(|&filled| unsafe { entry.write(filled) }).is_some()
@@ -227,7 +230,9 @@ unsafe extern "C" fn on_block(_: Handle, _: u64, _: u32, state: *mut State) {
 
 unsafe extern "C" fn on_load(_: Handle, _: MemType, physical: u64, size: c_int, _: u64, state: *mut State) -> bool {
     // SAFETY: `attempt` has set the run, and nobody else uses it or the state during a hook.
-    unsafe { (*state).bus.load(&mut *(*state).run, physical - WINDOW, size as usize) };
+    let (state, run, instruction) = unsafe { (&mut *state, &mut *(*state).run, &*(*state).instruction) };
+    state.bus.load(run, physical - WINDOW, size as usize);
+    state.clear_leaked_it_state(instruction);
     true
 }
 
@@ -245,7 +250,9 @@ unsafe extern "C" fn on_store(
     state: *mut State,
 ) -> bool {
     // SAFETY: as in `on_load`.
-    unsafe { (*state).bus.store(&mut *(*state).run, physical - WINDOW, size as usize, value) };
+    let (state, run, instruction) = unsafe { (&mut *state, &mut *(*state).run, &*(*state).instruction) };
+    state.bus.store(run, physical - WINDOW, size as usize, value);
+    state.clear_leaked_it_state(instruction);
     true
 }
 

@@ -41,11 +41,6 @@ impl Stepper {
         };
         let accesses = match executor.execute(run, &instruction) {
             Ok(accesses) => accesses,
-            Err(Stop::Memory(MemoryFault { address, .. }))
-                if run.arch == Arch::X86_64 && !x86_64::is_canonical(address) =>
-            {
-                return Ok(Some(Stop::Exception(Exception::GeneralProtection)));
-            }
             Err(stop) => return Ok(Some(stop)),
         };
         run.remaining -= 1;

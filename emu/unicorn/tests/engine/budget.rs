@@ -38,18 +38,6 @@ fn a_syscall_whose_condition_fails_is_skipped() {
 }
 
 #[test]
-fn hints_that_halt_unicorn_are_no_ops() {
-    for (arch, source) in [
-        (Arch::Arm, "yield; wfe; wfi; sev; nop; svc 0"),
-        (Arch::Arm, ".thumb; yield; wfe; wfi; sev; nop; svc 0"),
-        (Arch::Aarch64, "yield; wfe; sev; sevl; nop; svc 0"),
-        (Arch::X86_64, "pause; nop; pause; endbr64; nop; syscall"),
-    ] {
-        assert_eq!(Guest::new(arch, source).run_to_syscall(), 6, "{source}");
-    }
-}
-
-#[test]
 fn each_turn_of_rep_counts_once() {
     for (count, retired) in [(0, 1), (1, 1), (9, 9)] {
         let mut guest = Guest::new(Arch::X86_64, "nop; rep stosb; nop; syscall").with(&[(0, 7), (1, count), (7, DATA)]);

@@ -116,12 +116,6 @@ fn x86_flags_survive_a_fault_in_an_instruction_that_reads_them() {
 }
 
 #[test]
-fn a_non_canonical_address_is_a_protection_fault() {
-    let mut guest = Guest::new(Arch::X86_64, "nop; mov eax, [rcx]; nop").with(&[(1, 1 << 60)]);
-    assert_eq!(guest.run(), (1, Stop::Exception(Exception::GeneralProtection)));
-}
-
-#[test]
 fn a_misaligned_atomic_names_its_address() {
     for (arch, atomic) in [
         (Arch::Riscv64, "amoadd.w x3, x3, (x1)"),

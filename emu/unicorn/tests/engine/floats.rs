@@ -89,3 +89,29 @@ fn an_unmasked_exception_traps() {
     let source = "mov word ptr [rcx], 0x37b; fldcw [rcx]; fld1; fldz; fdivp; nop; fwait; syscall";
     assert_eq!(Guest::new(Arch::X86_64, source).with(&[(1, DATA)]).run(), (6, trapped));
 }
+
+#[test]
+fn x86_instructions_raise_only_their_own_flags() {
+    // Each leaves its flags in eax.
+    for (source, expected) in [
+        ("roundsd xmm0, xmm0, 9; stmxcsr [rcx]; mov eax, [rcx]", 0x1f80),
+        ("roundsd xmm0, xmm0, 1; stmxcsr [rcx]; mov eax, [rcx]", 0x1fa0),
+        ("rcpps xmm0, xmm0; stmxcsr [rcx]; mov eax, [rcx]", 0x1f80),
+        ("fldz; fdiv st, st; fnstsw ax", 0x3801),
+        ("fldz; fld1; fdiv st, st(1); fnstsw ax", 0x3004),
+        ("mov al, 0x7f; inc al; fldz; fcomi st, st; pushf; pop rax", 0x242),
+        ("fldcw [rcx]; fnstenv [rcx]; fnstcw [rcx]; mov ax, [rcx]", 0x7f),
+    ] {
+        let guest = Guest::new(Arch::X86_64, &format!("{source}; syscall")).with(&[(1, DATA)]);
+        let mut guest = with_vectors(guest, &[double(1.5)]);
+        guest.run_to_syscall();
+        assert_eq!(guest.registers.gpr[0], expected, "{source}");
+    }
+}
+
+#[test]
+fn a_reserved_bit_of_mxcsr_faults() {
+    let mut guest = Guest::new(Arch::X86_64, "mov dword ptr [rcx], 1 << 20; ldmxcsr [rcx]; nop").with(&[(1, DATA)]);
+    assert_eq!(guest.run(), (1, Stop::Exception(Exception::GeneralProtection)));
+    assert_eq!(guest.registers.fp_control, 0x1f80);
+}

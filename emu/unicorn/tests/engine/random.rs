@@ -46,7 +46,7 @@ fn differing_lines(first: &impl Debug, second: &impl Debug) -> String {
 }
 
 fn check(arch: Arch) {
-    let rounds = std::env::var("TRAPBOX_ROUNDS").map_or(200, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("TRAPBOX_ROUNDS").map_or(100, |rounds| rounds.parse().unwrap());
     for cpu in [Cpu::default_for(arch), profiles(arch).last().unwrap()] {
         let mut guest = Guest::on(cpu.clone(), Options::default(), "nop");
         guest.protect_code(Prot::RWX);

@@ -74,6 +74,8 @@ pub const fn row(name: &'static str, bits: u32, operands: &'static str, needs: S
     }
     free |= match name.as_bytes() {
         [.., b'*'] | [.., b'*', b'.', _] | [.., b'*', b'.', _, _] => 0x0600_0000,
+        // Its other fields are reserved for finer fences, and ignored.
+        b"fence.i" => field(b'P'),
         [.., b'#'] => 0x0600_3000,
         [.., b'r', b'r', b'.', b'%'] => 0x4c00_0000,
         [.., b'%'] => 0x4c30_0000,

@@ -3,7 +3,7 @@
 use iced_x86::{Code, CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use trapbox_machine::{BranchKind, Mode};
 
-use super::extensions::*;
+use super::{extensions::*, misread};
 use crate::{
     decode::{Decoded, Kind},
     extension::Set,
@@ -27,7 +27,10 @@ pub fn decode(_: Mode, bytes: &[u8], cpu: Set) -> Option<Decoded> {
     }
     let needs =
         instruction.cpuid_features().iter().try_fold(Set::NONE, |all, &feature| Some(all | extension(feature)?));
-    let kind = kind(&instruction, needs, cpu);
+    let kind = match kind(&instruction, needs, cpu) {
+        Kind::Plain if misread::is_misread(&instruction, bytes) => Kind::Special,
+        kind => kind,
+    };
     let needs = match instruction.mnemonic() {
         // Compilers emit these for every CPU: they are `bsf` and no-ops on the older ones.
         Mnemonic::Tzcnt | Mnemonic::Rdsspd | Mnemonic::Rdsspq => Set::NONE,
@@ -53,7 +56,7 @@ fn kind(instruction: &Instruction, needs: Option<Set>, cpu: Set) -> Kind {
         },
         Rdpmc => Kind::Privileged,
         _ if instruction.is_privileged() || needs.is_none() => Kind::Privileged,
-        Cpuid | Rdtsc | Pause => Kind::Special,
+        Cpuid | Rdtsc | Pause | Clflush => Kind::Special,
         // Unicorn has edge cases of these wrong.
         Bextr | Blsi | Blsmsk | Blsr | Bzhi | Pdep | Pext => Kind::Special,
         // Its CPU models have all of these or none.

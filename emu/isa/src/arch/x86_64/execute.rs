@@ -48,7 +48,7 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
             }
             operands.step.registers.thread_pointer[usize::from(instruction.mnemonic() == Wrgsbase)] = base;
         }
-        Clflushopt | Clwb => _ = operands.step.load(operands.address(0), 1)?,
+        Clflush | Clflushopt | Clwb => _ = operands.step.load(operands.address(0), 1)?,
         Xgetbv if registers.gpr[RCX] as u32 == 0 => operands.set_edx_eax(xsave::COMPONENTS),
         Xgetbv => return Err(GENERAL_PROTECTION),
         Xsave | Xsave64 | Xsaveopt | Xsaveopt64 => xsave::save(operands, false)?,

@@ -5,13 +5,14 @@ mod decode;
 mod execute;
 mod extensions;
 mod identity;
+mod misread;
 mod operands;
 mod text;
 mod x87;
 mod xsave;
 
-use iced_x86::{CpuidFeature, EncodingKind, Mnemonic, OpKind};
-use trapbox_machine::{Exception, Mode, Registers};
+use iced_x86::{CpuidFeature, EncodingKind, Mnemonic, OpKind, Register};
+use trapbox_machine::{Access, Exception, Mode, Registers};
 
 use super::Isa;
 use crate::{Trap, TrapSignal, rules::Alignment};
@@ -41,13 +42,31 @@ fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {
         },
         Trap::Privileged if !is_undefined_in_user_mode(bytes) => TrapSignal::SEGV_KERNEL,
         Trap::Exception(Exception::Misaligned { .. }) => TrapSignal::SEGV_KERNEL,
-        Trap::Memory(fault) if !is_canonical(fault.address) => TrapSignal::SEGV_KERNEL,
+        Trap::Memory(fault) if !is_canonical(fault.address) => {
+            if fault.access != Access::Fetch && uses_stack_segment(bytes) {
+                TrapSignal::BUS_KERNEL
+            } else {
+                TrapSignal::SEGV_KERNEL
+            }
+        }
         Trap::Privileged
         | Trap::MissingExtension(_)
         | Trap::NotEmulated(_)
         | Trap::Undefined
         | Trap::Exception(Exception::Undefined) => TrapSignal::ILL_ILLOPN,
         Trap::Memory(_) | Trap::Exception(_) => return None,
+    })
+}
+
+/// Such an access raises #SS for an address that isn't canonical, where others raise #GP.
+fn uses_stack_segment(bytes: &[u8]) -> bool {
+    decode::instruction(bytes, 0).is_some_and(|instruction| {
+        if (0..instruction.op_count()).any(|n| instruction.op_kind(n) == OpKind::Memory) {
+            matches!(instruction.memory_base(), Register::RSP | Register::RBP)
+                && !matches!(instruction.segment_prefix(), Register::FS | Register::GS)
+        } else {
+            instruction.is_stack_instruction()
+        }
     })
 }
 
