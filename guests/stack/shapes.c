@@ -40,6 +40,12 @@ KEEP int victim(int then_fault) { char small[8]; wipe(small, then_fault); return
 KEEP int smashed(void) { return victim(1) + one; }
 KEEP int smashed_return(void) { return victim(0) + one; }
 
+/* Runs for longer than replay records. */
+KEEP int late(void) {
+  for (int i = 0; i < 1000000; i++) asm volatile(".rept 420\n nop\n .endr");
+  return victim(1) + one;
+}
+
 KEEP int passes_on(int n) { return leaf(n + 1); }
 KEEP int tail(void) { return passes_on(one) + one; }
 
@@ -119,6 +125,6 @@ int main(int argc, char **argv) {
 #define SHAPE(name) if (!strcmp(argv[1], #name)) return name() + one - 1;
   SHAPE(chain) SHAPE(stale_link) SHAPE(no_return) SHAPE(smashed) SHAPE(smashed_return) SHAPE(tail) SHAPE(deep)
   SHAPE(long_jump) SHAPE(in_handler) SHAPE(in_info_handler) SHAPE(after_handler) SHAPE(out_of_handler)
-  SHAPE(in_thread) SHAPE(in_child) SHAPE(in_libc) SHAPE(large_switch) SHAPE(null_call) SHAPE(aborts)
+  SHAPE(in_thread) SHAPE(in_child) SHAPE(in_libc) SHAPE(large_switch) SHAPE(null_call) SHAPE(aborts) SHAPE(late)
   return coroutines(atoi(argv[1]), atoi(argv[2])) + one;
 }

@@ -87,6 +87,8 @@ pub struct Symbols {
     marks: Vec<(u32, u64, Contents)>,
     /// By address: the sections that are in memory.
     sections: Vec<(Range<u64>, u32)>,
+    /// Whether there is a `.symtab`. `.dynsym` alone has gaps, which a label before them doesn't name.
+    is_complete: bool,
 }
 
 impl Symbols {
@@ -94,6 +96,7 @@ impl Symbols {
         let mut symbols = Self::default();
         for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
             let Some(table) = image.sections().iter().find(|section| section.kind == kind) else { continue };
+            symbols.is_complete |= kind == elf::SHT_SYMTAB;
             if image.arch().word_size() == 8 {
                 symbols.add_table::<elf::Sym64<LE>>(image, table);
             } else {
@@ -190,6 +193,7 @@ impl Symbols {
     pub fn containing_in(&self, section: usize, address: u64) -> Option<Symbol<'_>> {
         // Enough to get past the labels and aliases inside a function.
         const LOOK_BACK: usize = 256;
+        const LABEL_REACH: u64 = 48;
         let end = self.entries.partition_point(|entry| (entry.section as usize, entry.address) <= (section, address));
         let before = self.entries[..end].iter().rev().take(LOOK_BACK);
         let before =
@@ -197,7 +201,10 @@ impl Symbols {
         let nearest = before.clone().next()?.address;
         let at_nearest = before.clone().take_while(|entry| entry.address == nearest);
         let covering = before.filter(|entry| address - entry.address < entry.size);
-        let label = || at_nearest.clone().all(|entry| entry.size == 0).then(|| self.best(at_nearest.clone()))?;
+        let is_in_reach = self.is_complete || address - nearest < LABEL_REACH;
+        let label = || {
+            (is_in_reach && at_nearest.clone().all(|entry| entry.size == 0)).then(|| self.best(at_nearest.clone()))?
+        };
         self.best(covering).or_else(label).map(|entry| self.view(entry))
     }
 

@@ -16,3 +16,4 @@ mod kernel;
 mod link;
 mod suite;
 mod trace;
+mod stack;

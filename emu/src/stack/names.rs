@@ -18,7 +18,6 @@ use crate::{
     report::{Address, Method},
 };
 
-/// A smashed stack makes a liar of every table above the damage.
 const MOST_LIES: usize = 3;
 
 pub(crate) struct Backtrace {
@@ -54,7 +53,9 @@ impl Target<'_> {
             });
             frames.extend(names.iter().map(|frame| Frame { method: reported_method(step.method), ..frame.clone() }));
         }
-        notes.extend(walked.lies.iter().take(MOST_LIES).map(|lie| self.describe_lie(lie, &walked.steps)));
+        // A smashed stack makes a liar of each table in a row, of which the first says it all.
+        let lies = walked.lies.chunk_by(|lie, next| lie.index + 1 == next.index).map(|row| &row[0]);
+        notes.extend(lies.take(MOST_LIES).map(|lie| self.describe_lie(lie, &walked.steps)));
         if let (End::BadTable(why), Some(last)) = (&walked.end, frames.last()) {
             notes.push(format!("the unwind table for {} is damaged: {why}", last.name()));
         }

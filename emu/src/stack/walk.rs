@@ -89,15 +89,19 @@ impl Walker<'_> {
                 return Root::ThreadStart;
             } else {
                 let found = self.unwinder.caller(&self.frame).ok().filter(|caller| agrees(caller, entry));
-                let is_new_stack =
-                    |leap| self.target.began_a_stack(leap, entry) || self.unwinder.claim(&self.frame).is_some();
-                if leap.take().filter(|_| found.is_none()).is_some_and(is_new_stack) {
+                if leap.take().filter(|_| found.is_none()).is_some_and(|leap| self.is_new_stack(leap, entry)) {
                     return Root::NewContext;
                 }
                 self.add(entry, found);
             }
         }
         calls.root
+    }
+
+    /// For a frame whose caller, by unwinding, is not the entry below the leap. Without symbols, its table is believed.
+    fn is_new_stack(&self, leap: &Entry, below: &Entry) -> bool {
+        self.target.starts_function(leap.address).is_none() && self.unwinder.claim(&self.frame).is_some()
+            || self.target.began_a_stack(leap, below)
     }
 
     fn add(&mut self, entry: &Entry, found: Option<Frame>) {
@@ -150,10 +154,13 @@ impl Target<'_> {
     /// Whether a leap surely went to another stack than that of the entry below it.
     pub(super) fn began_a_stack(&self, leap: &Entry, below: &Entry) -> bool {
         let mapping = |sp: u64| self.memory.mapping(self.space, sp.wrapping_sub(1)).map(|mapping| mapping.start);
-        let is_function = self.binary_at(leap.address).is_some_and(|(binary, bias)| {
-            let address = leap.address.wrapping_sub(bias);
-            binary.symbol_at(address).is_some_and(|symbol| symbol.address == address && symbol.size > 0)
-        });
-        is_function || mapping(leap.sp) != mapping(below.sp)
+        self.starts_function(leap.address) == Some(true) || mapping(leap.sp) != mapping(below.sp)
+    }
+
+    /// `None` where no symbol holds the address.
+    fn starts_function(&self, address: u64) -> Option<bool> {
+        let (binary, bias) = self.binary_at(address)?;
+        let symbol = binary.symbol_at(address.wrapping_sub(bias))?;
+        Some(symbol.address.wrapping_add(bias) == address && symbol.size > 0 && !symbol.name.contains(".cold"))
     }
 }

@@ -1,5 +1,7 @@
 //! Frame records, and the innermost function, which may not have made its record yet.
 
+use trapbox_machine::Mode;
+
 use crate::{
     End, Frame, Registers, Unwinder,
     code::{self, Progress},
@@ -28,6 +30,14 @@ impl Unwinder<'_> {
             self.is_return_site(&caller).then_some(caller)
         };
         abi.records.iter().find_map(follow).ok_or_else(none)
+    }
+
+    /// Whether a function's frame pointer agrees with a caller that was found otherwise.
+    pub(crate) fn keeps_frame_pointer(&self, callee: &Registers, caller: &Registers) -> bool {
+        // gcc's Thumb frame pointer leads to no record, but to the bottom of the frame.
+        let fp = callee.at(callee.frame_pointer());
+        callee.mode == Mode::Thumb && (callee.sp()..caller.sp()).contains(&fp)
+            || self.follow_record(callee).is_ok_and(|by_record| by_record.pc == caller.pc)
     }
 
     /// The caller of a function whose first instruction hasn't run.

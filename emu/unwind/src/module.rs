@@ -84,10 +84,19 @@ impl Module {
 
     /// The run-time addresses of the function that holds `address`, where a symbol tells where it is entered.
     pub(crate) fn function(&self, address: u64) -> Option<Range<u64>> {
-        let symbol = self.binary()?.symbol_at(self.file_address(address))?;
+        let Some(symbol) = self.binary()?.symbol_at(self.file_address(address)) else {
+            return self.plt_header(address);
+        };
         let is_entered_at_start = symbol.kind <= SymbolKind::Ifunc && !symbol.name.contains(".cold");
         let start = symbol.address.wrapping_add(self.bias);
         (is_entered_at_start && symbol.size > 0).then(|| start..start.saturating_add(symbol.size))
+    }
+
+    /// The code that lazy binding goes through is a function without a symbol.
+    fn plt_header(&self, address: u64) -> Option<Range<u64>> {
+        let image = self.binary()?.image();
+        let start = image.section(".plt")?.address.wrapping_add(self.bias);
+        Some(start..start.saturating_add(crate::arch::abi(image.arch()).plt_header?)).filter(|it| it.contains(&address))
     }
 
     /// Whether the address is in the code that the kernel starts a program at.

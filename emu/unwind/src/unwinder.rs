@@ -168,7 +168,7 @@ impl<'a> Unwinder<'a> {
         // A function that keeps no record leaves its caller's in the register, and to follow that would lose a frame.
         match code::read(self, frame) {
             Some(code::Reading { caller, used_frame_pointer }) => {
-                let has_record = used_frame_pointer || self.follow_record(registers).is_ok_and(|it| it.pc == caller.pc);
+                let has_record = used_frame_pointer || self.keeps_frame_pointer(registers, &caller);
                 match (has_record, frame.is_interrupted()) {
                     (true, _) => step(caller, &[Method::FramePointer, Method::Code]),
                     (false, true) => step(caller, &[Method::Code, Method::FramePointer]),

@@ -102,6 +102,9 @@ impl Core {
         if core.threads.is_empty() {
             return Err(LoadError::malformed("it has no thread's registers"));
         }
+        // qemu writes the threads in the order of their birth.
+        let signalled = core.threads.iter().position(|thread| thread.signal != 0).unwrap_or(0);
+        core.threads[..=signalled].rotate_right(1);
         Ok(core)
     }
 

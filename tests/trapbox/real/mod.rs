@@ -8,3 +8,4 @@ mod instructions;
 mod kernel;
 mod link;
 mod programs;
+mod stack;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::shadow::{Calls, Entry, Kind};
+use super::shadow::{Calls, Kind, Root};
 
 /// Contexts that are never resumed look like those that will be, so at this many entries all are forgotten.
 const ENTRY_LIMIT: usize = 1 << 20;
@@ -15,7 +15,16 @@ pub(super) struct Parked {
 }
 
 impl Parked {
+    /// The entries above a leap may be another context's, so they are kept apart.
     pub fn insert(&mut self, mut calls: Calls) {
+        while let Some(leap) = calls.entries.iter().rposition(|entry| entry.kind == Kind::Leap) {
+            self.insert_one(Calls { entries: calls.entries.split_off(leap + 1), root: Root::NewContext });
+            calls.entries.pop();
+        }
+        self.insert_one(calls);
+    }
+
+    fn insert_one(&mut self, mut calls: Calls) {
         let Some(key) = calls.entries.last().map(|top| top.sp) else { return };
         if self.entries > ENTRY_LIMIT {
             *self = Self::default();
@@ -30,18 +39,22 @@ impl Parked {
         self.stacks.get(&key)
     }
 
-    /// Resumes the context whose last call returns with `entry`, as `swapcontext` does.
-    pub fn take_awaiting(&mut self, entry: Entry) -> Option<Calls> {
-        self.get(entry.sp)?.entries.last().filter(|top| top.kind == Kind::Call && top.address == entry.address)?;
-        let mut calls = self.take(entry.sp)?;
-        calls.entries.pop();
-        Some(calls)
+    /// Resumes the context that waits for a return to `address` and `sp`, as `swapcontext` does. That may have
+    /// made a call or two of its own.
+    pub fn take_awaiting(&mut self, address: u64, sp: u64) -> Option<Calls> {
+        let (&key, calls) = self.stacks.range(..=sp).next_back()?;
+        let mut youngest = calls.entries.iter().enumerate().rev().take(4);
+        let (index, _) = youngest.find(|(_, it)| (it.kind, it.address, it.sp) == (Kind::Call, address, sp))?;
+        self.resume(key, index)
     }
 
     /// Resumes a context in one of its older frames, as coroutines made of `longjmp` do.
-    pub fn take_landing(&mut self, sp: u64, is_return_site: bool) -> Option<Calls> {
+    pub fn take_landing(&mut self, sp: u64, slack: u64) -> Option<Calls> {
         let (&key, calls) = self.stacks.range(..=sp).next_back()?;
-        let survivors = calls.landing(sp, is_return_site)?;
+        self.resume(key, calls.landing(sp, slack)?)
+    }
+
+    fn resume(&mut self, key: u64, survivors: usize) -> Option<Calls> {
         let mut calls = self.take(key)?;
         calls.entries.truncate(survivors);
         Some(calls)

@@ -31,8 +31,8 @@ pub(crate) struct Entry {
 pub(crate) enum Kind {
     Call,
     Interrupted,
-    /// Not a frame: an indirect jump to `address` with the stack pointer far below the last call's. That is a
-    /// switch statement in a large frame or the start of a new stack, which only symbols and mappings can tell.
+    /// Not a frame: an indirect jump to `address` that may have begun a new stack, or may have been a switch
+    /// statement in a large frame or an exception. Only symbols and mappings can tell.
     Leap,
 }
 
@@ -64,22 +64,19 @@ impl Calls {
         Self { entries: self.entries[dropped..].to_vec(), root: if dropped > 0 { Root::Unknown } else { self.root } }
     }
 
-    /// How many entries survive a non-local exit to `sp`, if it lands in one of these frames.
-    pub(super) fn landing(&self, sp: u64, is_return_site: bool) -> Option<usize> {
-        let mut nearest: Option<(usize, u64)> = None;
-        let mut is_inside = false;
-        for (index, entry) in self.entries.iter().enumerate().rev().filter(|(_, entry)| entry.kind != Kind::Leap) {
-            match sp.checked_sub(entry.sp) {
-                Some(distance) if nearest.is_none_or(|(_, best)| distance <= best) => nearest = Some((index, distance)),
-                Some(_) => {}
-                None => is_inside = nearest.is_some(),
-            }
-            if is_inside {
-                break;
-            }
-        }
-        // `setjmp` may have been called before an `alloca`.
-        nearest.filter(|&(_, distance)| distance <= LANDING_SLACK || is_return_site && is_inside).map(|it| it.0)
+    /// How many entries survive a non-local exit to `sp`, if that is at most `slack` above a frame's own.
+    pub(super) fn landing(&self, sp: u64, slack: u64) -> Option<usize> {
+        let frames = self.entries.iter().enumerate().rev().filter(|(_, entry)| entry.kind != Kind::Leap);
+        // A handler's frames may be on a higher stack.
+        let below = frames.skip_while(|(_, entry)| entry.sp > sp);
+        let near = below.skip_while(|(_, entry)| sp.wrapping_sub(entry.sp) > slack);
+        near.take_while(|(_, entry)| sp.wrapping_sub(entry.sp) <= slack && entry.sp <= sp)
+            .last()
+            .map(|(index, _)| index)
+    }
+
+    fn encloses(&self, sp: u64) -> bool {
+        self.entries.first().is_some_and(|oldest| oldest.sp > sp)
     }
 }
 
@@ -166,22 +163,33 @@ impl Shadow {
         if self.stays_or_returns(to, sp, is_return, shared) {
             return;
         }
+        let marker = Entry { address: to, sp, kind: Kind::Leap, inferred: None };
         let is_return_site = shared.return_sites.contains(to);
-        let awaited = Entry { address: to, sp, kind: Kind::Call, inferred: None };
-        if let Some(calls) = shared.parked.take_awaiting(awaited) {
+        if let Some(calls) = shared.parked.take_awaiting(to, sp) {
             shared.return_sites.insert(to);
             self.switch_to(calls, shared);
-        } else if let Some(survivors) = self.calls.landing(sp, is_return_site) {
-            self.cut_back(survivors, shared);
-        } else if let Some(calls) = shared.parked.take_landing(sp, is_return_site) {
+        } else if let Some(survivors) = self.calls.landing(sp, LANDING_SLACK) {
+            self.cut_back(survivors, is_return_site, shared);
+            // A landing pad, or a new stack at the very top of a frame's locals.
+            if !is_return_site {
+                self.calls.entries.pop_if(|top| top.kind == Kind::Leap && top.sp == sp);
+                self.push(marker);
+            }
+        } else if is_return_site && let Some(calls) = shared.parked.take_landing(sp, LANDING_SLACK) {
             self.switch_to(calls, shared);
+        } else if is_return_site
+            && self.calls.encloses(sp)
+            && let Some(survivors) = self.calls.landing(sp, u64::MAX)
+        {
+            // `setjmp` was called before an `alloca`.
+            self.cut_back(survivors, true, shared);
         } else if let Some(top) = self.calls.entries.last().copied().filter(|top| sp > top.sp) {
             // Mid-run, the frames that it may have returned to were never seen.
             let root = if self.calls.root == Root::Unknown { Root::Unknown } else { Root::NewContext };
             self.switch_to(Calls { entries: Vec::new(), root }, shared);
             self.left = Some((to, Left::Parked(top.sp)));
         } else if !self.calls.entries.is_empty() {
-            self.push(Entry { kind: Kind::Leap, ..awaited });
+            self.push(marker);
         }
     }
 
@@ -189,7 +197,7 @@ impl Shadow {
     fn stays_or_returns(&mut self, to: u64, sp: u64, is_return: bool, shared: &mut Shared) -> bool {
         const INLINE_DATA: u64 = 1024;
         let entries = &mut self.calls.entries;
-        while entries.pop_if(|top| top.kind == Kind::Leap && sp > top.sp).is_some() {}
+        while entries.pop_if(|top| top.kind == Kind::Leap && (sp > top.sp || is_return && sp == top.sp)).is_some() {}
         let Some(&top) = entries.last() else { return !is_return };
         if top.kind != Kind::Call || sp != top.sp {
             return top.sp.wrapping_sub(sp) < SMALLEST_STACK;
@@ -206,12 +214,12 @@ impl Shadow {
         true
     }
 
-    /// Drops the frames that a non-local exit has left. Those on a stack of their own may yet be resumed.
-    fn cut_back(&mut self, survivors: usize, shared: &mut Shared) {
+    /// Drops the frames that a non-local exit has left. Unless that was surely `longjmp` within one stack, they
+    /// may yet be resumed.
+    fn cut_back(&mut self, survivors: usize, is_long_jump: bool, shared: &mut Shared) {
         let entries = &mut self.calls.entries;
-        while let Some(leap) = entries[survivors..].iter().rposition(|entry| entry.kind == Kind::Leap) {
-            shared.parked.insert(Calls { entries: entries.split_off(survivors + leap + 1), root: Root::NewContext });
-            entries.pop();
+        if !is_long_jump || entries[survivors..].iter().any(|entry| entry.kind == Kind::Leap) {
+            shared.parked.insert(Calls { entries: entries.split_off(survivors), root: Root::Unknown });
         }
         entries.truncate(survivors);
     }

@@ -33,6 +33,7 @@ pub(super) static ABI: Abi = Abi {
     signal_context: &[Saved::Registers(0, SP), Saved::Pc],
     call_lengths: &[4],
     plt_header: Some(32),
+    prologue_start: None,
     decode,
 };
 

@@ -52,11 +52,30 @@ pub(super) static ABI: Abi = Abi {
     signal_context: &[Saved::Registers(0, LR), Saved::Pc, Saved::Status],
     call_lengths: &[4, 2],
     plt_header: Some(20),
+    prologue_start: Some(prologue_start),
     decode,
 };
 
 const fn trampoline(mode: Mode, code: &'static [u8], second: u64, context: u64) -> Trampoline {
     Trampoline { mode, code, second, context }
+}
+
+/// Looks for a `push` of the link register as the second instruction. The first belongs to the function if it
+/// makes room for variable arguments.
+fn prologue_start(bytes: &[u8], address: u64, mode: Mode) -> Option<u64> {
+    let (length, is_push, makes_room) = match (mode, bytes) {
+        (Mode::Thumb, &[low, high, ref rest @ ..]) => {
+            // The second half of a 32-bit instruction may look like anything.
+            let is_push = high < 0xe8 && matches!(rest, [_, 0xb5, ..] | [0x2d, 0xe9, _, 0x40..=0x5f, ..]);
+            let is_wide_push = matches!(rest, [0x2d, 0xe9, 0xf0 | 0xf8, 0x41..=0x4f, ..]);
+            (2, is_push || is_wide_push, matches!((low, high), (0x08..=0x0f, 0xb4) | (0x81..=0x84, 0xb0)))
+        }
+        (Mode::Standard, [_, _, _, _, _, 0x40..=0x7f, 0x2d, 0xe9, ..]) if address % 4 == 0 => {
+            (4, true, matches!(bytes, [0x08..=0x0f, 0, 0x2d, 0xe9, ..] | [0x04..=0x10, 0xd0, 0x4d, 0xe2, ..]))
+        }
+        _ => return None,
+    };
+    is_push.then_some(if makes_room { address } else { address + length })
 }
 
 /// A conditional instruction counts as executed: that is one of the function's paths, and any path will do.

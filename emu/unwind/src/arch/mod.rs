@@ -18,6 +18,9 @@ use crate::{
 
 pub(crate) const THUMB_FRAME_POINTER: Index = 7;
 
+/// A question about some bytes of code, given with their address.
+type AtCode<T> = fn(&[u8], u64, Mode) -> Option<T>;
+
 /// Masks have a bit for each [`Index`].
 pub(crate) struct Abi {
     /// How many DWARF numbers from zero on are integer registers.
@@ -40,8 +43,10 @@ pub(crate) struct Abi {
     pub call_lengths: &'static [u8],
     /// The size of the code at the start of `.plt`, if no entry after it touches the stack.
     pub plt_header: Option<u64>,
+    /// Where a function starts, if these bytes at this address show one. Only where stripped code has no tables.
+    pub prologue_start: Option<AtCode<u64>>,
     /// `None` where the bytes are too few, or surely no instruction.
-    pub decode: fn(&[u8], u64, Mode) -> Option<Instruction>,
+    pub decode: AtCode<Instruction>,
 }
 
 impl Abi {

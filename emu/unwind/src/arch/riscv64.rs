@@ -33,6 +33,7 @@ pub(super) static ABI: Abi = Abi {
     signal_context: &[Saved::Pc, Saved::Registers(1, 31)],
     call_lengths: &[4, 2],
     plt_header: Some(0),
+    prologue_start: None,
     decode,
 };
 

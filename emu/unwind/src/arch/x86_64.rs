@@ -51,6 +51,7 @@ pub(super) static ABI: Abi = Abi {
     ],
     call_lengths: &[5, 2, 3, 6, 4, 7, 8],
     plt_header: None,
+    prologue_start: None,
     decode,
 };
 

@@ -32,7 +32,11 @@ pub(crate) fn call_before(process: &dyn Process, registers: &Registers) -> Optio
 pub(crate) fn read(unwinder: &Unwinder<'_>, frame: &Frame) -> Option<Reading> {
     let address = frame.address.for_lookup();
     let function = unwinder.process.module(address).and_then(|module| module.function(address));
-    to_return(unwinder, frame, function.clone()).or_else(|| prologue::read(unwinder, frame, function?))
+    to_return(unwinder, frame, function.clone()).or_else(|| match function {
+        Some(function) => prologue::read(unwinder, frame, function, true),
+        // An interrupted function may have no prologue, and then the one before it is found.
+        None => prologue::read(unwinder, frame, prologue::search(unwinder, frame)?, !frame.is_interrupted()),
+    })
 }
 
 fn to_return(unwinder: &Unwinder<'_>, frame: &Frame, function: Option<std::ops::Range<u64>>) -> Option<Reading> {

@@ -14,11 +14,30 @@ use crate::{
 /// The caller's stack pointer, and its other registers by their index. Both fit arm's 32 bits.
 const CFA: u64 = 0x4000_0000;
 const ENTRY_VALUE: u64 = 0xf000_0000;
+/// How far a function without a symbol may reach, both ways.
+const LARGEST_FUNCTION: u64 = 32 << 10;
 
-pub(super) fn read(unwinder: &Unwinder<'_>, frame: &Frame, function: Range<u64>) -> Option<Reading> {
+/// Looks back for the start of a function that has no symbol.
+pub(super) fn search(unwinder: &Unwinder<'_>, frame: &Frame) -> Option<Range<u64>> {
+    let Registers { pc, mode, .. } = frame.registers;
+    let prologue_start = frame.registers.abi().prologue_start?;
+    let addresses = (pc.saturating_sub(LARGEST_FUNCTION)..pc).rev().filter(|address| address % 2 == 0);
+    let mut addresses = addresses.take_while(|_| unwinder.spend_fuel());
+    let start =
+        addresses.find_map(|address| prologue_start(unwinder.process.code(address, &mut [0; 16]), address, mode))?;
+    Some(start..pc.saturating_add(LARGEST_FUNCTION))
+}
+
+/// `is_surely_inside` says that the frame's pc belongs to `function` even if no path from its start shows that.
+pub(super) fn read(
+    unwinder: &Unwinder<'_>,
+    frame: &Frame,
+    function: Range<u64>,
+    is_surely_inside: bool,
+) -> Option<Reading> {
     let real = &frame.registers;
     let (arch, abi) = (real.arch, real.abi());
-    let path = path_to(unwinder, frame, function)?;
+    let path = path_to(unwinder, frame, function, is_surely_inside)?;
     let (cfa, used_frame_pointer) = cfa(&path, real)?;
     let recover = |register: Index| {
         let entry_value = Some(ENTRY_VALUE + u64::from(register));
@@ -38,7 +57,7 @@ pub(super) fn read(unwinder: &Unwinder<'_>, frame: &Frame, function: Range<u64>)
 }
 
 /// The state at the frame's pc. Behind a switch that can't be reached, and another place in the body stands in.
-fn path_to(unwinder: &Unwinder<'_>, frame: &Frame, function: Range<u64>) -> Option<Path> {
+fn path_to(unwinder: &Unwinder<'_>, frame: &Frame, function: Range<u64>, is_surely_inside: bool) -> Option<Path> {
     let abi = frame.registers.abi();
     let mut start = frame.registers.keeping(0);
     start.pc = function.start;
@@ -61,7 +80,7 @@ fn path_to(unwinder: &Unwinder<'_>, frame: &Frame, function: Range<u64>) -> Opti
         }
         Verdict::Continue
     });
-    found.or(in_body)
+    found.or(in_body.filter(|_| is_surely_inside))
 }
 
 /// The real CFA, and whether it came from the frame pointer.

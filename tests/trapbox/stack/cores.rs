@@ -1,0 +1,105 @@
+//! `trapbox explain`, on cores that gdb writes of programs that run on the host.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use tempfile::TempDir;
+use trapbox::{Cause, Report};
+
+use super::{names, shapes};
+use crate::support::{Arch, Finished, finish, run, trapbox};
+
+fn host() -> Arch {
+    Arch::host().unwrap()
+}
+
+/// Lets the program run into its first signal.
+pub fn gdb_core(program: &Path, shape: &str, folder: &TempDir) -> PathBuf {
+    let core = folder.path().join(shape);
+    let mut gdb = Command::new("gdb-multiarch");
+    gdb.args([
+        "-q",
+        "-batch",
+        "-nx",
+        "-readnever",
+        "-ex",
+        "run",
+        "-ex",
+        &format!("gcore {}", core.display()),
+        "--args",
+    ]);
+    finish(gdb.arg(program).arg(shape)).assert_success();
+    core
+}
+
+pub fn try_explain(core: &Path, program: &Path) -> Finished {
+    finish(trapbox().args(["explain", "--format", "json", "--exe"]).arg(program).arg(core))
+}
+
+#[track_caller]
+pub fn explain(core: &Path, program: &Path) -> Report {
+    Report::from_json(&try_explain(core, program).assert_success().stdout).unwrap()
+}
+
+/// The report must be that of a live run, as far as a core can tell.
+#[track_caller]
+pub fn assert_as_live(report: &Report, program: &Path, shape: &str) {
+    let essence = |report: &Report| {
+        let fault = report.fault.as_ref().map(|fault| (fault.cause, fault.address, fault.summary.clone()));
+        let lines: Vec<_> = report.frames.iter().filter(|frame| !frame.system).map(|frame| frame.line).collect();
+        (report.exit_status(), fault, names(&report.frames), lines)
+    };
+    assert_eq!(
+        essence(report),
+        essence(&run(&[], program, &[shape]).report),
+        "{shape}@{}: {:?}",
+        report.arch,
+        report.notes
+    );
+}
+
+#[test]
+fn a_core_gives_the_report_of_a_live_run() {
+    let (folder, program) = (TempDir::new().unwrap(), shapes(host(), &[]));
+    for shape in ["in_libc", "null_call", "aborts"] {
+        assert_as_live(&explain(&gdb_core(&program, shape, &folder), &program), &program, shape);
+    }
+}
+
+#[test]
+fn every_thread_has_the_stack_that_eu_stack_finds() {
+    let (folder, program) = (TempDir::new().unwrap(), shapes(host(), &[]));
+    let core = gdb_core(&program, "in_thread", &folder);
+    let report = explain(&core, &program);
+    assert_eq!((names(&report.frames).as_str(), report.fault.unwrap().cause), ("poke leaf worker", Cause::Unmapped));
+
+    let judged = finish(Command::new("eu-stack").arg("-q").arg("--core").arg(&core).arg("-e").arg(&program)).stdout;
+    let hex = |line: &str| u64::from_str_radix(line.split_once(" 0x")?.1.trim(), 16).ok();
+    let expected: Vec<Vec<_>> =
+        judged.split("TID").skip(1).map(|thread| thread.lines().filter_map(hex).collect()).collect();
+    let pcs =
+        |thread: &trapbox::report::Thread| thread.frames.iter().filter(|it| !it.inlined).map(|it| it.pc.0).collect();
+    assert_eq!((expected.len(), report.threads.iter().map(pcs).collect::<Vec<Vec<_>>>()), (2, expected));
+}
+
+#[test]
+fn the_wrong_files_are_refused_with_the_reason() {
+    let (folder, program) = (TempDir::new().unwrap(), shapes(host(), &[]));
+    let core = gdb_core(&program, "chain", &folder);
+    let cut = folder.path().join("cut");
+    fs::write(&cut, &fs::read(&core).unwrap()[..5000]).unwrap();
+    let cases = [
+        (&core, shapes(host(), &["-static"]), 126, "is not the program that this core is of"),
+        (&core, shapes(Arch::Riscv64, &[]), 126, "the file is for riscv64"),
+        (&program, program.clone(), 126, "not a core file"),
+        (&cut, program.clone(), 126, "truncated"),
+        (&folder.path().join("absent"), program.clone(), 127, "can't read"),
+    ];
+    for (core, program, status, message) in cases {
+        let finished = try_explain(core, &program);
+        assert!(finished.status == status && finished.stderr.contains(message), "{message}: {finished:?}");
+    }
+}
