@@ -17,3 +17,4 @@ mod link;
 mod suite;
 mod trace;
 mod stack;
+mod scan;

@@ -29,9 +29,9 @@ pub(super) type Names = HashSet<String>;
 /// glibc and libgcc use these behind checks, and compilers never use them unasked.
 const GUARDED_EXTENSIONS: &[&str] = &["xsave", "xsavec", "rtm", "pku", "shstk", "memtag", "sme", "gcs"];
 const SYSTEM_FUNCTIONS: &[&str] =
-    &["_*", "pkey_*", "pthread_*", "*context", "*longjmp*", "*cpu_features*", "update_active*", "get_*", "uw_*"];
+    &["_*", "pkey_*", "pthread_*", "*context", "*longjmp*", "*cpu_features*", "update_active*", "get_*", "uw_*", "*alloc*", "free", "*memalign"];
 const GUARDED_FUNCTIONS: &[&str] =
-    &["__gnu_Unwind_*_VFP_D_16_to_31", "execute_stack_op", "uw_update_context*", "_Unwind_*", "__arm_*"];
+    &["__gnu_Unwind_*_VFP_D_16_to_31", "execute_stack_op", "uw_update_context*", "_Unwind_*", "__arm_*", "*__x86_rd*"];
 /// glibc's list of the variants of all its ifuncs.
 const VARIANT_LIST: &str = "__libc_ifunc_impl_list";
 /// How many calls away from a variant its helpers may be.
@@ -67,7 +67,7 @@ impl<'a> Dispatch<'a> {
             add_helpers(&mut variants, &callers(image.arch(), functions, swept), functions);
         }
         let mentions = |text: &[u8]| image.bytes().windows(text.len()).any(|window| window == text);
-        let may_matter = swept.uses.iter().any(|found| GUARDED_EXTENSIONS.contains(&found.extension));
+        let may_matter = swept.uses.iter().any(is_guarded_by_system);
         let defines = |name| image.symbols().named(name).is_some();
         let has_system_code =
             may_matter && (defines("gnu_get_libc_version") || defines("_Unwind_Resume") || mentions(b"GLIBC_TUNABLES"));
@@ -85,13 +85,19 @@ impl<'a> Dispatch<'a> {
         } else if self.arch == Arch::Aarch64 && found.extension == "lse" && follows_outline_check(found.before) {
             Some(Reason::OutlineAtomics)
         } else if is_among(GUARDED_FUNCTIONS) == Some(true)
-            || is_system_code && GUARDED_EXTENSIONS.contains(&found.extension)
+            || is_system_code && is_guarded_by_system(found)
         {
             Some(Reason::SystemLibrary)
         } else {
             None
         }
     }
+}
+
+fn is_guarded_by_system(found: &Use) -> bool {
+    // The support routines of SME read the vector length with `cntd`.
+    let is_cntd = found.extension == "sve" && matches!(found.bytes, [0xe0..=0xff, 0xe3, 0xe0, 0x04, ..]);
+    is_cntd || GUARDED_EXTENSIONS.contains(&found.extension)
 }
 
 /// `ldrb w16, [x16, ...]` and `cbz w16, ...`, as both libgcc and compiler-rt have it.

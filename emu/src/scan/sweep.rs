@@ -66,10 +66,12 @@ fn runs(image: &Image) -> Vec<Piece<'_>> {
     let mut runs = Vec::new();
     // Sections of a damaged file may all cover the same bytes.
     let mut room = image.bytes().len();
+    // Without them, what is known of a run comes from a function's symbol, which doesn't tell of data in it.
+    let has_mapping_symbols = image.arch() != Arch::X86_64 && image.section(".symtab").is_some();
     let mut add = |section, address, bytes: Option<_>, contents| {
         let (mode, is_certain) = match contents {
             Some(Contents::Data) => return,
-            Some(Contents::Code(mode)) => (mode, true),
+            Some(Contents::Code(mode)) => (mode, has_mapping_symbols),
             None => (Mode::Standard, false),
         };
         if let Some(bytes) = bytes.filter(|bytes: &&[u8]| bytes.len() <= room) {

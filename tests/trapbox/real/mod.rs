@@ -9,3 +9,4 @@ mod kernel;
 mod link;
 mod programs;
 mod stack;
+mod cpus;
