@@ -100,6 +100,13 @@ fn objects_libraries_and_programs_start_and_end_alike() {
 }
 
 #[test]
+fn a_stub_replaces_a_static_function_for_which_the_compiler_left_the_stack_misaligned() {
+    let object = build(Arch::X86_64, "call/replaced.c", &["-c"]);
+    let run = call(&[object.to_str().unwrap(), "--symbol", "outer", "--arg", "4", "--stub", "inner(i32)=30"]);
+    assert_eq!((run.report.returned(), run.report.calls[0].args.join(",")), (Some(31), "4".to_owned()));
+}
+
+#[test]
 fn buffers_are_shown_afterwards_and_an_overrun_faults() {
     let mut sandbox = functions(Arch::Arm, &["-c"]);
     let report = sandbox.call("shout").arg(Arg::Buffer(4)).arg("abc").run().unwrap();

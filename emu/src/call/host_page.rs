@@ -34,6 +34,13 @@ fn instructions(arch: Arch) -> Instructions {
     Instructions { call: call.to_le_bytes(), scratch, ret: ret.to_le_bytes(), trap: trap.to_le_bytes() }
 }
 
+/// Whether the function at pc is a bare return, as the slots of the host page and of the linker are.
+pub(super) fn is_at_slot(now: &Now<'_>) -> bool {
+    let mut bytes = [0; 4];
+    now.memory.peek(now.space, now.registers.pc, &mut bytes);
+    bytes == instructions(now.arch).ret
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct HostPage {
     start: u64,

@@ -5,6 +5,7 @@ use std::{cell::RefCell, rc::Rc};
 use super::{
     Arg,
     convention::Scalar,
+    host_page::is_at_slot,
     signature::{Signature, name_of},
 };
 use crate::{Arch, Builder, Error, Sandbox, report::StubCall};
@@ -141,7 +142,8 @@ impl Sandbox {
         } else {
             *unlisted += 1;
         }
-        if let Some(violation) = calls.abi.as_mut().and_then(|abi| abi.check_entry(&now, &stub.name)) {
+        // A compiler need not align the stack for a function whose body it knows, so a replacement can't ask for it.
+        if let Some(violation) = calls.abi.as_mut().filter(|_| is_at_slot(&now)).and_then(|abi| abi.check_entry(&now, &stub.name)) {
             guest.end = Some(violation);
             return Ok(false);
         }

@@ -2,6 +2,8 @@
 
 use trapbox_machine::Mode;
 
+use crate::number;
+
 pub struct Howto {
     pub name: &'static str,
     pub operand: Operand,
@@ -170,7 +172,7 @@ impl Field {
 
     /// The signed number at the start of `place`: the addend of a REL relocation.
     pub fn read(&self, place: &[u8]) -> Option<i64> {
-        let bits = load(place.get(..self.size)?);
+        let bits = number(place.get(..self.size)?);
         let value = self.runs.iter().fold(0, |value, &(from, width, to)| value | (bits >> to & mask(width)) << from);
         let unused = 64 - self.runs.iter().map(|&(from, width, _)| from + width).max().unwrap_or(64);
         Some((self.decode)((value << unused) as i64 >> unused))
@@ -188,7 +190,7 @@ impl Field {
             return Err(FieldError::Misaligned);
         }
         let (value, place) = ((self.encode)(value) as u64, &mut place[..self.size]);
-        let bits = (self.runs.iter()).fold(load(place), |bits, &(from, width, to)| {
+        let bits = (self.runs.iter()).fold(number(place), |bits, &(from, width, to)| {
             bits & !(mask(width) << to) | (value >> from & mask(width)) << to
         });
         place.copy_from_slice(&bits.to_le_bytes()[..self.size]);
@@ -218,10 +220,6 @@ impl Field {
 
 fn mask(width: u32) -> u64 {
     u64::MAX >> (64 - width)
-}
-
-fn load(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
 /// Defines `fn howto(kind)` from rows of `number NAME: operand, base, field;`.
