@@ -125,9 +125,7 @@ impl Builder {
         match inputs.iter().find(|input| input.kind == FileKind::Executable) {
             Some(program) if inputs.len() > 1 || self.link.base.is_some() || !self.link.placements.is_empty() => {
                 let name = &program.file.name;
-                Err(Error::invalid(format!(
-                    "{name} is an executable: it can't be moved, or linked with other files"
-                )))
+                Err(Error::invalid(format!("{name} is an executable: it can't be moved, or linked with other files")))
             }
             Some(program) => self.open_executable(&program.path, soft_float),
             None => self.open_linked(arch, inputs, soft_float),

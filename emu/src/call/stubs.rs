@@ -143,7 +143,9 @@ impl Sandbox {
             *unlisted += 1;
         }
         // A compiler need not align the stack for a function whose body it knows, so a replacement can't ask for it.
-        if let Some(violation) = calls.abi.as_mut().filter(|_| is_at_slot(&now)).and_then(|abi| abi.check_entry(&now, &stub.name)) {
+        if let Some(violation) =
+            calls.abi.as_mut().filter(|_| is_at_slot(&now)).and_then(|abi| abi.check_entry(&now, &stub.name))
+        {
             guest.end = Some(violation);
             return Ok(false);
         }

@@ -26,7 +26,8 @@ impl Module {
     }
 
     fn functions(&self) -> impl Iterator<Item = Symbol<'_>> {
-        let is_code = |symbol: &Symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::Ifunc | SymbolKind::Label);
+        let is_code =
+            |symbol: &Symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::Ifunc | SymbolKind::Label);
         self.binary.image().symbols().iter().filter(is_code)
     }
 }
