@@ -55,7 +55,12 @@ impl Executed {
 /// The registers other than pc that differ from `before`, and the words that were stored.
 pub(crate) fn changes(now: &Now<'_>, before: &Registers, accesses: &[DataAccess]) -> Vec<Change> {
     let change = |place: &str, value: u128| Change { place: place.to_owned(), value: format!("{value:#x}") };
-    let differs = |slot| slot != Slot::Pc && before.get(slot) != now.registers.get(slot);
+    let same_floats = before.vector == now.registers.vector && before.x87 == now.registers.x87;
+    let differs = |slot| match slot {
+        Slot::Pc => false,
+        Slot::Vector(_) | Slot::Half(_) | Slot::X87(_) if same_floats => false,
+        _ => before.get(slot) != now.registers.get(slot),
+    };
     let changed = now.arch.registers().iter().filter(|register| differs(register.slot));
     let mut changes: Vec<_> = changed.map(|register| change(register.name, now.registers.get(register.slot))).collect();
     for store in accesses.iter().filter(|access| access.access == Access::Write) {

@@ -11,7 +11,7 @@ fn variants(arch: Arch, compiler: &str) -> Vec<&'static str> {
         (Arch::Aarch64, "gcc") => &["-fpic -mtls-dialect=trad", "-fno-pic -mcmodel=large"],
         (Arch::Arm, "gcc") => &["-marm -fno-pic", "-fPIC -mtls-dialect=gnu2"],
         (Arch::Arm, _) => &["-mthumb -fno-pic"],
-        (Arch::X86_64, "gcc") => &["-fPIC -mtls-dialect=gnu2 -fno-plt", "-fPIC -mcmodel=large"],
+        (Arch::X86_64, "gcc") => &["-fPIC -mtls-dialect=gnu2 -fno-plt"],
         _ => &[],
     };
     [&["-O0", "-O2", "-fPIC", "-Os -fno-pic -ffunction-sections -fdata-sections"], own].concat()
@@ -57,4 +57,6 @@ fn arm_agrees_with_ld() {
 #[test]
 fn x86_64_agrees_with_ld() {
     agrees_with_ld(Arch::X86_64);
+    // ld itself refuses an ifunc in this code model.
+    assert_eq!(exercise(&objects(Arch::X86_64, "gcc", "c", &["-fPIC", "-mcmodel=large"]), &[]), C_OUTPUT);
 }
