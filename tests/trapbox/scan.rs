@@ -34,7 +34,10 @@ fn only_unguarded_code_is_found_in_each_kind_of_file() {
         }
         assert_eq!(scan(&format!("{cpu},+{extension}"), &[], &program), (0, json!([])), "{arch}");
         let stripped = build(arch, "scan/dispatch.c", &["-shared", "-fPIC", "-s", "-fasynchronous-unwind-tables"]);
-        assert_eq!(scan(cpu, &[], &stripped).1.as_array().unwrap().iter().filter(|row| row[0] == "unguarded").count(), 1);
+        assert_eq!(
+            scan(cpu, &[], &stripped).1.as_array().unwrap().iter().filter(|row| row[0] == "unguarded").count(),
+            1
+        );
     }
 }
 

@@ -99,7 +99,9 @@ fn authentication_fails_for_any_slip_of_the_stack() {
 
 #[test]
 fn listings_resolve_pairs() {
-    let listing = |arch, words: [u32; 2]| disassemble_run(arch, Mode::Standard, words.map(u32::to_le_bytes).as_flattened(), 0x1000);
+    let listing = |arch, words: [u32; 2]| {
+        disassemble_run(arch, Mode::Standard, words.map(u32::to_le_bytes).as_flattened(), 0x1000)
+    };
     let riscv = &listing(Riscv64, [0x0000_0297, 0x0102_b503])[1];
     assert_eq!((riscv.text.as_str(), riscv.literal), ("ld a0, 16(t0)", Some((0x1010, 8))));
     assert_eq!(listing(Aarch64, [0xb000_0000, 0xf940_0401])[1].literal, Some((0x2008, 8)));

@@ -16,7 +16,8 @@ fn encodings(arch: Arch, mode: Mode) -> Vec<Vec<u8>> {
     };
     let cpu = Cpu::default_for(arch);
     let encoding = |index: u32| {
-        let word = [random(), random() & (random() | 0xfe00_007f), random() | random() & 0xe00f_f000][index as usize % 3];
+        let word =
+            [random(), random() & (random() | 0xfe00_007f), random() | random() & 0xe00f_f000][index as usize % 3];
         let word = if arch == Arch::Riscv64 && !index.is_multiple_of(8) { word | 3 } else { word };
         let bytes = if mode == Mode::Thumb { word.rotate_left(16) } else { word }.to_le_bytes();
         bytes[..cpu.shape(mode, &bytes).unwrap().length.into()].to_vec()
@@ -74,19 +75,24 @@ fn riscv64() {
         ("rva22", "-triple=riscv64 -mattr=+m,+a,+d,+c,+zba,+zbb,+zbs,+zfhmin"),
     ];
     // LLVM takes any number for a CSR, and zero for `c.lui`.
-    compare(Arch::Riscv64, Mode::Standard, everything, &profiles, |text| text.starts_with("csr") || text.starts_with(".2byte 0x6"));
+    compare(Arch::Riscv64, Mode::Standard, everything, &profiles, |text| {
+        text.starts_with("csr") || text.starts_with(".2byte 0x6")
+    });
 }
 
 #[test]
 fn aarch64() {
-    let everything = "-triple=aarch64 -mattr=+v9.3a,+crypto,+sha3,+sm4,+fp16fml,+mte,+sve2-aes,+sve2-bitperm,+sme,+f64mm,+ls64";
+    let everything =
+        "-triple=aarch64 -mattr=+v9.3a,+crypto,+sha3,+sm4,+fp16fml,+mte,+sve2-aes,+sve2-bitperm,+sme,+f64mm,+ls64";
     let profiles = [
         ("cortex-a53,-crypto", "-triple=aarch64 -mattr=+crc"),
         ("neoverse-n1", "-triple=aarch64 -mcpu=neoverse-n1"),
         ("cortex-a72,+sve", "-triple=aarch64 -mcpu=cortex-a72 -mattr=+sve"),
     ];
     // LLVM takes any number for a system register.
-    compare(Arch::Aarch64, Mode::Standard, everything, &profiles, |text| text.starts_with("msr") || text.starts_with("mrs"));
+    compare(Arch::Aarch64, Mode::Standard, everything, &profiles, |text| {
+        text.starts_with("msr") || text.starts_with("mrs")
+    });
 }
 
 fn arm_in(mode: Mode, triple: &str) {
@@ -97,7 +103,8 @@ fn arm_in(mode: Mode, triple: &str) {
         format!("-triple={triple}v7a -mcpu=cortex-a9 -mattr=+neon,+fp16"),
         format!("-triple={triple}v7a -mcpu=cortex-a15 -mattr=+neon,+vfp4"),
     ];
-    let profiles: Vec<_> = ["arm1176", "armv7-a", "cortex-a9", "cortex-a15"].into_iter().zip(options.iter().map(String::as_str)).collect();
+    let profiles: Vec<_> =
+        ["arm1176", "armv7-a", "cortex-a9", "cortex-a15"].into_iter().zip(options.iter().map(String::as_str)).collect();
     // LLVM decodes instructions for coprocessors that no CPU has, whose space Armv8 has since taken (`.inst`), and is
     // more lenient than the manual about `rfe`, `pldw`, the reach of `bl` and what ARMv6 has.
     let excused = |text: &str| {

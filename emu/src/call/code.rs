@@ -86,8 +86,8 @@ impl Sandbox {
     /// use trapbox::{Arch, Cause, Code, Prot, Sandbox};
     ///
     /// let mut sandbox = Sandbox::new(Arch::Arm)?;
-    /// let thunk = sandbox.load(Code::words("4770").thumb().at(0x8000).prot(Prot::ReadWrite))?; // bx lr
-    /// assert_eq!(thunk, 0x8001);
+    /// let thunk = sandbox.load(Code::words("4770").thumb().at(0x80000).prot(Prot::ReadWrite))?; // bx lr
+    /// assert_eq!(thunk, 0x80001);
     /// assert_eq!(sandbox.call(thunk).run()?.fault.unwrap().cause, Cause::NotExecutable);
     /// # Ok::<(), trapbox::Error>(())
     /// ```

@@ -28,8 +28,20 @@ pub(super) type Names = HashSet<String>;
 
 /// glibc and libgcc use these behind checks, and compilers never use them unasked.
 const GUARDED_EXTENSIONS: &[&str] = &["xsave", "xsavec", "rtm", "pku", "shstk", "memtag", "sme", "gcs"];
-const SYSTEM_FUNCTIONS: &[&str] =
-    &["_*", "pkey_*", "pthread_*", "*context", "*longjmp*", "*cpu_features*", "update_active*", "get_*", "uw_*", "*alloc*", "free", "*memalign"];
+const SYSTEM_FUNCTIONS: &[&str] = &[
+    "_*",
+    "pkey_*",
+    "pthread_*",
+    "*context",
+    "*longjmp*",
+    "*cpu_features*",
+    "update_active*",
+    "get_*",
+    "uw_*",
+    "*alloc*",
+    "free",
+    "*memalign",
+];
 const GUARDED_FUNCTIONS: &[&str] =
     &["__gnu_Unwind_*_VFP_D_16_to_31", "execute_stack_op", "uw_update_context*", "_Unwind_*", "__arm_*", "*__x86_rd*"];
 /// glibc's list of the variants of all its ifuncs.
@@ -84,9 +96,7 @@ impl<'a> Dispatch<'a> {
             Some(Reason::Ifunc)
         } else if self.arch == Arch::Aarch64 && found.extension == "lse" && follows_outline_check(found.before) {
             Some(Reason::OutlineAtomics)
-        } else if is_among(GUARDED_FUNCTIONS) == Some(true)
-            || is_system_code && is_guarded_by_system(found)
-        {
+        } else if is_among(GUARDED_FUNCTIONS) == Some(true) || is_system_code && is_guarded_by_system(found) {
             Some(Reason::SystemLibrary)
         } else {
             None

@@ -5,7 +5,8 @@ use std::path::Path;
 use crate::support::{Arch, build, debian_root, finish, qemu, run, trapbox};
 
 fn emulates_as_qemu_does(arch: Arch, cpu: &str) {
-    let [program, reference] = [&["-O1"][..], &["-O1", "-DREFERENCE"]].map(|flags| build(arch, "cpus/emulated.c", flags));
+    let [program, reference] =
+        [&["-O1"][..], &["-O1", "-DREFERENCE"]].map(|flags| build(arch, "cpus/emulated.c", flags));
     let mut judge = qemu(arch);
     judge.args(["-cpu", "max", "-L"]).arg(debian_root(arch)).arg(reference);
     let expected = finish(&mut judge).assert_success().stdout;
@@ -40,7 +41,11 @@ const SUPPORTED: [(Arch, &[&str]); 4] = [
 #[test]
 fn debian_runs_on_every_profile_of_its_port() {
     let commands: [(&str, &[&str], &str); 4] = [
-        ("lua5.4", &["-e", "print(pcall(error, 42), math.exp(1) // 1, ('ab'):rep(99):find('ba'))"], "false\t2.0\t2\t3\n"),
+        (
+            "lua5.4",
+            &["-e", "print(pcall(error, 42), math.exp(1) // 1, ('ab'):rep(99):find('ba'))"],
+            "false\t2.0\t2\t3\n",
+        ),
         ("sqlite3", &[":memory:", "select 7 / 2, upper('a')"], "3|A\n"),
         ("perl", &["-e", "print 2 ** 0.5 * 1000 % 1000"], "414"),
         ("openssl", &["dgst", "-sha256", "-r", "/dev/null"], "e3b0c44298fc1c149afbf4c8996fb924"),

@@ -1,6 +1,7 @@
 //! Tests that need the Debian roots or qemu-user 10. `make test-real` fetches those and runs these.
 
 mod abi;
+mod cpus;
 mod docs;
 mod faults;
 mod files;
@@ -9,4 +10,3 @@ mod kernel;
 mod link;
 mod programs;
 mod stack;
-mod cpus;
