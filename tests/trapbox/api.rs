@@ -21,7 +21,7 @@ fn hooks_see_the_run_and_change_nothing() {
         let seen = Rc::new(RefCell::new((0, 0, Vec::new())));
         let [steps, calls, writes] = [(); 3].map(|()| Rc::clone(&seen));
         sandbox.on_instruction(move |_, _| steps.borrow_mut().0 += 1);
-        let dispatch = sandbox.symbol("dispatch").unwrap() & !1;
+        let dispatch = sandbox.symbol("dispatch").unwrap() & !u64::from(arch == Arch::Arm);
         sandbox.on_block(move |_, address| calls.borrow_mut().1 += u32::from(address == dispatch));
         sandbox.on_syscall(move |guest, call| {
             if call.name == Some("write") {

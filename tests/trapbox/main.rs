@@ -7,6 +7,7 @@ mod abi;
 mod api;
 mod call;
 mod core_files;
+mod command_line;
 mod examples;
 mod faults;
 mod files;

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use crate::{
     faults::portable,
-    support::{Arch, Finished, build, finish, run, trapbox, with_trapbox_on_path},
+    support::{Arch, Finished, build, finish, project_root, run, trapbox, with_trapbox_on_path},
 };
 
 const MANIFEST: &str = r#"
@@ -146,4 +146,10 @@ fn a_hunt_names_the_first_seed_that_fails() {
     let again = run(&["--seed", &seed.to_string()], &program, &[]);
     assert_eq!((again.status, again.stdout), (1, hunt.stdout));
     (0..seed).for_each(|seed| drop(run(&["--seed", &seed.to_string()], &program, &[]).assert_success()));
+}
+
+#[test]
+fn a_released_manifest_still_passes_with_its_snapshots() {
+    let released = project_root().join("tests/released");
+    assert_eq!(test(released, &["trapbox-1.toml"]).assert_success().stdout, "4 passed, 0 failed\n");
 }

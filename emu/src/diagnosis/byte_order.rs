@@ -11,6 +11,9 @@ const SHOWN_INSTRUCTIONS: usize = 12;
 /// A third to a half of all words are instructions, so only a long run of them, or a return, shows anything.
 const CONVINCING_RUN: usize = 24;
 
+/// One or two bytes spell a return by chance.
+const SHORTEST_SWAPPED_CODE: usize = 4;
+
 #[derive(Clone, Copy)]
 enum Swap {
     /// Each unit of this many bytes was stored with its most significant byte first.
@@ -75,18 +78,29 @@ impl Swap {
 pub(super) fn diagnose(case: &Case<'_>) -> Option<(Fault, u64)> {
     let entry = case.generated_entry().filter(|entry| case.is_executable(*entry))?;
     let (bytes, mode) = (case.bytes(entry, EXAMINED_BYTES), case.mode());
-    if sensible_length(case, mode, &bytes).is_some() {
+    if reads_as_meant(case, entry, &bytes) {
         return None;
     }
     let (swap, swapped, length) = Swap::candidates(case.arch(), mode).iter().find_map(|swap| {
         let swapped = swap.undo(&bytes);
-        sensible_length(case, mode, &swapped).map(|length| (swap, swapped, length))
+        let length = sensible_length(case, mode, &swapped).filter(|length| *length >= SHORTEST_SWAPPED_CODE)?;
+        Some((swap, swapped, length))
     })?;
     let mut fault = case.fault(Cause::ByteOrder, "the generated code has its bytes in the wrong order", swap.hint());
     fault.details.extend(case.whereabouts(entry));
     let decoded = trapbox_isa::disassemble_run(case.arch(), mode, &swapped[..length], entry);
     fault.related_code = case.lines(&swapped, entry, &decoded[..decoded.len().min(SHOWN_INSTRUCTIONS)]);
     Some((fault, entry))
+}
+
+/// Whether the bytes as they stand are instructions, of any CPU, up to a return or to a trap at pc.
+fn reads_as_meant(case: &Case<'_>, entry: u64, bytes: &[u8]) -> bool {
+    let (arch, mode) = (case.arch(), case.mode());
+    let is_instruction =
+        |rest: &[u8]| trapbox_isa::classify(arch, mode, rest) != Class::Undefined && !rest.starts_with(&[0; 4]);
+    let to_pc = bytes.get(case.pc().wrapping_sub(entry) as usize..).unwrap_or_default();
+    let is_trap = trapbox_isa::classify(arch, mode, to_pc) == Class::Deliberate && !to_pc.starts_with(&[0; 2]);
+    is_trap || length_up_to_an_exit(case, mode, bytes, is_instruction).is_some()
 }
 
 /// One word proves nothing, but its reader may recognise it.
@@ -99,9 +113,13 @@ pub(super) fn swapped_word(case: &Case<'_>) -> Option<String> {
 
 /// How many bytes read as code for this CPU that ends as code does; `None` where nonsense comes first.
 pub(super) fn sensible_length(case: &Case<'_>, mode: Mode, bytes: &[u8]) -> Option<usize> {
+    length_up_to_an_exit(case, mode, bytes, |rest| is_usable(case, mode, rest))
+}
+
+fn length_up_to_an_exit(case: &Case<'_>, mode: Mode, bytes: &[u8], accepts: impl Fn(&[u8]) -> bool) -> Option<usize> {
     let mut offset = 0;
     for _ in 0..CONVINCING_RUN {
-        let rest = bytes.get(offset..).filter(|rest| is_usable(case, mode, rest))?;
+        let rest = bytes.get(offset..).filter(|rest| accepts(rest))?;
         let shape = case.cpu.shape(mode, rest)?;
         offset += usize::from(shape.length);
         if matches!(shape.branch, Some(BranchKind::Return | BranchKind::IndirectJump))

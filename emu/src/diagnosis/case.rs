@@ -92,9 +92,9 @@ impl Case<'_> {
         self.branches.last().filter(|branch| branch.to == self.pc())
     }
 
-    /// Where the code that is now running, or that has just jumped away, was entered from compiled code.
+    /// Where generated code that is running, or that has just jumped away or run off its end, was entered.
     pub(super) fn generated_entry(&self) -> Option<u64> {
-        let inside = [Some(self.pc()), self.jump_to_pc().map(|branch| branch.from)];
+        let inside = [Some(self.pc()), self.jump_to_pc().map(|branch| branch.from), self.arrival().map(|it| it.to)];
         let inside = inside.into_iter().flatten().find(|address| self.target.is_generated(*address))?;
         let mapping = self.target.memory.mapping(self.target.space, inside)?.range();
         let enters = |branch: &&Branch| {

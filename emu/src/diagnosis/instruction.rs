@@ -112,6 +112,10 @@ fn zeros_words(case: &Case<'_>) -> (String, &'static str) {
 /// A summary and a hint, where symbols or the code around show that no instruction starts at pc.
 fn is_no_code(case: &Case<'_>) -> Option<(String, &'static str)> {
     let (pc, symbol) = (case.pc(), case.symbol(case.pc()));
+    if let Some(start) = case.arrival().map(|branch| branch.to).filter(|to| case.mapping(*to) != case.mapping(pc)) {
+        let hint = "check that code was written there, and that it ends in a return or a jump";
+        return Some((format!("ran off the end of {}", case.mapping(start)?), hint));
+    }
     if let Some(data) = symbol.as_ref().filter(|symbol| symbol.is_data) {
         let hint = "a pointer to data was used as a function pointer, or a symbol was declared as the wrong kind";
         return Some((format!("ran the data of `{}` as code", data.name), hint));

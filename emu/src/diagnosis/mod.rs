@@ -70,6 +70,7 @@ pub(crate) fn diagnose(case: &Case<'_>, symptom: Symptom) -> (Fault, Option<Susp
     let (mut fault, mut code) = match symptom {
         Symptom::Violation(fault) => (*fault, None),
         Symptom::Abort => (abort::diagnose(case), None),
+        Symptom::Trap { trap: Trap::NotEmulated(needs), .. } => (instruction::not_emulated(case, needs), None),
         Symptom::Trap { trap, .. } => match byte_order::diagnose(case) {
             Some((fault, entry)) => (fault, Some(entry)),
             None => (wrong_mode::diagnose(case).unwrap_or_else(|| diagnose_trap(case, trap)), None),

@@ -37,7 +37,9 @@ pub(super) fn write(out: &mut Formatter<'_>, report: &Report, style: Style) -> f
         if !related.is_empty() {
             related.insert(0, title.to_owned());
         }
-        let code = listing(report, &report.code, Some(fault.pc), style);
+        // The steps already show what led to pc.
+        let shown = report.code.iter().position(|line| line.pc == fault.pc).filter(|_| !report.steps.is_empty());
+        let code = listing(report, &report.code[shown.unwrap_or(0)..], Some(fault.pc), style);
         sections.extend([code, related]);
     } else if report.outcome != Outcome::Deadlock {
         sections.push(listing(report, &report.code, report.frames.first().map(|frame| frame.pc), style));

@@ -1,0 +1,86 @@
+//! `trapbox run` as a command: bad input, where reports go, and the same result every time.
+
+use std::{fs, path::Path};
+
+use crate::{
+    faults::portable,
+    support::{Arch, Finished, build, finish, run, trapbox},
+};
+
+fn run_plainly(arguments: &[&str], program: &Path) -> Finished {
+    finish(trapbox().arg("run").args(arguments).arg(program).arg("null_call"))
+}
+
+#[test]
+fn a_file_that_cant_run_gets_one_message_with_the_cause() {
+    let (folder, whole) = (tempfile::tempdir().unwrap(), fs::read(portable(Arch::Riscv64)).unwrap());
+    let patched = |offset: usize, byte: u8| [&whole[..offset], &[byte], &whole[offset + 1..]].concat();
+    let files = [
+        (whole[..300].to_vec(), "truncated"),
+        (patched(5, 2), "big-endian"),
+        (patched(18, 21), "riscv64"),
+        (b"plain text".to_vec(), "ELF"),
+        (fs::read(build(Arch::Arm, "faults/divide.c", &["-c"])).unwrap(), "trapbox call"),
+    ];
+    for (bytes, cause) in files {
+        let path = folder.path().join("prog");
+        fs::write(&path, bytes).unwrap();
+        let Finished { status, stdout, stderr } = run_plainly(&[], &path);
+        assert!(status == 126 && stdout.is_empty() && stderr.contains(cause), "{cause}: {status} {stderr}");
+    }
+    assert_eq!(run_plainly(&[], &folder.path().join("absent")).status, 127);
+    assert_eq!(run_plainly(&[], folder.path()).status, 126);
+}
+
+#[test]
+fn a_wrong_command_line_ends_with_125_and_names_the_mistake() {
+    let mistakes: [&[&str]; 6] = [
+        &["--cpu", "rva22"],
+        &["--check", "aling"],
+        &["--max-memory", "lots"],
+        &["--page-size", "3K"],
+        &["--sysroot", "/no/such/folder"],
+        &["--report", "/no/such/folder/report"],
+    ];
+    for mistake in mistakes {
+        let Finished { status, stderr, .. } = run_plainly(mistake, &portable(Arch::Aarch64));
+        assert!(status == 125 && (stderr.contains(mistake[1]) || stderr.contains(&mistake[0][2..6])), "{stderr}");
+    }
+}
+
+#[test]
+fn a_full_disk_is_an_error_and_no_panic() {
+    let Finished { status, stderr, .. } = run_plainly(&["--report", "/dev/full"], &portable(Arch::Arm));
+    assert!(status == 125 && stderr.starts_with("trapbox: can't write /dev/full: No space left"), "{stderr}");
+}
+
+#[test]
+fn qemus_options_are_understood() {
+    let Finished { status, stderr, .. } =
+        run_plainly(&["-cpu", "cortex-a53", "-strace", "-0", "other", "-U", "HOME"], &portable(Arch::Aarch64));
+    assert!(status == 139 && stderr.contains("mmap("), "{stderr}");
+}
+
+#[test]
+fn a_symbols_name_cant_steer_the_terminal() {
+    let (folder, program) = (tempfile::tempdir().unwrap(), portable(Arch::X86_64));
+    let (mut bytes, path) = (fs::read(program).unwrap(), folder.path().join("prog\x1b[2J"));
+    while let Some(start) = bytes.windows(8).position(|name| name == b"dispatch") {
+        bytes[start..start + 8].copy_from_slice(b"\x1b[2J\n\"\xff\\");
+    }
+    fs::write(&path, bytes).unwrap();
+    for format in ["text", "json", "snapshot"] {
+        let Finished { status, stderr, .. } = run_plainly(&["--format", format], &path);
+        assert!(status == 139 && stderr.contains("[2J") && !stderr.contains('\x1b'), "{stderr}");
+    }
+}
+
+#[test]
+fn time_randomness_and_addresses_come_from_the_seed() {
+    for arch in Arch::ALL {
+        let program = build(arch, "suite/entropy.c", &[]);
+        let first = run(&[], &program, &[]).assert_success();
+        assert_eq!(run(&[], &program, &[]), first);
+        assert_ne!(run(&["--seed", "1"], &program, &[]).stdout, first.stdout);
+    }
+}
