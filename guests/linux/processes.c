@@ -152,4 +152,6 @@ CASE(the_machine) {
   CHECK(uname(&names) == 0 && !strcmp(names.sysname, "Linux") && names.release[0] >= '4' && names.machine[0]);
   CHECK(getauxval(AT_PAGESZ) == getpagesize() && getauxval(AT_RANDOM) && getauxval(AT_UID) == getuid());
   FAILS(syscall(499), ENOSYS);
+  FAILS(sched_getaffinity(-1, sizeof(cpu_set_t), &(cpu_set_t){0}), ESRCH);
+  FAILS(sched_getscheduler(-1), EINVAL);
 }

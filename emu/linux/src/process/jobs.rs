@@ -1,6 +1,6 @@
 //! Job control: groups, sessions, stopping and continuing.
 
-use super::{INIT, LAUNCHER, Process, State};
+use super::{INIT, LAUNCHER, Process, State, is_outside};
 use crate::{
     Errno, Kernel, Pid, Signal, SignalInfo,
     errno::require,
@@ -10,9 +10,9 @@ use crate::{
 };
 
 pub(crate) const SYSCALLS: Subject = syscalls! { "Groups and sessions";
-    getpgid(Int) => |call| Ok(call.kernel.processes[call.process_argument(0)?].group.0.into());
+    getpgid(Int) => |call| inspect(call, |process| process.group);
     getpgrp() => |call| Ok(call.process().group.0.into());
-    getsid(Int) => |call| Ok(call.kernel.processes[call.process_argument(0)?].session.0.into());
+    getsid(Int) => |call| inspect(call, |process| process.session);
     setpgid(Int, Int) => setpgid;
     setsid() => setsid;
 };
@@ -86,6 +86,13 @@ impl Kernel {
         }
         self.waits.wake(WaitKey::Children(parent_id));
     }
+}
+
+/// Each process outside the sandbox leads a group and a session.
+fn inspect(call: &Call<'_>, field: fn(&Process) -> Pid) -> SysResult {
+    let named = Pid(call.uint(0));
+    let leader = if is_outside(named) { named } else { field(&call.kernel.processes[call.process_argument(0)?]) };
+    Ok(leader.0.into())
 }
 
 fn setpgid(call: &mut Call<'_>) -> SysResult {
