@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// In instructions. A budget that ends inside a block is spent in steps, which are slow.
-const LONGEST_BLOCK: usize = 120;
+const LONGEST_BLOCK: usize = 240;
 /// What follows a conditional branch may never run, so from this length on a block ends at the next one.
 const LONG_ENOUGH: usize = 24;
 

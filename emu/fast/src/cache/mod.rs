@@ -20,8 +20,8 @@ use crate::{
 };
 
 /// More than any block takes of either part of the buffer, and of the constants.
-const BLOCK_BYTES: u32 = 192 << 10;
-const BLOCK_CONSTANTS: usize = 4096;
+const BLOCK_BYTES: u32 = 256 << 10;
+const BLOCK_CONSTANTS: usize = 8192;
 const BLOCK_ALIGNMENT: u32 = 16;
 /// The writable view is released each time that this much has been written.
 const RELEASE_INTERVAL: u32 = 2 << 20;

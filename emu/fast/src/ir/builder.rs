@@ -46,10 +46,6 @@ impl Builder {
         self.ops.push(op);
     }
 
-    pub fn uses_soft_float(&self) -> bool {
-        matches!(self.variant, Variant::SoftFloat | Variant::Step)
-    }
-
     /// The operation before this instruction's, or its own latest. Nothing can leave the block after it.
     fn latest(&mut self) -> Option<&mut Op> {
         self.ops.iter_mut().rev().find(|op| !matches!(op, Op::Instruction { .. }))
@@ -212,8 +208,8 @@ impl Builder {
 
     /// Call it before an instruction that depends on the floating-point controls changes anything.
     pub fn check_float_controls(&mut self) {
-        if !self.controls_checked && !self.uses_soft_float() {
-            self.push(Op::Divert(Test::any_bit(Reg::FLOAT_CONTROL, self.unusual_controls), Variant::SoftFloat));
+        if !self.controls_checked && !self.variant.takes_any_float_controls() {
+            self.push(Op::Divert(Test::any_bit(Reg::FLOAT_CONTROL, self.unusual_controls), Variant::AnyFloatControls));
             self.controls_checked = true;
         }
     }

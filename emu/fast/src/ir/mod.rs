@@ -4,6 +4,7 @@
 //! [`Op::may_leave`]), so it can always be started again.
 
 mod builder;
+mod effects;
 mod float;
 mod groups;
 mod vector;
@@ -40,6 +41,11 @@ impl Reg {
     /// What kind of indirect branch led to this instruction.
     pub const BRANCH_TYPE: Self = Self(47);
     pub const COUNT: usize = 48;
+
+    /// Its bit in a set of guest registers, or zero if it is none of them.
+    pub fn guest_bit(self) -> u32 {
+        1_u32.unbounded_shl(self.0.into())
+    }
 }
 
 /// Of a number in memory or of a vector's lanes.
@@ -295,9 +301,15 @@ pub enum Variant {
     /// For accesses that were to share a translation, and turn out to lie in two pages.
     Ungrouped,
     /// For rounding modes and other controls that the host's floating point isn't set up for.
-    SoftFloat,
+    AnyFloatControls,
     /// One instruction, which then returns to the dispatcher.
     Step,
+}
+
+impl Variant {
+    pub fn takes_any_float_controls(self) -> bool {
+        matches!(self, Self::AnyFloatControls | Self::Step)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -451,41 +463,4 @@ pub enum Op {
     JumpIf(Test, u64),
     Jump(Target, Option<BranchKind>),
     Syscall,
-}
-
-impl Op {
-    /// Whether the guest's state has to be complete here.
-    pub fn may_leave(&self) -> bool {
-        match self {
-            Self::Locate(location) => !matches!(location.sharing, Sharing::Follows { .. }),
-            Self::Defer(_) | Self::Divert(..) => true,
-            _ => self.is_branch(),
-        }
-    }
-
-    pub fn is_branch(&self) -> bool {
-        matches!(self, Self::JumpIf(..) | Self::Jump(..) | Self::Syscall)
-    }
-
-    pub fn ends_block(&self) -> bool {
-        matches!(self, Self::Jump(..) | Self::Syscall | Self::Defer(None))
-    }
-
-    /// The integer register that it writes. A custom function may write temporaries besides.
-    fn destination(&self) -> Option<Reg> {
-        match *self {
-            Self::Move { dst, .. }
-            | Self::Binary { dst, .. }
-            | Self::Unary { dst, .. }
-            | Self::MulAdd { dst, .. }
-            | Self::Field { dst, .. }
-            | Self::Merge { dst, .. }
-            | Self::SetIf { dst, .. }
-            | Self::Select { dst, .. }
-            | Self::Flagged { dst, .. }
-            | Self::Load { dst, .. }
-            | Self::FromVector { dst, .. } => Some(dst),
-            _ => None,
-        }
-    }
 }

@@ -26,6 +26,8 @@ pub struct FloatRules {
     pub numbers_beat_signaling_nans: bool,
     /// The control bits that ask for anything but rounding to nearest, with subnormal numbers.
     pub unusual_controls: u64,
+    /// The one among them that flushes subnormal numbers to zero, if there is one.
+    pub flush_control: u64,
     pub controls: fn(u64) -> Controls,
     pub status_bits: fn(Exceptions) -> u8,
 }

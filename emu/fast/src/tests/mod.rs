@@ -21,7 +21,7 @@ const CODE_SIZE: u64 = 4 * PAGE_SIZE;
 const DATA: u64 = 0x20_0000;
 const DATA_SIZE: u64 = 5 * PAGE_SIZE;
 /// So small that the tests evict.
-const CAPACITY: u32 = 1 << 20;
+const CAPACITY: u32 = 3 << 19;
 
 /// Counts how often it is asked to run.
 struct Counted(UnicornEngine, Rc<Cell<u64>>);
@@ -65,6 +65,14 @@ impl Machine {
             std::mem::replace(&mut address, next)
         };
         words.iter().map(place).collect()
+    }
+
+    /// One instruction, on the fast engine alone.
+    fn run_unchecked(&mut self, pc: u64) {
+        let Self { cpu, registers, memory, space, .. } = self;
+        registers.pc = pc;
+        let mut engine = FastEngine::new(cpu.clone(), Box::new(UnicornEngine::new(cpu.clone())));
+        engine.run(Job { registers, memory, space: *space, budget: 1, probes: Probes::default() }).unwrap();
     }
 
     fn run(&mut self, budget: u64, mut probes: Probes<'_>) -> Result<Progress, EngineError> {

@@ -178,11 +178,11 @@ impl Generator {
     }
 
     /// Across a page boundary, with any budget and any probes.
-    fn sequences(mut self, groups: &[&[Family]], count: u32) {
+    fn sequences(mut self, groups: &[&[Family]], length: usize, count: u32) {
         let (arch, space) = (self.machine.cpu.arch(), self.machine.space);
         for _ in 0..scaled(count) {
             let crowded = self.rng.bool();
-            let words: Vec<_> = (0..32).map(|_| self.word(groups, crowded)).collect();
+            let words: Vec<_> = (0..length).map(|_| self.word(groups, crowded)).collect();
             let starts = self.machine.place(CODE + PAGE_SIZE - 4 * self.rng.u64(..40), &words);
             let is_guarded = arch == Arch::Aarch64 && self.rng.bool();
             self.machine.memory.protect(
@@ -193,7 +193,8 @@ impl Generator {
             for _ in 0..12 {
                 let pointers = self.rng.u8(2..=8);
                 let mut registers = values::registers(&mut self.rng, arch, pointers);
-                [registers.pc, registers.gpr[self.rng.usize(1..8)]] = [(); 2].map(|()| starts[self.rng.usize(..32)]);
+                [registers.pc, registers.gpr[self.rng.usize(1..8)]] =
+                    [(); 2].map(|()| starts[self.rng.usize(..length)]);
                 self.machine.registers = registers;
                 self.check_with_any_probes(&words, &starts);
             }
@@ -214,7 +215,7 @@ impl Generator {
             branches: (rng.u8(..4) == 0).then_some(&mut observer as _),
             strict_alignment: rng.u8(..6) == 0,
         };
-        let budget = if rng.u8(..4) == 0 { rng.u64(1..40) } else { 150 };
+        let budget = if rng.u8(..4) == 0 { rng.u64(1..40) } else { 300 };
         self.check(words, budget, probes);
     }
 
@@ -224,10 +225,10 @@ impl Generator {
     }
 }
 
-/// Unicorn lets a signaling NaN win in RISC-V's minima and maxima, forgets the sign in narrow atomic ones, and takes
-/// the last address for a reserved one.
+/// Unicorn lets a signaling NaN win in RISC-V's minima and maxima, forgets the sign in narrow atomic ones, extends a
+/// scalar half's fixed-point value past its lane, and takes the last address for a reserved one.
 fn is_wrong_on_unicorn(text: &str) -> bool {
-    ["fmin.", "fmax.", "ldsm", "stsm", "stxrb", "stlxrb"].iter().any(|mnemonic| text.starts_with(mnemonic))
+    ["fcvtzs h", "fmin.", "fmax.", "ldsm", "stsm", "stxrb", "stlxrb"].iter().any(|mnemonic| text.starts_with(mnemonic))
 }
 
 fn riscv64(cpu: &str) -> Generator {
@@ -250,7 +251,7 @@ fn riscv64_float_instructions() {
 
 #[test]
 fn riscv64_sequences() {
-    riscv64("rva23").sequences(&[RISCV_INTEGER, RISCV_INTEGER, RISCV_MEMORY, RISCV_FLOAT, RISCV_BRANCHES], 200);
+    riscv64("rva23").sequences(&[RISCV_INTEGER, RISCV_INTEGER, RISCV_MEMORY, RISCV_FLOAT, RISCV_BRANCHES], 32, 200);
 }
 
 #[test]
@@ -271,13 +272,39 @@ fn aarch64_vector_instructions() {
 #[test]
 fn aarch64_sequences() {
     let all = [ARM_INTEGER, ARM_INTEGER, ARM_INTEGER, ARM_MEMORY, ARM_FLOAT, ARM_VECTOR, ARM_SYSTEM, ARM_BRANCHES];
-    aarch64("max").sequences(&all, 150);
-    aarch64("cortex-a72").sequences(&[ARM_INTEGER, ARM_INTEGER, ARM_INTEGER, ARM_MEMORY, ARM_BRANCHES], 150);
+    aarch64("max").sequences(&all, 32, 150);
+    aarch64("cortex-a72").sequences(&[ARM_INTEGER, ARM_INTEGER, ARM_INTEGER, ARM_MEMORY, ARM_BRANCHES], 32, 150);
 }
 
 #[test]
 fn a_host_without_optional_features_computes_the_same() {
     let bare = |arch, cpu| Generator::new(arch, cpu, Features::default());
-    bare(Arch::Riscv64, "rva23").sequences(&[RISCV_INTEGER, RISCV_INTEGER, RISCV_MEMORY, RISCV_FLOAT], 60);
-    bare(Arch::Aarch64, "max").sequences(&[ARM_INTEGER, ARM_FLOAT, ARM_VECTOR, ARM_CRYPTO], 60);
+    bare(Arch::Riscv64, "rva23").sequences(&[RISCV_INTEGER, RISCV_INTEGER, RISCV_MEMORY, RISCV_FLOAT], 32, 60);
+    bare(Arch::Aarch64, "max").sequences(&[ARM_INTEGER, ARM_FLOAT, ARM_VECTOR, ARM_CRYPTO], 32, 60);
+}
+
+/// Long enough for the emitter to lend its registers.
+#[test]
+fn long_straight_code() {
+    riscv64("rva23").sequences(&[&[RISCV_INTEGER; 30][..], &[RISCV_MEMORY, RISCV_FLOAT]].concat(), 250, 30);
+    aarch64("max").sequences(&[&[ARM_INTEGER; 40][..], &[ARM_MEMORY, ARM_FLOAT, ARM_VECTOR]].concat(), 250, 30);
+}
+
+/// The expected values are qemu-user 10's.
+#[test]
+fn what_unicorn_gets_wrong() {
+    let mut machine = riscv64("rv64gc").machine;
+    // fmin.d f0, f1, f2, of a signaling NaN and two
+    machine.place(CODE, &[0x2a20_8053]);
+    (machine.registers.vector[1], machine.registers.vector[2]) = (0x7ff0_0000_0000_0001, 0x4000_0000_0000_0000);
+    machine.run_unchecked(CODE);
+    assert_eq!((machine.registers.vector[0], machine.registers.fp_control), (0x4000_0000_0000_0000, 0x10));
+
+    let mut machine = aarch64("max").machine;
+    // ldsmaxb w1, w2, [x0]
+    machine.place(CODE, &[0x3821_4002]);
+    machine.memory.poke(machine.space, DATA, &[0x44]).unwrap();
+    machine.registers.gpr[..2].copy_from_slice(&[DATA, 0x9c]);
+    machine.run_unchecked(CODE);
+    assert_eq!((machine.memory.peek_number(machine.space, DATA, 1), machine.registers.gpr[2]), (Some(0x44), 0x44));
 }

@@ -67,7 +67,8 @@ pub fn registers(rng: &mut Rng, arch: Arch, pointers: u8) -> Registers {
     if let Some(&address) =
         registers.gpr.get(rng.usize(..40)).filter(|&address| (DATA..DATA + DATA_SIZE).contains(address))
     {
-        registers.reservation = Reservation { address, size: 8, value: [0; 2] };
+        let size = if arch == Arch::Aarch64 && address.is_multiple_of(16) { 16 } else { 8 };
+        registers.reservation = Reservation { address, size, value: [0; 2] };
     }
     registers
 }

@@ -22,6 +22,7 @@ pub const RULES: FloatRules = FloatRules {
     nan_is_largest_integer: false,
     numbers_beat_signaling_nans: false,
     unusual_controls: 3 << ROUNDING_SHIFT | FLUSH,
+    flush_control: FLUSH,
     controls: |fpcr| Controls {
         rounding: ROUNDINGS[(fpcr >> ROUNDING_SHIFT & 3) as usize],
         flush: fpcr & FLUSH != 0,

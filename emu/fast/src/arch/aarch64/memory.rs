@@ -56,13 +56,13 @@ impl Transfer {
     }
 
     /// Accesses memory for the registers at `lows`, and then moves the base register on by `step`.
-    fn perform(self, b: &mut Builder, word: u32, lows: &[u32], offset: Operand, step: i64) -> Option<()> {
+    fn perform(self, b: &mut Builder, word: u32, lows: &[u32], offset: Operand, step: Option<i64>) -> Option<()> {
         let base = or_sp(word, 5);
         // The architecture leaves open what happens where one register gets two values.
-        require(step == 0 || self.is_vector || lows.iter().all(|&low| destination(word, low) != base))?;
+        require(step.is_none() || self.is_vector || lows.iter().all(|&low| destination(word, low) != base))?;
         b.locate(self.usage, base, offset, self.bytes() * lows.len() as u8);
         (0..).zip(lows).for_each(|(index, &low)| self.emit(b, word, low, index * self.bytes()));
-        if step != 0 {
+        if let Some(step) = step {
             b.add(base, base, step);
         }
         Some(())
@@ -87,7 +87,7 @@ pub fn decode(b: &mut Builder, instruction: &Instruction) -> Option<()> {
             let (transfer, offset) = (Transfer::single(word)?, word.signed_bits(20, 12));
             b.add(Reg::T0, or_sp(word, 5), offset);
             b.require_alignment(Reg::T0, transfer.bytes());
-            transfer.perform(b, word, &[0], offset.into(), 0)
+            transfer.perform(b, word, &[0], offset.into(), None)
         }
         (2, _) => pair(b, word),
         (3, _) => single(b, word),
@@ -125,13 +125,7 @@ fn pair(b: &mut Builder, word: u32) -> Option<()> {
     };
     require(!is_load || word.number(0) != word.number(10))?;
     let offset = word.signed_bits(21, 15) << transfer.log2_bytes;
-    transfer.perform(
-        b,
-        word,
-        &[0, 10],
-        if mode == 1 { 0 } else { offset }.into(),
-        if mode & 1 == 1 { offset } else { 0 },
-    )
+    transfer.perform(b, word, &[0, 10], if mode == 1 { 0 } else { offset }.into(), (mode & 1 == 1).then_some(offset))
 }
 
 fn single(b: &mut Builder, word: u32) -> Option<()> {
@@ -140,12 +134,14 @@ fn single(b: &mut Builder, word: u32) -> Option<()> {
     }
     let (transfer, unscaled) = (Transfer::single(word)?, word.signed_bits(20, 12));
     let (offset, step) = match (word.bit(24), word.bit(21), word.bits(11, 10)) {
-        (true, ..) => ((i64::from(word.bits(21, 10)) << transfer.log2_bytes).into(), 0),
-        (_, false, 0) => (unscaled.into(), 0),
-        (_, false, 1) => (0.into(), unscaled),
-        (_, false, 2) if !transfer.is_vector => (unscaled.into(), 0),
-        (_, false, 3) => (unscaled.into(), unscaled),
-        (_, true, 2) if word.bit(14) => (extended_register(word, (word.bits(12, 12) * transfer.log2_bytes) as u8), 0),
+        (true, ..) => ((i64::from(word.bits(21, 10)) << transfer.log2_bytes).into(), None),
+        (_, false, 0) => (unscaled.into(), None),
+        (_, false, 1) => (0.into(), Some(unscaled)),
+        (_, false, 2) if !transfer.is_vector => (unscaled.into(), None),
+        (_, false, 3) => (unscaled.into(), Some(unscaled)),
+        (_, true, 2) if word.bit(14) => {
+            (extended_register(word, (word.bits(12, 12) * transfer.log2_bytes) as u8), None)
+        }
         _ => return None,
     };
     transfer.perform(b, word, &[0], offset, step)
@@ -155,7 +151,7 @@ fn single(b: &mut Builder, word: u32) -> Option<()> {
 fn ordered(b: &mut Builder, word: u32, is_load: bool) -> Option<()> {
     let transfer = Transfer::new(word.bits(31, 30), false, is_load);
     b.require_alignment(or_sp(word, 5), transfer.bytes());
-    transfer.perform(b, word, &[0], 0.into(), 0)
+    transfer.perform(b, word, &[0], 0.into(), None)
 }
 
 fn atomic_operation(b: &mut Builder, word: u32) -> Option<()> {

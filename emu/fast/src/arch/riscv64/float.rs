@@ -22,6 +22,7 @@ pub const RULES: FloatRules = FloatRules {
     nan_is_largest_integer: true,
     numbers_beat_signaling_nans: true,
     unusual_controls: 7,
+    flush_control: 0,
     controls: |frm| {
         let rounding = ROUNDINGS.get(frm as usize).copied().unwrap_or(Rounding::NearestEven);
         Controls { rounding, flush: false, flush_halves: false, default_nan: true }
@@ -43,7 +44,7 @@ fn rounding(b: &mut Builder, word: u32) -> Option<Option<Rounding>> {
     if funct3(word) != DYNAMIC {
         return ROUNDINGS.get(funct3(word) as usize).copied().map(Some);
     }
-    if b.uses_soft_float() {
+    if b.variant.takes_any_float_controls() {
         let is_reserved = Test::compare(Reg::FLOAT_CONTROL, Condition::AboveOrEqual, ROUNDINGS.len() as i64);
         b.push(Op::Defer(Some(is_reserved)));
     }

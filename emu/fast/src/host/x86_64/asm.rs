@@ -155,7 +155,7 @@ impl Assembler {
     }
 
     /// `byte_register` forces a REX prefix, without which 4 to 7 would mean `ah` to `bh`.
-    #[inline]
+    #[inline(always)]
     fn encode(&mut self, Opcode(prefix, opcode): Opcode, wide: bool, reg: u8, rm: Rm, byte_register: bool) {
         if prefix != 0 {
             self.byte(prefix);

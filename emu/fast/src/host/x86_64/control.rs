@@ -109,6 +109,7 @@ impl Emitter {
 
     /// Starts the current instruction again.
     pub(super) fn restart_as(&mut self, variant: Variant) {
+        self.return_registers();
         self.add_to_budget(self.block.charged.into());
         self.link(None, self.block.pc, variant);
     }
@@ -120,7 +121,10 @@ impl Emitter {
 
     pub(super) fn defer(&mut self, test: Option<Test>) {
         let condition = test.map(|test| self.test(test));
-        self.exit(condition, self.block.pc, self.block.charged, SiteKind::Defer);
+        self.leave(condition, |this| {
+            this.return_registers();
+            this.exit(None, this.block.pc, this.block.charged, SiteKind::Defer);
+        });
     }
 
     pub(super) fn syscall(&mut self) {

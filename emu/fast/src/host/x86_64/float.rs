@@ -9,13 +9,13 @@ use std::mem::offset_of;
 use super::{
     Emitter,
     asm::{Alu, Cc, Mem, Opcode, RAX, RCX, Rm, Xmm},
-    vector::{EXTRACT, GREATER, MOVAPS, MOVD, MOVD_STORE, PAND, POR, PXOR, X0, X1, X2, packed},
+    vector::{EXTRACT, GREATER, MOVAPS, MOVD, MOVD_STORE, PAND, POR, PXOR, SUB as SUB_LANES, X0, X1, X2, packed},
 };
 use crate::{
     context::Context,
     host::Routine,
-    ir::{Float, FloatOp, Format, Reg, Rounding, Sign, Size, Size::*, Source, Vreg, Width},
-    soft::Exceptions,
+    ir::{Float, FloatOp, Format, Reg, Rounding, Sign, Size, Size::*, Source, Test, Vreg, Width},
+    soft::{Exceptions, FloatRules},
 };
 
 const DEFAULT_MXCSR: u32 = 0x1f80;
@@ -114,7 +114,7 @@ impl Emitter {
     }
 
     pub(super) fn compare_floats(&mut self, format: Format, left: Vreg, right: Source, signaling: bool) {
-        if self.block.soft_float || format == Format::Half {
+        if self.block.any_float_controls || format == Format::Half {
             let order = Vreg::TEMPORARIES[0];
             self.float(Float::new(FloatOp::Order { signaling }, format, 1, order, &[left.into(), right]));
             self.move_from_vector(Width::Full, Reg::T0, order, B8, 0, false);
@@ -140,11 +140,11 @@ impl Emitter {
             FloatOp::MulAdd { .. } => nearest && self.features.fma,
             FloatOp::Convert(to) => nearest && to != Format::Half,
             FloatOp::Min { .. } | FloatOp::Max { .. } | FloatOp::WithSign(_) => true,
-            FloatOp::Equal | FloatOp::Less | FloatOp::LessOrEqual => true,
+            FloatOp::Equal | FloatOp::Less | FloatOp::LessOrEqual | FloatOp::Order { .. } => true,
             FloatOp::Round { .. } | FloatOp::ToInteger { .. } => true,
             _ => false,
         };
-        has_instruction && float.format != Format::Half && !self.block.soft_float
+        has_instruction && float.format != Format::Half
     }
 
     pub(super) fn float(&mut self, float: Float) {
@@ -154,6 +154,9 @@ impl Emitter {
         let boxes = self.guest.float.boxes_narrow_values;
         if boxes && float.input_format() == Some(Format::Single) {
             float.operands().iter().for_each(|&operand| self.check_box(operand));
+        }
+        if self.block.any_float_controls {
+            self.check_controls(&float);
         }
         self.compute(&float);
         let mut bytes = float.output_size().bytes() * float.lanes;
@@ -172,6 +175,30 @@ impl Emitter {
 
     fn recompute_if(&mut self, condition: Cc) {
         self.asm.jump(Some(condition), self.next_cold());
+    }
+
+    /// Goes on only where the guest's controls make no difference. Programs built for fast math flush subnormal
+    /// numbers all along, and hardly ever come near one.
+    fn check_controls(&mut self, float: &Float) {
+        let FloatRules { unusual_controls, flush_control, .. } = self.guest.float;
+        let rounds_otherwise = self.test(Test::any_bit(Reg::FLOAT_CONTROL, unusual_controls & !flush_control));
+        self.recompute_if(rounds_otherwise);
+        let Some(format) = float.input_format().filter(|_| flush_control != 0) else { return };
+        // From operands within this many binary orders of one, no result is tiny.
+        let (lanes, range) = (Lanes { format, count: float.lanes }, if format == Format::Double { 100 } else { 36 });
+        let [least, largest] = [-range, range].map(|exponent| format.power_of_two(exponent));
+        for (index, &operand) in float.operands().iter().enumerate() {
+            self.sse(MOVAPS, X0, operand);
+            if (float.op, index) == (FloatOp::Div, 1) {
+                self.check_magnitude(lanes, true, largest);
+            }
+            // The subtraction wraps zero around, and leaves other magnitudes in order as signed numbers.
+            self.sse(PAND, X0, lanes.magnitude());
+            self.sse(packed(SUB_LANES[format.size() as usize]), X0, lanes.splat(format.sign_bit() + 1));
+            self.sse(MOVAPS, X1, lanes.splat(format.sign_bit() + least));
+            self.asm.sse(packed(GREATER[format.size() as usize]), X1, X0);
+            self.recompute_if_any(lanes, X1);
+        }
     }
 
     fn check_box(&mut self, operand: Source) {
@@ -221,8 +248,9 @@ impl Emitter {
                 let right = self.lanes_operand(lanes, X1, second);
                 self.asm.sse_with(lanes.opcode(COMPARE), X0, right, predicate);
             }
+            FloatOp::Order { signaling } => self.order(lanes, second, signaling),
             FloatOp::Round { exact } => {
-                self.check_magnitude(lanes, true, float.format.bias());
+                self.check_magnitude(lanes, true, float.format.power_of_two(float.format.bias()));
                 self.round(lanes, rounding, exact);
             }
             FloatOp::Convert(format) => {
@@ -280,11 +308,11 @@ impl Emitter {
         self.recompute_if_any(lanes, X1);
     }
 
-    /// Goes on only for magnitudes below two to the `exponent`, and without `signed` only for positive numbers.
-    fn check_magnitude(&mut self, lanes: Lanes, signed: bool, exponent: i32) {
+    /// Goes on only for magnitudes below `limit`, and without `signed` only for positive numbers.
+    fn check_magnitude(&mut self, lanes: Lanes, signed: bool, limit: u64) {
         self.asm.sse(MOVAPS, X1, X0);
         self.sse(PAND, X1, lanes.magnitude());
-        let largest = lanes.splat(lanes.format.power_of_two(exponent) - 1);
+        let largest = lanes.splat(limit - 1);
         self.sse(packed(GREATER[lanes.format.size() as usize]), X1, largest);
         if !signed {
             self.asm.sse(POR, X1, X0);
@@ -300,6 +328,17 @@ impl Emitter {
         self.asm.sse(lanes.opcode(opcode), X0, X1);
         self.asm.sse(lanes.opcode(opcode), X1, X2);
         self.asm.sse(join, X0, X1);
+    }
+
+    fn order(&mut self, lanes: Lanes, right: Source, signaling: bool) {
+        let right = self.source(right);
+        self.asm.flagged(lanes.by_format(0x2e + u32::from(signaling)), B32, X0.0, right);
+        self.asm.mov_immediate(RAX, 0b0010);
+        for (outcome, nzcv) in [(Cc::B, 0b1000), (Cc::E, 0b0110), (Cc::P, 0b0011)] {
+            self.asm.mov_immediate(RCX, nzcv);
+            self.asm.cmov(outcome, B32, RAX, RCX);
+        }
+        self.asm.plain(MOVD, B32, X0.0, RAX);
     }
 
     fn inject_sign(&mut self, sign: Sign, lanes: Lanes, from: Source) {
@@ -346,7 +385,7 @@ impl Emitter {
         let host_bits = if at_once { 31 } else { 63 };
         // Rounding may carry into one more bit.
         let bits = (size.bits() - u8::from(signed)).min(host_bits) - u8::from(rounding != Rounding::TowardZero);
-        self.check_magnitude(lanes, signed, i32::from(bits) - i32::from(scale));
+        self.check_magnitude(lanes, signed, lanes.format.power_of_two(i32::from(bits) - i32::from(scale)));
         self.scale(lanes, scale.into());
         if rounding != Rounding::TowardZero {
             self.round(lanes, rounding, true);

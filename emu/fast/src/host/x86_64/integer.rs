@@ -131,6 +131,7 @@ impl Emitter {
     pub(super) fn binary(&mut self, op: BinaryOp, width: Width, dst: Reg, left: Reg, right: Operand) {
         let (size, target) = (width.size(), self.target(dst));
         let (alu, inverted) = match op {
+            BinaryOp::Add if dst == left && target == RAX => (Alu::Add, false),
             BinaryOp::Add => {
                 self.sum(size, target, left, right);
                 return self.finish(width, dst, target);
@@ -146,8 +147,15 @@ impl Emitter {
             BinaryOp::Rem { signed } => return self.divide(width, dst, left, right, signed, None),
         };
         let value = if inverted { self.inverse(size, right) } else { self.value(size, right) };
-        let result = self.combine(alu, size, dst, left, value);
-        self.finish(width, dst, result);
+        let in_place = dst == left && target == RAX && width == Width::Full;
+        match value {
+            Value::Imm(value) if in_place => self.asm.alu_immediate(alu, size, self.place(dst), value),
+            Value::Rm(Rm::Reg(value)) if in_place => self.asm.alu_into(alu, size, self.place(dst), Gpr(value)),
+            _ => {
+                let result = self.combine(alu, size, dst, left, value);
+                self.finish(width, dst, result);
+            }
+        }
     }
 
     pub(super) fn inverse(&mut self, size: Size, operand: Operand) -> Value {

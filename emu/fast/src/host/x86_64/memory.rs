@@ -74,7 +74,9 @@ impl Emitter {
             }
             this.asm.mov_immediate(RCX, site);
             this.asm.call(this.thunks.locate[usize::from(writes)]);
-            this.asm.jump(None, resume);
+            this.asm.jump(Some(Cc::NE), resume);
+            this.return_registers();
+            this.asm.jump(None, this.thunks.exit);
         });
     }
 

@@ -3,6 +3,7 @@
 //! `rbp` points into the context and `r15` holds the budget. Ten guest registers live in host registers, and the
 //! others in the context. `rax` and `rcx` are scratch, and `rdx` holds the host address of the latest access.
 
+mod allocation;
 mod asm;
 mod control;
 mod flags;
@@ -14,6 +15,7 @@ mod vector;
 
 use std::mem::offset_of;
 
+use allocation::Allocation;
 use asm::{Assembler, Forward, Gpr, Mem, RAX, RBP, RBX, RDI, RSI, Rm};
 pub use control::patch_link;
 use flags::FlagState;
@@ -69,8 +71,9 @@ pub struct Emitter {
     pub tables: Tables,
     guest: &'static Guest,
     features: Features,
-    /// Where each register lives.
+    /// Where each register lives now, and between blocks.
     places: [Rm; Reg::COUNT],
+    usual_places: [Rm; Reg::COUNT],
     /// How far into the context `rbp` points: so far that one byte reaches the registers that live there.
     bias: i32,
     thunks: Thunks,
@@ -86,13 +89,14 @@ pub struct Emitter {
 struct Block {
     start: u64,
     stepping: bool,
-    soft_float: bool,
+    any_float_controls: bool,
     observed: bool,
     /// Of the current instruction.
     pc: u64,
     length: u8,
     /// Instructions that have been taken from the budget and haven't retired, the current one among them.
     charged: u8,
+    allocation: Option<Allocation>,
     flags: FlagState,
     vectors: RecentVectors,
     /// The group whose host address is in `rdx`, and how far from there the current access starts.
@@ -112,7 +116,7 @@ impl Emitter {
             None => Mem::at(RBP, (offset_of!(Context, state.words) + reg * 8) as i32 - bias).into(),
         });
         let (tables, thunks, asm, other, block) = Default::default();
-        Self { tables, guest, features, places, bias, thunks, asm, other, in_cold: false, block }
+        Self { tables, guest, features, places, usual_places: places, bias, thunks, asm, other, in_cold: false, block }
     }
 
     /// The block is entered at the start of its hot part.
@@ -123,12 +127,16 @@ impl Emitter {
             start: setting.pc,
             pc: setting.pc,
             stepping: setting.variant == Variant::Step,
-            soft_float: matches!(setting.variant, Variant::SoftFloat | Variant::Step),
+            any_float_controls: setting.variant.takes_any_float_controls(),
             observed: setting.observed,
             ..Block::default()
         };
         self.enter_block(ops, setting.second_page);
         for (index, op) in ops.iter().enumerate() {
+            if index == 0 || ops[index - 1].is_branch() {
+                self.consider_lending(&ops[index..]);
+            }
+            self.allocate();
             self.operation(op, index == 0, &ops[index + 1..]);
         }
         Parts { hot: &self.asm.code, cold: &self.other.code }

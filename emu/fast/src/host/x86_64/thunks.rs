@@ -27,6 +27,7 @@ pub struct Thunks {
     pub unknown_target: u32,
     pub observe: u32,
     /// For reads and for writes. They take the TLB's index in `rax`, and the address less its tag in `rdx`.
+    /// They give the host address in `rdx`, or set the zero flag.
     pub locate: [u32; 2],
     pub routine: u32,
     pub restore_flags: u32,
@@ -100,18 +101,6 @@ impl Emitter {
         self.asm.call_to(RAX);
     }
 
-    /// Returns if the flags meet `condition`, and else leaves translated code.
-    fn return_or_exit(&mut self, condition: Cc, site: Option<u32>) {
-        let leave = self.asm.skip(Some(condition.inverse()));
-        self.asm.ret();
-        self.asm.land(leave);
-        self.asm.lea(B64, RSP, Mem::at(RSP, 8));
-        if let Some(site) = site {
-            self.asm.mov_immediate(RCX, site.into());
-        }
-        self.asm.jump(None, self.thunks.exit);
-    }
-
     fn locate_thunk(&mut self, function: usize, writes: bool) -> u32 {
         let start = self.asm.here();
         self.asm.alu(Alu::Add, B64, RDX, self.tlb_tag(writes));
@@ -125,7 +114,7 @@ impl Emitter {
         self.asm.store(B64, Mem::at(RSP, pushed_after_rdx as i32 * 8), RAX);
         self.asm.test(B64, RAX, RAX);
         self.restore_registers();
-        self.return_or_exit(Cc::NE, None);
+        self.asm.ret();
         start
     }
 
@@ -140,7 +129,12 @@ impl Emitter {
         self.asm.ldmxcsr(self.saved_mxcsr());
         self.asm.test(B8, RAX, RAX);
         self.restore_registers();
-        self.return_or_exit(Cc::E, Some(Exit::OBSERVER));
+        let stops = self.asm.skip(Some(Cc::NE));
+        self.asm.ret();
+        self.asm.land(stops);
+        self.asm.pop(RCX);
+        self.asm.mov_immediate(RCX, Exit::OBSERVER.into());
+        self.asm.jump(None, self.thunks.exit);
         start
     }
 

@@ -43,7 +43,7 @@ const PSHUFB: Opcode = packed(0x0f3800);
 /// Opcodes by the size of the lanes; zero where there is none.
 type BySize = [u32; 4];
 const ADD: BySize = [0x0ffc, 0x0ffd, 0x0ffe, 0x0fd4];
-const SUB: BySize = [0x0ff8, 0x0ff9, 0x0ffa, 0x0ffb];
+pub(super) const SUB: BySize = [0x0ff8, 0x0ff9, 0x0ffa, 0x0ffb];
 const MUL: BySize = [0, 0x0fd5, 0x0f3840, 0];
 pub(super) const GREATER: BySize = [0x0f64, 0x0f65, 0x0f66, 0x0f3837];
 pub(super) const EXTRACT: BySize = [0x0f3a14, 0x0f3a15, 0x0f3a16, 0x0f3a16];
