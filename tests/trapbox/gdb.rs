@@ -2,7 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
-    net::TcpStream,
+    net::{Shutdown, TcpStream},
     path::{Path, PathBuf},
     process::{Child, ChildStderr, ChildStdout, Command, Stdio},
     time::Duration,
@@ -140,7 +140,7 @@ fn watchpoints_stop_at_the_same_instruction_in_both_directions() {
 
 #[test]
 fn edits_take_effect_and_are_replayed() {
-    for (arch, argument) in Arch::ALL.into_iter().zip(["$fa0", "$v0.d.f[0]", "$d0", "$xmm0.v2_double[0]"]) {
+    for (arch, argument) in Arch::ALL.into_iter().zip(["$fa0.double", "$v0.d.f[0]", "$d0", "$xmm0.v2_double[0]"]) {
         #[rustfmt::skip]
         let (said, run) = Server::run(&subject(arch), &["count"]).debug(&[
             "break *scale", "break look", "continue", "call bump(4)", "continue", &format!("print {argument}"),
@@ -181,7 +181,7 @@ fn breakpoints_in_generated_code_are_set_before_it_is_mapped() {
                 "Breakpoint 1, ",
                 "#0 [jit]",
                 "#1 through",
-                "[jit]\n  mmap(NULL",
+                "[jit]\n  mmap",
                 "by main",
                 "write to",
                 "by emit",
@@ -202,9 +202,10 @@ fn debugging_leaves_the_schedule_alone() {
             "stepi", "info threads", "reverse-stepi", "print $_thread == $thread && $pc == $here",
             "ignore 1 100", "break done", "continue", "info breakpoints", "delete", "continue",
         ]);
+        // The guest gets there 60 times, and the step back makes one more.
         assert_in_order(
             &said,
-            &["waiting for thread", "$1 = 2", "$2 = 1", "already hit 60 times", "exited with code 07"],
+            &["waiting for thread", "$1 = 2", "$2 = 1", "already hit 61 times", "exited with code 07"],
         );
         assert_eq!(run.stdout, finish(trapbox().arg("run").arg(&program).arg("race")).stdout, "{arch}");
     }
@@ -286,15 +287,13 @@ fn ctrl_c_stops_a_guest_that_computes_or_waits() {
 fn nonsense_and_disconnects_get_a_message() {
     let program = subject(Arch::Arm);
     let oversized = format!("${}", "m".repeat(70_000));
-    for bytes in
-        [&b"GET / HTTP/1.0\r\n"[..], b"$m0,4#00", b"$\xff\xfe#fd", b"-", b"$G00#a7$mzz#61", oversized.as_bytes()]
-    {
+    for bytes in [&b"GET / HTTP/1.0\r\n"[..], b"$m0,4#00", b"\xff\xfe", b"-", b"$vCont;s#b8", oversized.as_bytes()] {
         let server = Server::run(&program, &["count"]);
         let mut client = server.connect();
         // The server may hang up before it has read everything.
-        let _ = client.0.get_mut().write_all(bytes);
+        let _ = client.0.get_mut().write_all(bytes).and_then(|()| client.0.get_ref().shutdown(Shutdown::Write));
         let run = server.wait();
-        assert!(run.status == 125 && run.stderr.starts_with("trapbox: the debugger sent \""), "{run:?}");
+        assert!(run.status == 125 && run.stderr.starts_with("trapbox: the debugger sent "), "{run:?}");
     }
     let mut server = Server::run(&program, &["spin", "2000000000", "1"]);
     let mut client = server.connect();

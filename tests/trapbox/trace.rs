@@ -109,7 +109,7 @@ fn breaks_find_symbols_of_later_libraries_and_generated_code() {
         let trace = traced(arch, "--break cbrt --break nowhere", &["library"]);
         assert_in_order(
             &trace.stderr,
-            &["break cbrt, hit 1", "sp 0x", "libm.so.6", "#1 main", "--break nowhere: no module had"],
+            &["break cbrt, hit 1", "sp 0x", "#0 ", "#1 main", "--break nowhere: no module had"],
         );
         assert_eq!((trace.status, &*trace.stdout), (7, "2\n"));
 

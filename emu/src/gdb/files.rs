@@ -36,7 +36,7 @@ impl Debuggee<'_> {
         let now = self.focused()?;
         let (_, entry) = now.kernel.auxv(now.space).iter().find(|(key, _)| *key == AT_ENTRY)?;
         let Label::File(file) = &now.memory.mapping(now.space, *entry)?.label else { return None };
-        Some(file.path.clone())
+        Some(absolute(&file.path))
     }
 
     fn open_file(&self, descriptor: u32) -> HostIoResult<&[u8], Self> {
@@ -44,10 +44,15 @@ impl Debuggee<'_> {
     }
 }
 
+/// Linked objects have a bare name, under which gdb would open the unlinked file in its own folder.
+fn absolute(path: &[u8]) -> Vec<u8> {
+    if path.starts_with(b"/") { path.to_vec() } else { [b"/[linked]/", path].concat() }
+}
+
 /// A file that is mapped comes from memory: it may be deleted, or linked from objects and in no folder at all.
 fn contents(now: &Now<'_>, path: &[u8]) -> Option<Vec<u8>> {
     let mut mappings = now.memory.mappings(now.space);
-    let mapping = mappings.find(|it| matches!(&it.label, Label::File(file) if file.path == path));
+    let mapping = mappings.find(|it| matches!(&it.label, Label::File(file) if absolute(&file.path) == path));
     let module = mapping.and_then(|mapping| now.target().binary_at(mapping.start));
     module.map(|(binary, _)| binary.image().bytes().to_vec()).or_else(|| now.kernel.read_file_as(now.thread, path))
 }

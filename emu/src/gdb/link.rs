@@ -21,6 +21,8 @@ use crate::Error;
 /// How often a wait looks whether trapbox itself has been interrupted.
 const PATIENCE: Duration = Duration::from_millis(20);
 const CTRL_C: u8 = 3;
+/// With `$`, `#` and the checksum. gdbstub by itself would take a packet of any length.
+const LONGEST_MESSAGE: usize = PACKET_SIZE + 4;
 const QUEUED_MESSAGES: usize = 64;
 /// Of a message that is quoted in an error.
 const QUOTED_BYTES: usize = 40;
@@ -113,6 +115,9 @@ impl Link {
     pub fn receive(&self) -> Result<Incoming, Error> {
         while let Some(messages) = self.messages.as_ref().filter(|_| !self.attention.must_quit()) {
             match messages.recv_timeout(PATIENCE) {
+                Ok(message) if message.len() > LONGEST_MESSAGE => {
+                    return Err(Error::invalid(format!("the debugger sent a packet of more than {PACKET_SIZE} bytes")));
+                }
                 Ok(message) => {
                     self.last.replace(message.iter().take(QUOTED_BYTES).copied().collect());
                     return Ok(Incoming::Bytes(message));
@@ -148,7 +153,8 @@ fn read_messages(stream: TcpStream, messages: &SyncSender<Vec<u8>>, attention: &
             continue;
         }
         message.push(byte);
-        let is_whole = message[0] != b'$' || matches!(message[..], [_, .., b'#', _, _]) || message.len() > PACKET_SIZE;
+        let is_whole =
+            message[0] != b'$' || matches!(message[..], [_, .., b'#', _, _]) || message.len() > LONGEST_MESSAGE;
         if is_whole && messages.send(std::mem::take(&mut message)).is_err() {
             return;
         }

@@ -120,15 +120,17 @@ struct MappingLog {
 }
 
 impl MappingLog {
-    /// Oldest first, from the call that made the whole range.
+    /// Oldest first, without the changes to what a later call has replaced.
     fn history_of(&self, range: &Range<u64>) -> Vec<&str> {
-        let touching =
-            self.changes.iter().rev().filter(|it| it.addresses.start < range.end && range.start < it.addresses.end);
-        let mut history = Vec::new();
-        for Change { addresses, is_new, text } in touching.take(MOST_SHOWN_CHANGES) {
-            history.insert(0, text.as_str());
-            if *is_new && addresses.start <= range.start && range.end <= addresses.end {
-                break;
+        let (mut history, mut replaced) = (Vec::new(), Vec::<Range<u64>>::new());
+        for Change { addresses, is_new, text } in self.changes.iter().rev() {
+            let part = addresses.start.max(range.start)..addresses.end.min(range.end);
+            let kept_from =
+                replaced.iter().fold(part.start, |start, later| if later.contains(&start) { later.end } else { start });
+            if kept_from < part.end && history.len() < MOST_SHOWN_CHANGES {
+                history.insert(0, text.as_str());
+                replaced.extend(is_new.then_some(part));
+                replaced.sort_by_key(|later| later.start);
             }
         }
         history
