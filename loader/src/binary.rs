@@ -20,14 +20,14 @@ pub struct Binary {
     supplement: Option<Image>,
     notes: Vec<String>,
     lines: OnceLock<Result<Lines, LoadError>>,
-    libc_start: OnceLock<Option<u64>>,
+    runtime_start: OnceLock<Option<u64>>,
 }
 
 impl Binary {
     /// An image that stands alone.
     pub fn new(image: Image) -> Self {
-        let (notes, lines, libc_start) = Default::default();
-        Self { image, companion: None, shift: 0, supplement: None, notes, lines, libc_start }
+        let (notes, lines, runtime_start) = Default::default();
+        Self { image, companion: None, shift: 0, supplement: None, notes, lines, runtime_start }
     }
 
     /// Looks for the debug files of the image at `path`.
@@ -75,10 +75,10 @@ impl Binary {
         self.files().find_map(|(image, shift)| image.symbols().named(name).map(|symbol| shifted(symbol, shift)))
     }
 
-    /// Where the C library's start-up code begins, if the file has its own copy.
-    pub fn libc_start(&self) -> Option<u64> {
-        let names = ["__libc_start_main", "__libc_start_call_main", "libc_start_main_stage2"];
-        *self.libc_start.get_or_init(|| names.iter().filter_map(|name| Some(self.symbol_named(name)?.address)).min())
+    /// Roughly where the C and C++ libraries begin, if the file has its own copy. They follow the user's objects.
+    pub fn runtime_start(&self) -> Option<u64> {
+        let names = ["__libc_start_main", "__libc_start_call_main", "libc_start_main_stage2", "__gxx_personality_v0"];
+        *self.runtime_start.get_or_init(|| names.iter().filter_map(|name| Some(self.symbol_named(name)?.address)).min())
     }
 
     pub fn contents_at(&self, address: u64) -> Option<Contents> {

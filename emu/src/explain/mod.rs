@@ -73,6 +73,8 @@ pub(crate) fn explain(mut settings: Builder, core_path: &Path, program: Option<&
     describe_crash(&core, cpu, target, &mut report);
     if core.threads.len() > 1 {
         report.threads = core.threads.iter().map(|thread| describe_thread(&core, &target, thread)).collect();
+        // The text shows the crashed thread among the others, so its stack must be as whole there.
+        (report.threads[0].frames, report.threads[0].unwind_end) = (report.frames.clone(), report.unwind_end.clone());
     }
     Ok(report)
 }

@@ -47,8 +47,10 @@ pub(super) fn write(out: &mut Formatter<'_>, report: &Report, style: Style) -> f
     if report.outcome == Outcome::Stopped {
         sections.push(registers(report));
     }
-    if matches!(report.outcome, Outcome::Deadlock | Outcome::Interrupted) && !report.threads.is_empty() {
-        sections.extend(threads(&report.threads, style));
+    // Only a core file has threads and no instructions. Nobody can run it again to ask for the other stacks.
+    let is_core = report.instructions == 0;
+    if (is_core || matches!(report.outcome, Outcome::Deadlock | Outcome::Interrupted)) && !report.threads.is_empty() {
+        sections.extend(threads(&report.threads, is_core, style));
     } else {
         sections.push(stack_lines(&report.frames, report.unwind_end.as_deref(), style));
     }
@@ -190,7 +192,7 @@ fn output(name: &str, text: &str) -> Vec<String> {
 }
 
 /// Threads with the same stack are shown once.
-fn threads(threads: &[Thread], style: Style) -> Vec<Vec<String>> {
+fn threads(threads: &[Thread], is_core: bool, style: Style) -> Vec<Vec<String>> {
     let mut groups: Vec<(&Thread, Vec<u32>)> = Vec::new();
     let mut left_out = 0;
     for thread in threads {
@@ -212,8 +214,12 @@ fn threads(threads: &[Thread], style: Style) -> Vec<Vec<String>> {
             }
             many => format!("thread {} and {} more", thread.id, many.len() - 1),
         };
-        let state = thread.waiting_for.as_ref().map_or("running".to_owned(), |what| format!("waiting for {what}"));
-        let title = format!("{who} of {} (pid {}), {state}", thread.name, thread.pid);
+        let state = match &thread.waiting_for {
+            Some(what) => format!(", waiting for {what}"),
+            None if is_core => String::new(),
+            None => ", running".to_owned(),
+        };
+        let title = format!("{who} of {} (pid {}){state}", thread.name, thread.pid);
         let mut lines = vec![style.paint(Style::STRONG, &printable(&title))];
         lines.extend(stack_lines(&thread.frames, thread.unwind_end.as_deref(), style));
         lines

@@ -37,7 +37,6 @@ pub(super) fn is_system_code(binary: &Binary, address: u64, location: &Location)
     if START_FILES.contains(&name) || RUNTIME_NAMESPACES.iter().any(|prefix| name.starts_with(prefix)) {
         return true;
     }
-    // A static link puts the C library after the user's objects, and begins it with this function's object.
-    // Only its cold code comes first.
-    binary.libc_start().is_some_and(|start| address >= start || name.starts_with('_') || name == "abort")
+    // The runtime's cold code comes before the user's, and is known only by its reserved names.
+    binary.runtime_start().is_some_and(|start| address >= start || name.starts_with('_') || name == "abort")
 }

@@ -33,11 +33,21 @@ pub(crate) fn trampoline(
     let candidates = registers.abi().trampolines.iter().filter(|trampoline| trampoline.mode == registers.mode);
     let mut buffer = [0; 16];
     let code = process.code(registers.pc, &mut buffer);
+    if code.is_empty() {
+        return by_signature(process, registers);
+    }
     let at_start = candidates.clone().find(|trampoline| code.starts_with(trampoline.code));
     let mut at_second = candidates.filter(|it| is_interrupted && code.starts_with(&it.code[it.second as usize..]));
     at_start.or_else(|| {
         at_second.find(|it| process.code(registers.pc.wrapping_sub(it.second), &mut [0; 16]).starts_with(it.code))
     })
+}
+
+/// For a trampoline that can't be read, as the vDSO in qemu's cores can't.
+fn by_signature(process: &dyn Process, registers: &Registers) -> Option<&'static Trampoline> {
+    let (offset, signature) = registers.abi().signal_signature?;
+    let is_signed = process.number(registers.sp()?.wrapping_add(offset), 8) == Ok(signature);
+    registers.abi().trampolines.first().filter(|_| is_signed && process.is_code(registers.pc))
 }
 
 /// The registers that the signal interrupted.

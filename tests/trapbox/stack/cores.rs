@@ -74,6 +74,7 @@ fn every_thread_has_the_stack_that_eu_stack_finds() {
     let (folder, program) = (TempDir::new().unwrap(), shapes(host(), &[]));
     let core = gdb_core(&program, "in_thread", &folder);
     let report = explain(&core, &program);
+    assert_eq!(report.text().matches("\n  thread ").count(), 2, "{}", report.text());
     assert_eq!((names(&report.frames).as_str(), report.fault.unwrap().cause), ("poke leaf worker", Cause::Unmapped));
 
     let judged = finish(Command::new("eu-stack").arg("-q").arg("--core").arg(&core).arg("-e").arg(&program)).stdout;

@@ -31,6 +31,8 @@ pub(super) static ABI: Abi = Abi {
         context: 128 + 176 + 8,
     }],
     signal_context: &[Saved::Registers(0, SP), Saved::Pc],
+    // The magic number and the size of the floating-point record.
+    signal_signature: Some((128 + 176 + 288, 528 << 32 | 0x4650_8001)),
     call_lengths: &[4],
     plt_header: Some(32),
     prologue_start: None,

@@ -50,6 +50,7 @@ pub(super) static ABI: Abi = Abi {
         trampoline(Mode::Thumb, &[0x4f, 0xf0, 173, 0x07, 0, 0xdf], 4, RT_CONTEXT),
     ],
     signal_context: &[Saved::Registers(0, LR), Saved::Pc, Saved::Status],
+    signal_signature: None,
     call_lengths: &[4, 2],
     plt_header: Some(20),
     prologue_start: Some(prologue_start),

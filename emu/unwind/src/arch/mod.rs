@@ -40,6 +40,8 @@ pub(crate) struct Abi {
     pub records: &'static [Record],
     pub trampolines: &'static [Trampoline],
     pub signal_context: &'static [Saved],
+    /// Eight bytes that every signal frame has, and how far above the stack pointer.
+    pub signal_signature: Option<(u64, u64)>,
     pub call_lengths: &'static [u8],
     /// The size of the code at the start of `.plt`, if no entry after it touches the stack.
     pub plt_header: Option<u64>,

@@ -31,6 +31,7 @@ pub(super) static ABI: Abi = Abi {
         context: 128 + 176,
     }],
     signal_context: &[Saved::Pc, Saved::Registers(1, 31)],
+    signal_signature: None,
     call_lengths: &[4, 2],
     plt_header: Some(0),
     prologue_start: None,

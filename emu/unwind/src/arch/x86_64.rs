@@ -49,6 +49,7 @@ pub(super) static ABI: Abi = Abi {
         one(RSP),
         Saved::Pc,
     ],
+    signal_signature: None,
     call_lengths: &[5, 2, 3, 6, 4, 7, 8],
     plt_header: None,
     prologue_start: None,
