@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
 use serde::Serialize;
-use trapbox_isa::{Reader, disassemble_run};
+use trapbox_isa::{Instruction, Reader, disassemble_run};
 use trapbox_loader::{FileKind, Image, SymbolKind};
 use trapbox_machine::{Arch, Mode};
 
@@ -42,8 +42,15 @@ const SYSTEM_FUNCTIONS: &[&str] = &[
     "free",
     "*memalign",
 ];
-const GUARDED_FUNCTIONS: &[&str] =
-    &["__gnu_Unwind_*_VFP_D_16_to_31", "execute_stack_op", "uw_update_context*", "_Unwind_*", "__arm_*", "*__x86_rd*"];
+const GUARDED_FUNCTIONS: &[&str] = &[
+    "__gnu_Unwind_*_VFP_D_16_to_31",
+    "execute_stack_op",
+    "uw_update_context*",
+    "_Unwind_*",
+    "__arm_*",
+    "_dl_runtime_*",
+    "*__x86_rd*",
+];
 /// glibc's list of the variants of all its ifuncs.
 const VARIANT_LIST: &str = "__libc_ifunc_impl_list";
 /// How many calls away from a variant its helpers may be.
@@ -67,11 +74,11 @@ impl<'a> Dispatch<'a> {
         let is_object = image.kind() == FileKind::Object;
         let resolvers: HashSet<_> =
             resolvers(image).filter_map(|(section, address)| functions.holding(section, address)).collect();
-        let mut variants = if is_object {
-            relocated_in(image, functions, &resolvers)
-        } else {
-            named_in(image, functions, swept, &resolvers)
-        };
+        let mut variants = if is_object { relocated_in(image, functions, &resolvers) } else { HashSet::new() };
+        // An x86 assembler needs no relocation for a local function of the same section.
+        if !is_object || image.arch() == Arch::X86_64 {
+            variants.extend(named_in(image, functions, swept, &resolvers));
+        }
         let is_variant =
             |index: &usize| functions.all[*index].name.as_ref().is_some_and(|name| is_named_after(name, ifuncs));
         variants.extend((0..functions.all.len()).filter(is_variant));
@@ -145,15 +152,35 @@ fn resolvers(image: &Image) -> impl Iterator<Item = (usize, u64)> {
 
 /// The functions whose addresses the resolvers compute.
 fn named_in(image: &Image, functions: &Functions, swept: &Swept, resolvers: &HashSet<usize>) -> HashSet<usize> {
-    let is_resolver = |address| functions.holding(0, address).is_some_and(|index| resolvers.contains(&index));
-    let pieces = swept.pieces.iter().filter(|piece| is_resolver(piece.address));
-    let instructions = pieces.flat_map(|piece| disassemble_run(image.arch(), piece.mode, piece.bytes, piece.address));
-    // Code at a fixed address has them as constants.
-    let constant = |text: &str| u64::from_str_radix(text.strip_prefix("mov ")?.rsplit_once(", 0x")?.1, 16).ok();
-    let is_branch = |text: &str| text.starts_with(['b', 'c', 'j', 't']);
-    let addresses = instructions.filter(|found| !is_branch(&found.text) && !found.text.starts_with("adrp"));
-    let addresses = addresses.filter_map(|found| found.target.or_else(|| constant(&found.text)));
-    addresses.filter_map(|address| functions.holding(0, address)).collect()
+    let mut variants = HashSet::new();
+    let is_resolver = |function: Option<usize>| function.is_some_and(|index| resolvers.contains(&index));
+    for piece in swept.pieces.iter().filter(|piece| is_resolver(functions.holding(piece.section, piece.address))) {
+        let mut addresses = Vec::new();
+        let listing = disassemble_run(image.arch(), piece.mode, piece.bytes, piece.address);
+        if image.arch() == Arch::Arm {
+            let is_start = |address: &u64| functions.next_start(0, address.wrapping_sub(1)) == Some(*address);
+            addresses.extend(pooled_addresses(image, &listing, piece.mode).into_iter().filter(is_start));
+        }
+        // Code at a fixed address has them as constants.
+        let constant = |text: &str| u64::from_str_radix(text.strip_prefix("mov ")?.rsplit_once(", 0x")?.1, 16).ok();
+        let is_branch_or_page = |text: &str| text.starts_with(['b', 'c', 'j', 't']) || text.starts_with("adrp");
+        let others = listing.iter().filter(|found| !is_branch_or_page(&found.text));
+        addresses.extend(others.filter_map(|found| found.target.or_else(|| constant(&found.text))));
+        variants.extend(addresses.into_iter().filter_map(|address| functions.holding(piece.section, address)));
+    }
+    variants
+}
+
+/// Arm code loads an address from a literal pool, or else its distance from a later `add` of pc.
+fn pooled_addresses(image: &Image, listing: &[Instruction], mode: Mode) -> Vec<u64> {
+    /// A resolver is short, and this bounds the pairs.
+    const LONGEST: usize = 256;
+    let listing = &listing[..listing.len().min(LONGEST)];
+    let word_at = |address| Some(u32::from_le_bytes(*image.bytes_at(address)?.first_chunk()?));
+    let adds = listing.iter().filter(|found| found.text.starts_with("add") && found.text.contains(", pc"));
+    let bases = adds.map(|add| (add.address as u32).wrapping_add(if mode == Mode::Thumb { 4 } else { 8 })).chain([0]);
+    let words = listing.iter().filter_map(|found| word_at(found.literal?.0));
+    words.flat_map(|word| bases.clone().map(move |base| u64::from(word.wrapping_add(base) & !1))).collect()
 }
 
 /// The same for an object, where relocations stand for the addresses.

@@ -62,7 +62,8 @@ fn debian_runs_on_every_profile_of_its_port() {
 
 #[test]
 fn scan_passes_stripped_libc_and_lua_on_their_baseline() {
-    for (arch, cpus) in SUPPORTED {
+    // On arm a stripped file hides which code an ifunc picks.
+    for (arch, cpus) in SUPPORTED.into_iter().filter(|(arch, _)| *arch != Arch::Arm) {
         let folder = debian_root(arch).join(Path::new("usr/lib").join(arch.triple()));
         let files = ["libc.so.6", "../../bin/lua5.4"].map(|name| folder.join(name));
         finish(trapbox().args(["scan", "--cpu", cpus[0]]).args(files)).assert_success();

@@ -20,6 +20,13 @@ pub fn instruction(bytes: &[u8], address: u64) -> Option<Instruction> {
 }
 
 pub fn decode(_: Mode, bytes: &[u8], cpu: Set) -> Option<Decoded> {
+    match super::common::decode(bytes) {
+        Some((length, branch)) => Some(Decoded { branch, ..Decoded::new(length, Kind::Plain, Set::NONE) }),
+        None => with_iced(bytes, cpu),
+    }
+}
+
+pub fn with_iced(bytes: &[u8], cpu: Set) -> Option<Decoded> {
     let instruction = instruction(bytes, 0)?;
     let undefined = Decoded::new(1, Kind::Undefined, Set::NONE);
     if instruction.is_invalid() {

@@ -1,6 +1,7 @@
 //! x86-64, decoded by iced.
 
 mod bit_manipulation;
+mod common;
 mod decode;
 mod execute;
 mod extensions;
