@@ -19,6 +19,8 @@ pub fn decode(_: Mode, bytes: &[u8], cpu: Set) -> Option<Decoded> {
         0b101 => control(word, cpu),
         // Unicorn compares the operands of `ldsmax` and `ldsmin` without their signs, unless they have 64 bits.
         _ if word & 0x3f20_ec00 == 0x3820_4000 && word >> 30 != 3 => Decoded::new(4, Kind::Special, LSE),
+        // It also leaves the sign of a scalar `fcvtzs` to half-precision fixed point in the bits above the result.
+        _ if word & 0xfff0_fc00 == 0x5f10_fc00 => Decoded::new(4, Kind::Special, FP16 | SIMD),
         _ => from_table(word),
     })
 }
