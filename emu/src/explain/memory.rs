@@ -99,7 +99,9 @@ impl Rebuilt {
 
     /// Puts a file behind `addresses`. What the core says of their protection and contents stays true.
     pub fn map_file(&mut self, object: &MappedObject, addresses: Range<u64>, offset: u64, prot: Prot) {
-        let Some(addresses) = pages(addresses).filter(|_| offset % PAGE_SIZE == 0 && offset < 1 << 62) else { return };
+        let Some(addresses) = pages(addresses).filter(|_| offset.is_multiple_of(PAGE_SIZE) && offset < 1 << 62) else {
+            return;
+        };
         let (backing, label) = (Backing::Object { id: object.id, offset }, Label::File(Rc::clone(&object.label)));
         let nothing = backing;
         let has_bytes = self.memory.object_length(object.id) > 0;

@@ -48,7 +48,7 @@ impl Mapper<'_> {
     /// Maps the program and then its libraries. An error says why this is not the program that ran.
     pub fn map_all(&mut self, program: Image, path: &[u8]) -> Result<(), String> {
         let bias = self.core.auxv_entry(AT_ENTRY).map_or(0, |entry| entry.wrapping_sub(program.entry()));
-        let fits_auxv = bias % PAGE_SIZE == 0
+        let fits_auxv = bias.is_multiple_of(PAGE_SIZE)
             && (bias == 0 || program.kind() == trapbox_loader::FileKind::Shared)
             && self.core.auxv_entry(AT_PHNUM).is_none_or(|count| count == program.program_header_count() as u64)
             && self.core.auxv_entry(AT_PHDR).is_none_or(|at| program.bytes_at(at.wrapping_sub(bias)).is_some());

@@ -37,6 +37,8 @@ pub(super) fn reported_method(method: Option<unwind::Method>) -> Method {
 
 /// Device, inode and length.
 type FileKey = (u64, u64, u64);
+/// A process and an epoch.
+type ReadWhen = (u32, u64);
 
 /// A cache that serves a guest and all its clones.
 #[derive(Default)]
@@ -46,8 +48,7 @@ pub(crate) struct Modules {
     debug_directories: Vec<PathBuf>,
     /// `None` for a file that isn't ELF, such as the memfd behind a JIT's two mappings.
     files: RefCell<HashMap<FileKey, Option<Module>>>,
-    /// With the process and the epoch that it was read in.
-    generated: RefCell<Option<((u32, u64), Rc<Generated>)>>,
+    generated: RefCell<Option<(ReadWhen, Rc<Generated>)>>,
     /// By process: what it has passed to `__register_frame`.
     registered: RefCell<HashMap<u32, Vec<u64>>>,
 }

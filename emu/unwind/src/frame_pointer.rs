@@ -20,7 +20,8 @@ impl Unwinder<'_> {
     pub(crate) fn follow_record(&self, callee: &Registers) -> Result<Registers, End> {
         let (arch, abi, fp_index) = (callee.arch, callee.abi(), callee.frame_pointer());
         let none = || End::NoUnwindInfo(callee.pc);
-        let is_on_stack = |fp: &u64| fp % arch.word_size() as u64 == 0 && callee.sp().is_none_or(|sp| *fp >= sp);
+        let is_on_stack =
+            |fp: &u64| fp.is_multiple_of(arch.word_size() as u64) && callee.sp().is_none_or(|sp| *fp >= sp);
         let fp = callee.at(fp_index).filter(is_on_stack).ok_or_else(none)?;
         let read = |offset| self.process.word(arch, fp.wrapping_add_signed(offset)).ok();
         let follow = |record: &Record| {

@@ -71,7 +71,7 @@ fn prologue_start(bytes: &[u8], address: u64, mode: Mode) -> Option<u64> {
             let is_wide_push = matches!(rest, [0x2d, 0xe9, 0xf0 | 0xf8, 0x41..=0x4f, ..]);
             (2, is_push || is_wide_push, matches!((low, high), (0x08..=0x0f, 0xb4) | (0x81..=0x84, 0xb0)))
         }
-        (Mode::Standard, [_, _, _, _, _, 0x40..=0x7f, 0x2d, 0xe9, ..]) if address % 4 == 0 => {
+        (Mode::Standard, [_, _, _, _, _, 0x40..=0x7f, 0x2d, 0xe9, ..]) if address.is_multiple_of(4) => {
             (4, true, matches!(bytes, [0x08..=0x0f, 0, 0x2d, 0xe9, ..] | [0x04..=0x10, 0xd0, 0x4d, 0xe2, ..]))
         }
         _ => return None,
@@ -84,7 +84,7 @@ fn decode(bytes: &[u8], address: u64, mode: Mode) -> Option<Instruction> {
     if mode == Mode::Thumb {
         return thumb::decode(bytes, address);
     }
-    let word = u32::from_le_bytes(*bytes.first_chunk().filter(|_| address % 4 == 0)?);
+    let word = u32::from_le_bytes(*bytes.first_chunk().filter(|_| address.is_multiple_of(4))?);
     let target = address.wrapping_add_signed(8 + 4 * signed(word, 24)) & 0xffff_ffff;
     let flow = match (word >> 28, word & 0x0fff_ffff) {
         (15, 0x0a00_0000..0x0c00_0000) | (_, 0x0b00_0000..0x0c00_0000) => Flow::Call(Some(target)),
