@@ -3,6 +3,7 @@
 mod abi;
 mod cpus;
 mod docs;
+mod engines;
 mod faults;
 mod files;
 mod instructions;

@@ -13,7 +13,7 @@ pub use builder::Builder;
 pub use float::{Float, FloatOp, Format, Rounding, Sign};
 pub use groups::share_translations;
 use trapbox_machine::BranchKind;
-pub use vector::{LaneOp, Selection, Source, Vector, Vreg, ZERO_BYTE};
+pub use vector::{LaneOp, Selection, Sha1Function, Source, Vector, Vreg, ZERO_BYTE};
 
 use crate::context::State;
 

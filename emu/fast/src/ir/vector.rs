@@ -121,6 +121,25 @@ pub enum LaneOp {
     AesMix {
         inverse: bool,
     },
+    /// Four rounds on `abcd` in the destination, with `e` on the left. The right operand is the schedule plus the
+    /// round constants.
+    Sha1Rounds(Sha1Function),
+    /// Likewise, with one half of the state in the destination and the other on the left.
+    Sha256Rounds {
+        upper: bool,
+    },
+    /// Adds to four words of the schedule the terms from 15 words back, or with `late` from two words back. The right
+    /// operand has the four words after the oldest, or the four latest.
+    Sha256Schedule {
+        late: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sha1Function {
+    Choose,
+    Parity,
+    Majority,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -4,10 +4,12 @@ mod aes;
 mod arithmetic;
 mod float;
 mod number;
+mod sha;
 mod vector;
 
 pub use float::float;
 pub use number::{Controls, Exceptions, FloatRules};
+pub use sha::{choose, majority};
 pub use vector::vector;
 
 use crate::ir::Size;

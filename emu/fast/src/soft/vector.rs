@@ -1,6 +1,6 @@
 //! The integer vector operations that a host may have no short code for.
 
-use super::{aes, collect_lanes, lane};
+use super::{aes, collect_lanes, lane, sha};
 use crate::{
     context::State,
     ir::{LaneOp, Reg, Size, Vector},
@@ -13,6 +13,7 @@ pub fn vector(state: &mut State, &Vector { op, size, bytes, dst, left, right }: 
         LaneOp::PolynomialWide => carryless_product(left as u64, right as u64),
         LaneOp::AesSubstitute { inverse } => u128::from_le_bytes(aes::substitute(left.to_le_bytes(), inverse)),
         LaneOp::AesMix { inverse } => u128::from_le_bytes(aes::mix(left.to_le_bytes(), inverse)),
+        _ if let Some(result) = sha::step(op, [state[dst], left, right]) => result,
         _ => collect_lanes(size, bytes / size.bytes(), |index| {
             lanes.compute(op, lane(left, size, index), lane(right, size, index)) as u64
         }),

@@ -266,7 +266,7 @@ fn aarch64_float_instructions() {
 
 #[test]
 fn aarch64_vector_instructions() {
-    aarch64("max").instructions(&[&[ARM_VECTOR; 15][..], &[ARM_CRYPTO]].concat(), 4000);
+    aarch64("max").instructions(&[&[ARM_VECTOR; 12][..], &[ARM_CRYPTO]].concat(), 4000);
 }
 
 #[test]

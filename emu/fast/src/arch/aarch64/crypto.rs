@@ -4,7 +4,8 @@ use super::{destination, source, vreg};
 use crate::{
     arch::{Fields, require},
     context::State,
-    ir::{Builder, LaneOp, Reg, Size, Source, Vreg},
+    ir::{Builder, LaneOp, Reg, Sha1Function, Size, Source, Vreg},
+    soft::{choose, majority},
 };
 
 const T: [Vreg; 5] = Vreg::TEMPORARIES;
@@ -62,89 +63,68 @@ pub fn decode(b: &mut Builder, word: u32) -> Option<()> {
             let (before, after, amount) =
                 if word.bit(23) { (n, Source::ZERO, word.bits(15, 10) as u8) } else { (Source::ZERO, n, 63) };
             emit(LaneOp::Xor, T[0], before, m);
-            emit(LaneOp::ShiftLeft(64 - amount), T[1], T[0].into(), Source::ZERO);
-            emit(LaneOp::ShiftRight(amount), T[0], T[0].into(), Source::ZERO);
-            emit(LaneOp::Or, T[0], T[0].into(), T[1].into());
-            emit(LaneOp::Xor, dst, T[0].into(), after);
+            rotate_left(b, Size::B64, T[0], T[0].into(), 64 - amount);
+            on_words(b, LaneOp::Xor, dst, T[0], after);
         }
-        _ if word & 0xffe0_8c00 == 0x5e00_0000 && word.bits(14, 12) < 7 => b.custom(sha_with_three_registers, word),
-        _ if word & 0xffff_cc00 == 0x5e28_0800 && word.bits(13, 12) < 3 => b.custom(sha_with_two_registers, word),
+        _ if word & 0xffe0_8c00 == 0x5e00_0000 => sha_with_three_registers(b, word)?,
+        _ if word & 0xffff_cc00 == 0x5e28_0800 => sha_with_two_registers(b, word)?,
         _ if word & 0xffe0_f000 == 0xce60_8000 || word & 0xffff_fc00 == 0xcec0_8000 => b.custom(sha512, word),
         _ => return None,
     }
     Some(())
 }
 
-fn words(vector: u128) -> [u32; 4] {
-    [0, 32, 64, 96].map(|shift| (vector >> shift) as u32)
+fn rotate_left(b: &mut Builder, size: Size, dst: Vreg, src: Source, amount: u8) {
+    b.vector(LaneOp::ShiftRight(size.bits() - amount), size, 16, T[2], src, Source::ZERO);
+    b.vector(LaneOp::ShiftLeft(amount), size, 16, T[3], src, Source::ZERO);
+    b.vector(LaneOp::Or, size, 16, dst, T[2].into(), T[3].into());
 }
 
-fn vector(words: [u32; 4]) -> u128 {
-    words.iter().rev().fold(0, |vector, &word| vector << 32 | u128::from(word))
+fn on_words(b: &mut Builder, op: LaneOp, dst: Vreg, left: impl Into<Source>, right: impl Into<Source>) {
+    b.vector(op, Size::B32, 16, dst, left.into(), right.into());
 }
 
-fn sum<const N: usize>(terms: [u32; N]) -> u32 {
-    terms.into_iter().fold(0, u32::wrapping_add)
-}
-
-fn choose(x: u64, y: u64, z: u64) -> u64 {
-    (y ^ z) & x ^ z
-}
-
-fn majority(x: u64, y: u64, z: u64) -> u64 {
-    x & y | (x | y) & z
-}
-
-fn of_words(function: fn(u64, u64, u64) -> u64, x: u32, y: u32, z: u32) -> u32 {
-    function(x.into(), y.into(), z.into()) as u32
-}
-
-fn sha_with_three_registers(state: &mut State, word: u32) {
-    let [d, n, m] = [0, 5, 16].map(|low| words(state[vreg(word, low)]));
-    let result = match word.bits(14, 12) {
-        0 => sha1_rounds(choose, d, n[0], m),
-        1 => sha1_rounds(|x, y, z| x ^ y ^ z, d, n[0], m),
-        2 => sha1_rounds(majority, d, n[0], m),
-        3 => words(vector([d[2], d[3], n[0], n[1]]) ^ vector(d) ^ vector(m)),
-        4 => sha256_rounds(d, n, m).0,
-        5 => sha256_rounds(n, d, m).1,
-        _ => {
-            let sigma = |x: u32| x.rotate_right(17) ^ x.rotate_right(19) ^ x >> 10;
-            let [first, second] = [sum([d[0], n[1], sigma(m[2])]), sum([d[1], n[2], sigma(m[3])])];
-            [first, second, sum([d[2], n[3], sigma(first)]), sum([d[3], m[0], sigma(second)])]
+fn sha_with_three_registers(b: &mut Builder, word: u32) -> Option<()> {
+    let [d, n, m] = [0, 5, 16].map(|low| vreg(word, low));
+    let functions = [Sha1Function::Choose, Sha1Function::Parity, Sha1Function::Majority];
+    match word.bits(14, 12) {
+        function @ 0..=2 => on_words(b, LaneOp::Sha1Rounds(functions[function as usize]), d, n, m),
+        3 => {
+            b.shuffle(Size::B64, T[0], [d.into(), n.into()], |half| Some(half + 1));
+            on_words(b, LaneOp::Xor, T[0], T[0], m);
+            on_words(b, LaneOp::Xor, d, d, T[0]);
         }
-    };
-    state[vreg(word, 0)] = vector(result);
+        4 | 5 => on_words(b, LaneOp::Sha256Rounds { upper: word.bit(12) }, d, n, m),
+        6 => {
+            b.shuffle(Size::B32, T[0], [n.into(), m.into()], |lane| Some(lane + 1));
+            on_words(b, LaneOp::Add, T[0], T[0], d);
+            on_words(b, LaneOp::Sha256Schedule { late: true }, d, T[0], m);
+        }
+        _ => return None,
+    }
+    Some(())
 }
 
-fn sha_with_two_registers(state: &mut State, word: u32) {
-    let (d, n) = (state[vreg(word, 0)], state[vreg(word, 5)]);
-    state[vreg(word, 0)] = match word.bits(13, 12) {
-        0 => (n as u32).rotate_left(30).into(),
+fn sha_with_two_registers(b: &mut Builder, word: u32) -> Option<()> {
+    let (d, n) = (vreg(word, 0), Source::from(vreg(word, 5)));
+    match word.bits(13, 12) {
+        0 => {
+            b.copy_vector(4, T[0], n);
+            rotate_left(b, Size::B32, d, T[0].into(), 30);
+        }
         1 => {
-            let [a, b, c, d] = words(d ^ n >> 32).map(|word| word.rotate_left(1));
-            vector([a, b, c, d ^ a.rotate_left(1)])
+            b.shuffle(Size::B32, T[0], [n; 2], |lane| (lane < 3).then_some(lane + 1));
+            on_words(b, LaneOp::Xor, T[0], T[0], d);
+            rotate_left(b, Size::B32, T[0], T[0].into(), 1);
+            // The last word depends on the first.
+            b.shuffle(Size::B32, T[1], [T[0].into(); 2], |lane| (lane == 3).then_some(0));
+            rotate_left(b, Size::B32, T[1], T[1].into(), 1);
+            on_words(b, LaneOp::Xor, d, T[0], T[1]);
         }
-        _ => {
-            let sigmas = words(d >> 32 | n << 96).map(|x| x.rotate_right(7) ^ x.rotate_right(18) ^ x >> 3);
-            vector(std::array::from_fn(|lane| words(d)[lane].wrapping_add(sigmas[lane])))
-        }
-    };
-}
-
-fn sha1_rounds(function: fn(u64, u64, u64) -> u64, state: [u32; 4], e: u32, schedule: [u32; 4]) -> [u32; 4] {
-    let round = |([a, b, c, d], e): ([u32; 4], u32), w| {
-        ([sum([a.rotate_left(5), of_words(function, b, c, d), e, w]), a, b.rotate_left(30), c], d)
-    };
-    schedule.into_iter().fold((state, e), round).0
-}
-
-fn sha256_rounds(low: [u32; 4], high: [u32; 4], schedule: [u32; 4]) -> ([u32; 4], [u32; 4]) {
-    let sigma = |x: u32, amounts: [u32; 3]| amounts.into_iter().fold(0, |all, amount| all ^ x.rotate_right(amount));
-    schedule.into_iter().fold((low, high), |([a, b, c, d], [e, f, g, h]), w| {
-        let t = sum([h, sigma(e, [6, 11, 25]), of_words(choose, e, f, g), w]);
-        ([sum([t, sigma(a, [2, 13, 22]), of_words(majority, a, b, c)]), a, b, c], [sum([d, t]), e, f, g])
-    })
+        2 => on_words(b, LaneOp::Sha256Schedule { late: false }, d, d, n),
+        _ => return None,
+    }
+    Some(())
 }
 
 fn sha512(state: &mut State, word: u32) {

@@ -6,6 +6,7 @@
 mod allocation;
 mod asm;
 mod control;
+mod crypto;
 mod flags;
 mod float;
 mod integer;
@@ -45,6 +46,7 @@ pub struct Features {
     fma: bool,
     /// AES and carry-less multiplication.
     crypto: bool,
+    sha: bool,
 }
 
 impl Features {
@@ -58,6 +60,7 @@ impl Features {
             avx2: has!("avx2"),
             fma: has!("fma"),
             crypto: has!("aes") && has!("pclmulqdq"),
+            sha: has!("sha"),
         })
     }
 

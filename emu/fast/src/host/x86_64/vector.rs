@@ -42,7 +42,7 @@ const PSHUFB: Opcode = packed(0x0f3800);
 
 /// Opcodes by the size of the lanes; zero where there is none.
 type BySize = [u32; 4];
-const ADD: BySize = [0x0ffc, 0x0ffd, 0x0ffe, 0x0fd4];
+pub(super) const ADD: BySize = [0x0ffc, 0x0ffd, 0x0ffe, 0x0fd4];
 pub(super) const SUB: BySize = [0x0ff8, 0x0ff9, 0x0ffa, 0x0ffb];
 const MUL: BySize = [0, 0x0fd5, 0x0f3840, 0];
 pub(super) const GREATER: BySize = [0x0f64, 0x0f65, 0x0f66, 0x0f3837];
@@ -256,12 +256,14 @@ impl Emitter {
                 self.features.avx2 && !rounding && !saturating && (size == B32 || size == B64 && !signed)
             }
             LaneOp::PolynomialWide | LaneOp::AesSubstitute { .. } | LaneOp::AesMix { .. } => self.features.crypto,
+            LaneOp::Sha1Rounds(_) | LaneOp::Sha256Rounds { .. } | LaneOp::Sha256Schedule { .. } => self.features.sha,
             _ => true,
         }
     }
 
     /// The left operand is in `X0`, and so is the result.
-    fn sequence(&mut self, Vector { op, size, bytes, left, right, .. }: Vector) {
+    fn sequence(&mut self, vector: Vector) {
+        let Vector { op, size, bytes, left, right, .. } = vector;
         match op {
             LaneOp::AndNot => {
                 self.sse(MOVAPS, X0, right);
@@ -295,20 +297,9 @@ impl Emitter {
                 self.sse(packed(0x0fdc), X1, Source::splat(B8, 0x70));
                 self.asm.sse(PSHUFB, X0, X1);
             }
-            LaneOp::PolynomialWide => {
-                self.sse(packed(0x0f3a44), X0, right);
-                self.asm.byte(0);
-            }
-            LaneOp::AesSubstitute { inverse } => self.aes_round(if inverse { 0xdf } else { 0xdd }),
-            LaneOp::AesMix { inverse: true } => self.asm.sse(packed(0x0f38db), X0, X0),
-            // The last round of decryption undoes all of a round of encryption but its mixing.
-            LaneOp::AesMix { inverse: false } => [0xdf, 0xdc].into_iter().for_each(|round| self.aes_round(round)),
-            _ => debug_assert_eq!(op, LaneOp::Copy),
+            LaneOp::Copy => {}
+            _ => self.cryptographic_step(vector),
         }
-    }
-
-    fn aes_round(&mut self, opcode: u32) {
-        self.sse(packed(0x0f3800 | opcode), X0, Source::ZERO);
     }
 
     fn absolute(&mut self, size: Size) {

@@ -1,0 +1,27 @@
+//! Real programs on the fast engine.
+
+use crate::support::{Arch, Finished, debian_root, finish, trapbox};
+
+const PROGRAMS: [&[&str]; 3] = [
+    &["/usr/bin/perl", "-e", r#"printf "%.5f %s\n", sin(1) * exp(2) / 3, join ",", sort map { $_ * 977 } 1..50"#],
+    &["/usr/bin/lua5.4", "-e", "local s = 0 for i = 1, 2e4 do s = s + i % 7 / 3 end print(s, ('ab'):rep(999):upper())"],
+    &["/usr/bin/sha256sum", "/usr/bin/true"],
+];
+
+fn run_each(option: &str) -> impl Iterator<Item = Finished> {
+    let cases = [Arch::Riscv64, Arch::Aarch64].into_iter().flat_map(|arch| PROGRAMS.map(|program| (arch, program)));
+    cases.map(move |(arch, program)| {
+        finish(trapbox().args(["run", option, "-L"]).arg(debian_root(arch)).args(program)).assert_success()
+    })
+}
+
+#[test]
+fn the_engines_never_part() {
+    run_each("--engine=lockstep").for_each(|run| assert_eq!(run.stderr, ""));
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn ordinary_programs_never_fall_back() {
+    run_each("--engine-stats").for_each(|run| assert!(run.stderr.starts_with("0 of "), "{}", run.stderr));
+}
