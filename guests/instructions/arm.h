@@ -18,7 +18,7 @@ static long kernel(long number, long a, long b, long c, long d, long e, long f) 
     return r0;
 }
 
-// Operands would hit the first stack, which each kernel puts elsewhere in so small an address space.
+// In so small an address space, operands would hit whatever else the kernel has mapped.
 static void settle(void) {
     static int is_unmapped;
     if (!is_unmapped)

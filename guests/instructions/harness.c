@@ -50,6 +50,7 @@ static struct {
 static uint64_t image[DATA_WORDS];
 static char stack[1 << 16] __attribute__((aligned(64)));
 static int is_running;
+static long first_stack;
 
 static void transfer(long call, long file, void *buffer, long length) {
     for (long done = 0, count; done < length; done += count)
@@ -79,6 +80,9 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
         output.address = (uintptr_t)info->si_addr;
         transfer(SYS_write, 1, &output, sizeof output);
     }
+    // Operands could hit the first stack, which each kernel puts elsewhere.
+    for (long offset = -0x40000; !is_running && offset <= 0; offset += 4096)
+        kernel(SYS_munmap, first_stack + offset, 4096, 0, 0, 0, 0);
     is_running = 1;
     transfer(SYS_read, 0, &input, sizeof input);
     kernel(SYS_mprotect, CODE, 4096, PROT_READ | PROT_WRITE, 0, 0, 0);
@@ -91,6 +95,7 @@ static void on_signal(int signal, siginfo_t *info, void *context) {
 
 void _start(void) {
     long flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    first_stack = (long)&flags & -4096;
     kernel(MAP, CODE, 4096, PROT_READ | PROT_WRITE, flags, -1, 0);
     kernel(MAP, DATA, sizeof image, PROT_READ | PROT_WRITE, flags, -1, 0);
     for (int i = 0; i < 1024; i++)

@@ -9,7 +9,8 @@ static long kernel(long number, long a, long b, long c, long d, long e, long f) 
     return a0;
 }
 
-static void settle(void) {}
+// qemu-user keeps a reservation across a signal.
+static void settle(void) { asm volatile("sc.d zero, zero, (%0)" : : "r"(&(long){0}) : "memory"); }
 
 static void flush(void) { kernel(SYS_riscv_flush_icache, SLOT, SLOT + 16, 0, 0, 0, 0); }
 

@@ -33,7 +33,9 @@ impl Run<'_, '_> {
     pub(super) fn locate(&mut self, request: Request, start: u64) -> Result<*mut u8, Next> {
         let (position, group_writes) = request.group.unwrap_or_default();
         let tagged = start.wrapping_add(position.into());
-        let (address, size) = (tagged & self.translator.guest.address_mask, usize::from(request.size));
+        // As in Linux, an address in the kernel's half keeps its top byte.
+        let mask = if tagged >> 55 & 1 == 0 { self.translator.guest.address_mask } else { u64::MAX };
+        let (address, size) = (tagged & mask, usize::from(request.size));
         self.check_watches(request.usage, address, size)?;
         if offset_in_page(address) + size > PAGE_SIZE as usize {
             return self.locate_in_two_pages(request.usage, address, size);

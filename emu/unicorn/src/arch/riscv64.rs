@@ -1,4 +1,5 @@
-//! riscv64. Unicorn neither NaN-boxes single-precision results nor checks that operands are boxed.
+//! riscv64. Unicorn neither NaN-boxes single-precision results nor checks that operands are boxed, and its minimum
+//! and maximum follow an old edition of the specification.
 
 use std::ffi::c_int;
 
@@ -30,6 +31,8 @@ struct Riscv64 {
     monitor: Monitor,
     /// Operands that stand replaced by the canonical NaN while one instruction runs.
     replaced: Vec<(c_int, u64)>,
+    /// The result of the `fmin` or `fmax` that is running, where one operand is a number and the other isn't.
+    number: Option<u64>,
 }
 
 pub fn open(code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError> {
@@ -38,7 +41,7 @@ pub fn open(code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError
     unicorn.write(Id::MSTATUS as c_int, 0x6000_u64);
     unicorn.write(Id::PRIV as c_int, 0_u64);
     let monitor = Monitor::new(&unicorn, CONTEXT_SIZE, MONITOR_OFFSET)?;
-    Ok((unicorn, Box::new(Riscv64 { monitor, replaced: Vec::new() })))
+    Ok((unicorn, Box::new(Riscv64 { monitor, replaced: Vec::new(), number: None })))
 }
 
 fn float_register(field: u32) -> c_int {
@@ -65,6 +68,19 @@ fn singles(word: u32) -> (usize, bool) {
     }
 }
 
+fn is_min_or_max(word: u32) -> bool {
+    word & 0xfc00_007f == 0x2800_0053
+}
+
+/// Of the two operands, the only one that is a number.
+fn sole_number(unicorn: &Unicorn, word: u32) -> Option<u64> {
+    let is_double = word >> 25 & 1 != 0;
+    let is_nan =
+        |bits: u64| if is_double { f64::from_bits(bits).is_nan() } else { f32::from_bits(bits as u32).is_nan() };
+    let [first, second] = [15, 20].map(|shift| unicorn.read_word(float_register(word >> shift)));
+    (is_nan(first) != is_nan(second)).then(|| if is_nan(first) { second } else { first })
+}
+
 fn is_load_reserved(word: u32) -> bool {
     word & 0xf800_007f == 0x1000_002f
 }
@@ -87,7 +103,9 @@ pub fn effects(instruction: &Instruction) -> Effects {
     match word & 0x7f {
         0x23 | 0x27 | 0x63 => Effects::empty(),
         0x07 => fd,
-        0x43 | 0x47 | 0x4b | 0x4f | 0x53 => rd | fd | Effects::FLOAT | Effects::TAP.when(singles(word) != (0, false)),
+        0x43 | 0x47 | 0x4b | 0x4f | 0x53 => {
+            rd | fd | Effects::FLOAT | Effects::TAP.when(singles(word) != (0, false) || is_min_or_max(word))
+        }
         0x2f => rd | Effects::RESERVATION.when(word >> 28 == 1) | Effects::TAP.when(is_load_reserved(word)),
         0x73 => rd | Effects::FLOAT,
         _ => rd,
@@ -127,6 +145,7 @@ impl Backend for Riscv64 {
                 unicorn.write(register, CANONICAL_NAN);
             }
         }
+        self.number = is_min_or_max(word).then(|| sole_number(unicorn, word)).flatten();
         Ok(())
     }
 
@@ -135,6 +154,9 @@ impl Backend for Riscv64 {
         let (destination, writes_single) = (float_register(word >> 7), singles(word).1);
         if is_load_reserved(word) {
             self.monitor.size = 1 << (word >> 12 & 3);
+        }
+        if let Some(number) = self.number {
+            unicorn.write(destination, number);
         }
         if writes_single {
             unicorn.write(destination, unicorn.read_word(destination) | BOX);

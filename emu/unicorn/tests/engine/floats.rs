@@ -115,3 +115,15 @@ fn a_reserved_bit_of_mxcsr_faults() {
     assert_eq!(guest.run(), (1, Stop::Exception(Exception::GeneralProtection)));
     assert_eq!(guest.registers.fp_control, 0x1f80);
 }
+
+#[test]
+fn riscv_minimum_prefers_a_number_to_a_signalling_nan() {
+    let guest = Guest::new(Arch::Riscv64, "nop; fmin.d f0, f0, f1; fmax.s f2, f3, f2; ecall");
+    let mut guest = with_vectors(guest, &[0x7ff0 << 48 | 1, double(2.0), BOX | 0x7f80_0001, BOX | single(3.0)]);
+    guest.run_to_syscall();
+    let registers = guest.registers;
+    assert_eq!(
+        (registers.vector[0], registers.vector[2], registers.fp_control),
+        (double(2.0), BOX | single(3.0), 0x10)
+    );
+}

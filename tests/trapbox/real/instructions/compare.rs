@@ -4,11 +4,12 @@ use std::{
     collections::BTreeMap,
     fmt::{self, Write as _},
     io::{Seek, Write},
+    ops::Range,
     process::Command,
 };
 
-use trapbox_isa::Cpu;
-use trapbox_machine::{Arch, Mode};
+use trapbox_isa::{Cpu, Platform, Route, Trap, execute};
+use trapbox_machine::{Arch, MemoryFault, Mode, Registers, memory::CacheOperation};
 
 use super::{
     chance::Chance,
@@ -20,11 +21,39 @@ use super::{
 /// trapbox's exit status for an instruction that it doesn't emulate.
 const NOT_EMULATED: i32 = 125;
 /// Cases for one process. An instruction that isn't emulated ends it, and the rest are written again.
-const BATCH: usize = 500;
+const BATCH: usize = 250;
 
 pub struct Cases {
     image: Vec<u8>,
     pub cases: Vec<Case>,
+    /// Those that trapbox is known to give up on. Each would cost a process and a report.
+    pub not_emulated: Vec<Case>,
+}
+
+struct Nothing;
+
+impl Platform for Nothing {
+    fn read(&mut self, _: u64, _: &mut [u8]) -> Result<(), MemoryFault> {
+        Ok(())
+    }
+    fn write(&mut self, _: u64, _: &[u8]) -> Result<(), MemoryFault> {
+        Ok(())
+    }
+    fn flush_range(&mut self, _: Range<u64>, _: CacheOperation) {}
+    fn flush_all(&mut self) {}
+    fn nanoseconds(&self) -> u64 {
+        0
+    }
+    fn random(&mut self) -> u64 {
+        0
+    }
+}
+
+fn is_not_emulated(cpu: &Cpu, case: &Case) -> bool {
+    let (bytes, mut registers) = (&case.encoding.bytes, Registers::new(case.arch));
+    registers.flags = case.state[state::FLAGS];
+    cpu.shape(case.mode, bytes).is_some_and(|shape| shape.route == Route::Declined)
+        && matches!(execute(cpu, &mut registers, bytes, &mut Nothing), Err(Trap::NotEmulated(_)))
 }
 
 impl Cases {
@@ -37,7 +66,8 @@ impl Cases {
             let mut encodings = Encodings::explore(&cpu, mode, 4 * count, &mut chance);
             cases.extend((0..count).map(|_| Case::new(arch, mode, encodings.next(&mut chance), &mut chance)));
         }
-        Self { image: state::image(&mut chance), cases }
+        let (not_emulated, cases) = cases.into_iter().partition(|case| is_not_emulated(&cpu, case));
+        Self { image: state::image(&mut chance), cases, not_emulated }
     }
 
     /// What each case does under this command, which runs the harness. `None` where the machine gives up.
@@ -108,8 +138,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn add(&mut self, case: &Case, ours: Option<Outcome>, theirs: Outcome) {
+        let Some(ours) = ours else { return self.add_not_emulated(case) };
         let mnemonic = case.encoding.mnemonic().to_owned();
-        let Some(ours) = ours else { return *self.not_emulated.entry(mnemonic).or_default() += 1 };
         let mut difference = Difference { case, ours, theirs };
         known::ignore_illegal_code(&mut difference);
         if difference.ours == difference.theirs {
@@ -119,6 +149,10 @@ impl Tally {
         } else {
             self.unexplained.entry(mnemonic).or_insert_with(|| (0, difference.to_string())).0 += 1;
         }
+    }
+
+    pub fn add_not_emulated(&mut self, case: &Case) {
+        *self.not_emulated.entry(case.encoding.mnemonic().to_owned()).or_default() += 1;
     }
 
     pub fn set_aside(&mut self, reason: &'static str) {

@@ -100,6 +100,12 @@ const RISCV64: &[Reason] = &[
     Reason("a store-conditional without a reservation doesn't check its address", |difference| {
         difference.erase_all_if(difference.is("sc.*") && difference.ours[PC] != SLOT && difference.theirs[PC] == SLOT);
     }),
+    Reason("qemu-user's U54 has the minimum and maximum of an older specification", |difference| {
+        let is_nan = |word: u64| word == 0x7ff8 << 48 || word == 0xffff_ffff_7fc0_0000;
+        if difference.is("fmin* fmax*") {
+            difference.erase_words(VECTORS.filter(|&index| is_nan(difference.theirs[index])).collect::<Vec<_>>());
+        }
+    }),
     Reason("infinity times zero plus a quiet NaN isn't flagged invalid", |difference| {
         difference.erase(FP_CONTROL, if difference.is("fmadd* fmsub* fnmadd* fnmsub*") { 0x10 } else { 0 });
     }),
@@ -116,6 +122,13 @@ const AARCH64: &[Reason] = &[
         difference
             .erase_all_if(word & 0x3f00_0000 == 0x0800_0000 && word & unused != unused && difference.is_refused());
     }),
+    Reason("`smulh` and `umulh` ignore their should-be-one bits", |difference| {
+        difference.erase_all_if(difference.is("smulh umulh") && difference.word() >> 10 & 31 != 31);
+    }),
+    Reason("a pair loaded into one register, which is unpredictable", |difference| {
+        let word = difference.word();
+        difference.erase_all_if(difference.is("ldp* ldnp ldxp ldaxp") && word & 31 == word >> 10 & 31);
+    }),
     IDENTITY,
 ];
 
@@ -130,8 +143,10 @@ const ARM: &[Reason] = &[
         let is_structure = difference.is("vld1* vld2* vld3* vld4* vst1* vst2* vst3* vst4*");
         let wraps = ["d30, d0", "d31, d1", "d31, d0"].iter().any(|list| difference.mentions(list));
         let is_odd = difference.mentions("pc") || difference.is(".inst*");
-        difference
-            .erase_all_if(is_odd && difference.is_refused() || is_structure && (wraps || difference.mentions("[pc")));
+        difference.erase_all_if(
+            is_odd && (difference.is_refused() || difference.ours[SIGNAL] == SIGSEGV && difference.theirs[PC] == SLOT)
+                || is_structure && (wraps || difference.mentions("[pc")),
+        );
     }),
     Reason("`msr` doesn't switch to big-endian data", |difference| {
         difference.erase(FLAGS, if difference.is("msr") { 1 << 9 } else { 0 });
@@ -159,10 +174,35 @@ const X86_64: &[Reason] = &[
         );
     }),
     Reason("another NaN of two", other_nan),
-    Reason("MMX leaves the x87's exponents alone", |difference| {
-        if difference.mentions(" mm") {
-            difference.erase_words(X87.skip(1).step_by(2));
+    Reason("the x87's exponents, tags and stack top after MMX", mmx),
+    Reason("an x87 store keeps a NaN signalling, and its target's tag", |difference| {
+        let is_nan = difference.theirs[X87_STATUS] & 1 != 0;
+        if difference.is("fst fstp fstpnce") {
+            difference.erase_words(MEMORY.filter(|_| is_nan).chain([X87_IN_USE]));
         }
+    }),
+    Reason("minimum and maximum return a denormal that counts as zero", |difference| {
+        if difference.is("min* max*") && difference.case.state[FP_CONTROL] & 0x40 != 0 {
+            difference.erase_words(VECTORS);
+        }
+    }),
+    Reason("a branch to an address that isn't canonical faults there, not at the branch", |difference| {
+        let is_wild = !matches!(difference.ours[PC] >> 47, 0 | 0x1_ffff);
+        difference.erase_all_if(is_wild && difference.ours[SIGNAL] == SIGSEGV && difference.theirs[PC] == SLOT);
+    }),
+    Reason("no fault for bytes that aren't touched", |difference| {
+        difference.erase_all_if(difference.is("enter maskmov*") && difference.theirs[SIGNAL] == SIGSEGV);
+    }),
+    Reason("undefined, or up to the CPU's maker", |difference| {
+        let is_below_minus_one = difference.case.state[X87.start + 1] >= 0xbfff;
+        difference.erase_all_if(
+            difference.is("fyl2xp1") && is_below_minus_one
+                || difference.is("pause") && difference.case.encoding.bytes.len() > 2
+                || difference.is(".byte") && difference.is_refused(),
+        );
+    }),
+    Reason("`int1` gives its own address and not the next", |difference| {
+        difference.erase(SI_ADDR, if difference.is("int1") { !0 } else { 0 });
     }),
     PARTIAL_FAULT,
     Reason("x87 stack faults", |difference| difference.erase_all_if(difference.theirs[X87_STATUS] & 0x40 != 0)),
@@ -200,6 +240,16 @@ fn undefined_flags(difference: &mut Difference) {
     }
 }
 
+fn mmx(difference: &mut Difference) {
+    if difference.mentions(" mm") || difference.is("emms cvtpi2*") {
+        let top = |outcome: &Outcome| (outcome[X87_STATUS] >> 11 & 7) as usize;
+        let turn = (8 + top(&difference.theirs) - top(&difference.ours)) % 8;
+        difference.ours[X87].rotate_left(2 * turn);
+        difference.erase(X87_STATUS, 7 << 11);
+        difference.erase_words(X87.skip(1).step_by(2).chain([X87_IN_USE]));
+    }
+}
+
 fn other_nan(difference: &mut Difference) {
     for index in VECTORS {
         let (ours, theirs) = (difference.ours[index], difference.theirs[index]);
@@ -222,4 +272,11 @@ fn partial_fault(difference: &mut Difference) {
             difference.erase(SI_ADDR, !0);
         }
     }
+}
+
+/// Unicorn marks "no reservation" with the address of all ones, so a store-exclusive of that byte faults there.
+pub fn splits_the_engines(case: &Case) -> bool {
+    let is_byte_exclusive = matches!(case.encoding.mnemonic(), "stxrb" | "stlxrb" | ".inst");
+    let base = u16::from_le_bytes([case.encoding.bytes[0], case.encoding.bytes[1]]) >> 5 & 31;
+    is_byte_exclusive && case.state[usize::from(base)] == u64::MAX
 }

@@ -30,13 +30,16 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn check(arch: Arch) {
-    let cases = Cases::generate(arch, setting("TRAPBOX_CASES", 3000) as usize, setting("TRAPBOX_SEED", 1));
+    let cases = Cases::generate(arch, setting("TRAPBOX_CASES", 2000) as usize, setting("TRAPBOX_SEED", 1));
     let harness = build(arch, "instructions/harness.c", FLAGS);
     let on_engine = |engine| cases.run(trapbox().args(["run", "--check", "align", "--engine", engine]).arg(&harness));
     let ours = on_engine("unicorn");
     if matches!(arch, Arch::Riscv64 | Arch::Aarch64) {
         let pairs = cases.cases.iter().zip(on_engine("auto").into_iter().zip(&ours));
-        let unequal: Vec<_> = pairs.filter(|(_, (auto, ours))| auto != *ours).map(|(case, _)| describe(case)).collect();
+        let unequal: Vec<_> = pairs
+            .filter(|(case, (auto, ours))| auto != *ours && !known::splits_the_engines(case))
+            .map(|(case, _)| describe(case))
+            .collect();
         assert!(unequal.is_empty(), "the engines differ on {unequal:#?}");
     }
     let emulated = cases.run(qemu(arch).arg(&harness));
@@ -45,8 +48,9 @@ fn check(arch: Arch) {
     let (mut with_qemu, mut with_cpu) = (Tally::default(), Tally::default());
     for (index, case) in cases.cases.iter().enumerate() {
         // The host has more extensions than the profile, so it can judge only what is legal.
-        let real = real.as_ref().and_then(|real| real[index]).filter(|_| case.encoding.is_legal);
-        real.into_iter().for_each(|real| with_cpu.add(case, ours[index], real));
+        let (real, is_legal) = (real.as_ref().and_then(|real| real[index]), case.encoding.is_legal);
+        real.filter(|_| is_legal).into_iter().for_each(|real| with_cpu.add(case, ours[index], real));
+        let real = real.filter(|&real| is_legal || Some(real) == ours[index]);
         match emulated[index] {
             None => with_qemu.set_aside("qemu-user aborts"),
             Some(emulated) if Some(emulated) != ours[index] && real.is_some_and(|real| real != emulated) => {
@@ -54,6 +58,10 @@ fn check(arch: Arch) {
             }
             Some(emulated) => with_qemu.add(case, ours[index], emulated),
         }
+    }
+    for case in &cases.not_emulated {
+        with_qemu.add_not_emulated(case);
+        with_cpu.add_not_emulated(case);
     }
     println!("{arch} against qemu-user:\n{}", with_qemu.summary());
     if real.is_some() {

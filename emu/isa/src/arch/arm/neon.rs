@@ -1,10 +1,18 @@
 //! Which NEON instructions need more than NEON.
 
 use super::{extensions::*, plain};
-use crate::{bits::Bits, decode::Decoded, extension::Set};
+use crate::{
+    bits::Bits,
+    decode::{Decoded, Kind},
+    extension::Set,
+};
 
 pub fn data_processing(word: u32) -> Decoded {
     let (opcode, size) = (word.bits(11, 8), word.bits(21, 20));
+    if word & 0x01a0_0f10 == 0x0120_0d10 {
+        // Unicorn would run this hole beside the floating-point `vmul` as that.
+        return Decoded { kind: Kind::Undefined, ..plain(NEON) };
+    }
     let more = match (word.bit(23), word.bit(4)) {
         (false, _) => three_of_one_length(word),
         // Conversions to and from fixed point, unless it is an immediate.

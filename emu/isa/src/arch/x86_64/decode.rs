@@ -74,6 +74,7 @@ fn kind(instruction: &Instruction, needs: Option<Set>, cpu: Set) -> Kind {
         Sysenter | Iret | Iretd | Iretq | Retf => Kind::Special,
         Call | Jmp => special_if(instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect()),
         Mov | Pop => special_if(instruction.op0_register().is_segment_register()),
+        _ if super::horizontal::is_in_place(instruction) => Kind::Special,
         mnemonic => special_if(super::x87::is_emulated(mnemonic)),
     }
 }

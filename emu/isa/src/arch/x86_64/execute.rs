@@ -4,7 +4,7 @@ use iced_x86::Mnemonic::*;
 use trapbox_machine::Exception;
 
 use super::{
-    bit_manipulation, decode, identity,
+    bit_manipulation, decode, horizontal, identity,
     operands::{ARITHMETIC_FLAGS, CF, Operands, RAX, RBX, RCX, RDX},
     x87, xsave,
 };
@@ -54,6 +54,9 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
         Xsave | Xsave64 | Xsaveopt | Xsaveopt64 => xsave::save(operands, false)?,
         Xsavec | Xsavec64 => xsave::save(operands, true)?,
         Xrstor | Xrstor64 => xsave::restore(operands)?,
+        _ if horizontal::is_in_place(&instruction) && instruction.op0_register().is_xmm() => {
+            horizontal::execute(&instruction, registers);
+        }
         mnemonic if x87::is_emulated(mnemonic) => x87::execute(operands)?,
         _ => bit_manipulation::execute(operands)?,
     }

@@ -5,6 +5,7 @@ mod common;
 mod decode;
 mod execute;
 mod extensions;
+mod horizontal;
 mod identity;
 mod misread;
 mod operands;

@@ -91,6 +91,15 @@ pub fn exception(interrupt: u32, instruction: &Instruction, registers: &Register
     }
 }
 
+/// Unicorn keeps a string length's magnitude in an `int`, and reads outside the host's memory if that is negative.
+fn has_huge_length(unicorn: &Unicorn, bytes: &[u8]) -> bool {
+    [Id::RAX, Id::RDX].into_iter().any(|id| {
+        let length = unicorn.read_word(id as c_int) as i64;
+        let length = if opcodes::is_wide(bytes) { length } else { i64::from(length as i32) };
+        length.unsigned_abs() >= 1 << 31
+    })
+}
+
 impl Backend for X86_64 {
     fn load(&mut self, unicorn: &Unicorn, registers: &Registers, held: Option<&Registers>) {
         if differs(registers, held, |registers| registers.flags) {
@@ -110,6 +119,9 @@ impl Backend for X86_64 {
     }
 
     fn before(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
+        if opcodes::has_string_lengths(instruction.bytes()) && has_huge_length(unicorn, instruction.bytes()) {
+            return Err(Exception::Undefined);
+        }
         self.floats.before(unicorn, instruction)
     }
 

@@ -93,7 +93,17 @@ pub fn effects(bytes: &[u8]) -> Effects {
         }
         _ => Effects::empty(),
     };
-    Effects::GPRS | special | Effects::TAP.when(repair(bytes).is_some())
+    Effects::GPRS | special | Effects::TAP.when(repair(bytes).is_some() || has_string_lengths(bytes))
+}
+
+/// `pcmpestri` and `pcmpestrm`.
+pub fn has_string_lengths(bytes: &[u8]) -> bool {
+    matches!(opcode(bytes), [0x0f, 0x3a, 0x60 | 0x61, ..])
+}
+
+/// Whether an instruction of the three-byte maps has REX.W.
+pub fn is_wide(bytes: &[u8]) -> bool {
+    bytes[..bytes.len() - opcode(bytes).len()].last().is_some_and(|prefix| prefix >> 3 == 9)
 }
 
 fn has_mmx_operand(bytes: &[u8]) -> bool {
