@@ -67,14 +67,6 @@ impl Machine {
         words.iter().map(place).collect()
     }
 
-    /// One instruction, on the fast engine alone.
-    fn run_unchecked(&mut self, pc: u64) {
-        let Self { cpu, registers, memory, space, .. } = self;
-        registers.pc = pc;
-        let mut engine = FastEngine::new(cpu.clone(), Box::new(UnicornEngine::new(cpu.clone())));
-        engine.run(Job { registers, memory, space: *space, budget: 1, probes: Probes::default() }).unwrap();
-    }
-
     fn run(&mut self, budget: u64, mut probes: Probes<'_>) -> Result<Progress, EngineError> {
         let Self { engines, registers, memory, space, .. } = self;
         engines.run(Job { registers, memory, space: *space, budget, probes: probes.reborrow() })

@@ -225,10 +225,9 @@ impl Generator {
     }
 }
 
-/// Unicorn lets a signaling NaN win in RISC-V's minima and maxima, forgets the sign in narrow atomic ones, extends a
-/// scalar half's fixed-point value past its lane, and takes the last address for a reserved one.
+/// Unicorn takes the last address for a reserved one, and only a byte's store can be aligned there.
 fn is_wrong_on_unicorn(text: &str) -> bool {
-    ["fcvtzs h", "fmin.", "fmax.", "ldsm", "stsm", "stxrb", "stlxrb"].iter().any(|mnemonic| text.starts_with(mnemonic))
+    text.starts_with("stxrb") || text.starts_with("stlxrb")
 }
 
 fn riscv64(cpu: &str) -> Generator {
@@ -292,12 +291,13 @@ fn long_straight_code() {
 
 /// The expected values are qemu-user 10's.
 #[test]
-fn what_unicorn_gets_wrong() {
+fn minima_and_maxima_that_unicorn_alone_gets_wrong() {
     let mut machine = riscv64("rv64gc").machine;
     // fmin.d f0, f1, f2, of a signaling NaN and two
     machine.place(CODE, &[0x2a20_8053]);
     (machine.registers.vector[1], machine.registers.vector[2]) = (0x7ff0_0000_0000_0001, 0x4000_0000_0000_0000);
-    machine.run_unchecked(CODE);
+    machine.registers.pc = CODE;
+    machine.run(1, Probes::default()).unwrap();
     assert_eq!((machine.registers.vector[0], machine.registers.fp_control), (0x4000_0000_0000_0000, 0x10));
 
     let mut machine = aarch64("max").machine;
@@ -305,6 +305,7 @@ fn what_unicorn_gets_wrong() {
     machine.place(CODE, &[0x3821_4002]);
     machine.memory.poke(machine.space, DATA, &[0x44]).unwrap();
     machine.registers.gpr[..2].copy_from_slice(&[DATA, 0x9c]);
-    machine.run_unchecked(CODE);
+    machine.registers.pc = CODE;
+    machine.run(1, Probes::default()).unwrap();
     assert_eq!((machine.memory.peek_number(machine.space, DATA, 1), machine.registers.gpr[2]), (Some(0x44), 0x44));
 }
