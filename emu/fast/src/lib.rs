@@ -27,7 +27,7 @@ use run::Translator;
 use trapbox_isa::Cpu;
 use trapbox_machine::{Arch, Engine, EngineError, Job, Progress};
 
-/// Bytes of host code. Python's whole start-up takes a twentieth of it.
+/// Bytes of host code.
 const CACHE_CAPACITY: u32 = 128 << 20;
 
 /// Translates guest code to host code, and leaves what it can't translate to another engine.

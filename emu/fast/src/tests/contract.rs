@@ -1,10 +1,10 @@
 //! Code that changes, and whatever else a cache could make visible. Lockstep compares each run with Unicorn's.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, hint::black_box};
 
 use trapbox_isa::Cpu;
 use trapbox_machine::{
-    Arch, Engine, EngineError, Job, Probes, Progress, Prot, Stop,
+    Arch, Branch, BranchObserver, Engine, EngineError, Flow, Job, Probes, Progress, Prot, Stop,
     memory::{CacheOperation, Mapping, Options, PAGE_SIZE},
 };
 use trapbox_unicorn::UnicornEngine;
@@ -180,4 +180,26 @@ fn lockstep_names_the_place_and_the_register() {
     machine.registers.pc = CODE;
     let message = machine.run(100, Probes::default()).unwrap_err().to_string();
     assert_eq!(message, "the engines part in the block that holds 0x100008:\n  a1: 0x1, but the reference has 0x0");
+}
+
+/// Divides by zero at every branch.
+struct Calculating;
+
+impl BranchObserver for Calculating {
+    fn branch(&mut self, _: Branch) -> Flow {
+        black_box(1.0 / black_box(0.0_f64));
+        Flow::Continue
+    }
+}
+
+#[test]
+fn the_guest_sees_its_own_float_exceptions_and_not_the_observers() {
+    const INEXACT: u32 = 1;
+    let mut machine = riscv64(Options::default());
+    // fdiv.d f0, f1, f2, which is a third
+    machine.place(CODE, &[jump(4, true), 0x1a20_f053, jump(4, true), jump(4, true), ECALL]);
+    machine.registers.vector[1..3].copy_from_slice(&[1.0, 3.0].map(|value: f64| value.to_bits().into()));
+    machine.registers.pc = CODE;
+    machine.run(100, Probes { branches: Some(&mut Calculating), ..Probes::default() }).unwrap();
+    assert_eq!(machine.registers.fp_control, INEXACT);
 }

@@ -89,6 +89,17 @@ impl Emitter {
         self.in_context(offset_of!(Context, scratch))
     }
 
+    /// Reading MXCSR is slow, so before a call to the observer this byte says whether it needs saving.
+    pub(super) fn mxcsr_changed(&self) -> Mem {
+        self.saved_mxcsr().plus(size_of::<u128>() as i32)
+    }
+
+    fn note_mxcsr_change(&mut self) {
+        if self.block.observed {
+            self.asm.store_immediate(B8, self.mxcsr_changed(), 1);
+        }
+    }
+
     /// Into `rax`, as bits of the guest's status.
     fn read_float_flags(&mut self) {
         self.asm.stmxcsr(self.saved_mxcsr());
@@ -110,6 +121,7 @@ impl Emitter {
         self.asm.alu(Alu::Cmp, B64, RAX, self.place(Reg::FLOAT_STATUS));
         let harmless = self.asm.skip(Some(Cc::E));
         self.asm.ldmxcsr(self.saved_mxcsr().plus(4));
+        self.note_mxcsr_change();
         self.asm.land(harmless);
     }
 
@@ -120,6 +132,7 @@ impl Emitter {
             self.move_from_vector(Width::Full, Reg::T0, order, B8, 0, false);
             return self.set_flags(Reg::T0.into());
         }
+        self.note_mxcsr_change();
         let (left, right) = (self.in_xmm(left, X0), self.source(right));
         // Less, equal, greater and unordered become 0, 1, 2 and the least number, which compare with one as the
         // guest's flags have it.
@@ -151,6 +164,7 @@ impl Emitter {
         if !self.can_compute(&float) {
             return self.compute_by_routine(float.dst, Routine::Float(float));
         }
+        self.note_mxcsr_change();
         let boxes = self.guest.float.boxes_narrow_values;
         if boxes && float.input_format() == Some(Format::Single) {
             float.operands().iter().for_each(|&operand| self.check_box(operand));

@@ -124,7 +124,11 @@ impl Emitter {
         self.save_registers();
         self.asm.mov(B64, RDX, RAX);
         // The observer may compute with floats, and the guest mustn't see its exceptions.
+        self.asm.alu_immediate(Alu::Cmp, B8, self.mxcsr_changed(), 0);
+        let is_saved = self.asm.skip(Some(Cc::E));
         self.asm.stmxcsr(self.saved_mxcsr());
+        self.asm.store_immediate(B8, self.mxcsr_changed(), 0);
+        self.asm.land(is_saved);
         self.call_back(function, Some(self.guest.stack_pointer));
         self.asm.ldmxcsr(self.saved_mxcsr());
         self.asm.test(B8, RAX, RAX);
