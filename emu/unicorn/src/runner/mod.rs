@@ -32,6 +32,8 @@ const CODE_BUFFER: u32 = 256 << 20;
 const MOST_INSTRUCTIONS: usize = 2 << 20;
 /// Unicorn frees deleted hooks only when a run ends, and walks past them for each instruction that it translates.
 const MOST_DELETED_HOOKS: u32 = 16;
+/// Stepping this many instructions takes about as long as translating a long block.
+const LONGEST_BACKOFF: u64 = 512;
 const NO_BLOCK: u32 = u32::MAX;
 
 pub enum Exit {
@@ -68,6 +70,8 @@ pub struct State {
     /// The block that was last entered and charged in full, or `NO_BLOCK`.
     current: u32,
     cause: Cause,
+    /// How many instructions the stepper takes before the next try.
+    backoff: u64,
     /// The instruction for which the backend awaits `after`.
     tapped: Option<Instruction>,
     /// The flags before one instruction of one block.
@@ -99,6 +103,7 @@ impl Runner {
             effects: Effects::empty(),
             current: NO_BLOCK,
             cause: Cause::Edge,
+            backoff: 1,
             tapped: None,
             saved_flags: None,
             run: ptr::null_mut(),
@@ -140,7 +145,7 @@ impl Runner {
             return Exit::Step(1);
         }
         let state = self.0.get();
-        let pointer = state.begin(run);
+        let (pointer, budget) = (state.begin(run), run.remaining);
         let unicorn = state.processor.unicorn.detached();
         // SAFETY: `begin` has set the run, and neither it nor the state is used during the call.
         let is_invalid = unsafe { unicorn.start(pointer) };
@@ -148,10 +153,13 @@ impl Runner {
         if state.settle(run, is_invalid) == Flow::Stop {
             return Exit::Observer;
         }
+        // Code that keeps storing to its own page would have a new block translated for each instruction.
+        let is_stuck = matches!(state.cause, Cause::Inside) && budget - run.remaining < 4;
+        state.backoff = if is_stuck { LONGEST_BACKOFF.min(2 * state.backoff) } else { 1 };
         match state.cause {
             Cause::Observer => Exit::Observer,
             Cause::Before(count) => Exit::Step(count),
-            Cause::Edge | Cause::Inside | Cause::Interrupt => Exit::Step(1),
+            Cause::Edge | Cause::Inside | Cause::Interrupt => Exit::Step(state.backoff),
             Cause::Pause => Exit::Step(0),
             Cause::Void(block) if state.blocks.status(block) == Status::Dropped => {
                 // On arm, Unicorn cuts the physical address to 32 bits and may drop other blocks instead.

@@ -94,6 +94,11 @@ const WILD_ADDRESS: Reason = Reason("qemu-user loses an address that its host ca
 const PARTIAL_FAULT: Reason =
     Reason("a fault leaves part of the instruction done, or names another of its bytes", partial_fault);
 
+const RESERVED: Reason = Reason("a reserved encoding runs", |difference| {
+    let is_reserved = difference.is(".inst*") || difference.is("ldrex* strex*") && difference.mentions("sp");
+    difference.erase_all_if(is_reserved && (difference.theirs[SIGNAL], difference.theirs[PC]) == (SIGILL, SLOT));
+});
+
 const RISCV64: &[Reason] = &[
     WILD_ADDRESS,
     PARTIAL_FAULT,
@@ -125,6 +130,7 @@ const AARCH64: &[Reason] = &[
     Reason("`smulh` and `umulh` ignore their should-be-one bits", |difference| {
         difference.erase_all_if(difference.is("smulh umulh") && difference.word() >> 10 & 31 != 31);
     }),
+    RESERVED,
     Reason("a pair loaded into one register, which is unpredictable", |difference| {
         let word = difference.word();
         difference.erase_all_if(difference.is("ldp* ldnp ldxp ldaxp") && word & 31 == word >> 10 & 31);
@@ -147,6 +153,17 @@ const ARM: &[Reason] = &[
             is_odd && (difference.is_refused() || difference.ours[SIGNAL] == SIGSEGV && difference.theirs[PC] == SLOT)
                 || is_structure && (wraps || difference.mentions("[pc")),
         );
+    }),
+    RESERVED,
+    Reason("qemu-user emulates the FPA coprocessor", |difference| {
+        difference
+            .erase_all_if((difference.mentions(" p1,") || difference.mentions(" p2,")) && difference.is_refused());
+    }),
+    Reason("a conversion from fixed point follows the rounding mode", |difference| {
+        let is_directed = difference.case.state[FP_CONTROL] >> 22 & 3 != 0;
+        if difference.is("vcvt.f32.s32 vcvt.f32.u32") && difference.mentions("#") && is_directed {
+            difference.erase_words(VECTORS);
+        }
     }),
     Reason("`msr` doesn't switch to big-endian data", |difference| {
         difference.erase(FLAGS, if difference.is("msr") { 1 << 9 } else { 0 });
