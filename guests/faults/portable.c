@@ -57,11 +57,18 @@ KEEP void echo(void) {
   }
 }
 
+KEEP void null_copy(void) {
+  volatile size_t size = 40;
+  memcpy(nowhere, stdout, size);
+}
+
+KEEP void failed_mmap(void) { store(mmap(0, 0, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)); }
+
 #define CASE(name) {#name, name}
 static const struct { const char *name; void (*run)(void); } cases[] = {
     CASE(null_field), CASE(literal), CASE(null_call), CASE(data_call), CASE(overflow), CASE(huge_frame),
     CASE(trap), CASE(assertion), CASE(spin), CASE(thread_overflow), CASE(after_munmap), CASE(past_file_end),
-    CASE(empty_page), CASE(child), CASE(echo)};
+    CASE(empty_page), CASE(child), CASE(echo), CASE(null_copy), CASE(failed_mmap)};
 
 int main(int argc, char **argv) {
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)

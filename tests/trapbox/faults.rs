@@ -63,9 +63,31 @@ fn a_jump_into_an_empty_page_blames_the_jump() {
     for arch in Arch::ALL {
         let run = run(&[], &portable(arch), &["empty_page"]);
         assert_eq!(origin(&run), Some("dispatch"), "{arch}");
-        // Zeros are a valid ARM instruction, so there the CPU runs on to the end of the page.
-        assert!(run.fault().cause == Cause::Undefined || arch == Arch::Arm, "{}", run.report.text());
+        assert_eq!(run.fault().summary, "jumped into zeros", "{arch}");
     }
+}
+
+#[test]
+fn a_bad_pointer_is_no_more_than_that() {
+    for arch in Arch::ALL {
+        // arm's stripped C library has ARM code after Thumb functions.
+        assert_eq!(run(&[], &portable(arch), &["null_copy"]).fault().cause, Cause::Unmapped, "{arch}");
+        assert!(run(&[], &portable(arch), &["failed_mmap"]).fault().hint.contains("MAP_FAILED"), "{arch}");
+    }
+}
+
+#[test]
+fn a_stripped_programs_snapshot_claims_no_recursion() {
+    let program = build(Arch::Aarch64, "faults/portable.c", &["-O1", "-s"]);
+    assert!(!run(&[], &program, &["child"]).report.snapshot().contains("recursion"));
+}
+
+#[test]
+fn a_trap_in_generated_code_and_swapped_bytes_are_told_apart() {
+    let cause = |arch, hex| Run::of("call", &["--arch", arch, "--hex", hex], ".".as_ref()).fault().cause;
+    assert_eq!(cause("aarch64", "8b010000 d65f03c0"), Cause::ByteOrder);
+    assert_eq!(cause("aarch64", "000020d4 c0035fd6"), Cause::DeliberateTrap);
+    assert_eq!(cause("x86_64", "90 0f 0b c3"), Cause::DeliberateTrap);
 }
 
 #[test]
@@ -147,6 +169,7 @@ fn a_division_says_which_way_it_failed() {
     let program = build(Arch::X86_64, "faults/divide.c", &[]);
     assert_eq!(run(&[], &program, &["1", "0"]).fault().summary, "integer division by zero");
     assert!(run(&[], &program, &["-2147483648", "-1"]).fault().summary.starts_with("the quotient"));
+    assert_eq!(run(&[], &build(Arch::Arm, "faults/divide.c", &[]), &["1", "0"]).fault().cause, Cause::Divide);
 }
 
 #[test]

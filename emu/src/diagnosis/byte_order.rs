@@ -100,7 +100,9 @@ fn reads_as_meant(case: &Case<'_>, entry: u64, bytes: &[u8]) -> bool {
         |rest: &[u8]| trapbox_isa::classify(arch, mode, rest) != Class::Undefined && !rest.starts_with(&[0; 4]);
     let to_pc = bytes.get(case.pc().wrapping_sub(entry) as usize..).unwrap_or_default();
     let is_trap = trapbox_isa::classify(arch, mode, to_pc) == Class::Deliberate && !to_pc.starts_with(&[0; 2]);
-    is_trap || length_up_to_an_exit(case, mode, bytes, is_instruction).is_some()
+    // A swapped word may be a trap by chance. Only where instructions are short may a swapped return be chance too.
+    is_trap && (arch == Arch::X86_64 || mode == Mode::Thumb)
+        || length_up_to_an_exit(case, mode, bytes, is_instruction).is_some()
 }
 
 /// One word proves nothing, but its reader may recognise it.

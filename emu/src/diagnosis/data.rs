@@ -2,7 +2,7 @@
 
 use trapbox_machine::{Access, Arch, FaultKind, MemoryFault, Prot, memory::Label};
 
-use super::{Case, NULL_PAGES};
+use super::{Case, NULL_PAGES, fetch};
 use crate::{Cause, Fault, report::Address};
 
 /// An access this near the stack pointer is one to the stack.
@@ -47,7 +47,9 @@ fn unmapped(case: &Case<'_>, address: u64, what: &str) -> Fault {
         mapping.start >> 32 != 0 && mapping.range().contains(&whole)
     };
     let looks_32_bit = address >> 32 == 0 || address as i32 as u64 == address;
-    let (detail, hint) = if let Some(end) = below {
+    let (detail, hint) = if address == case.arch().word_mask() {
+        (None, "the pointer is -1, which is MAP_FAILED: check mmap's result")
+    } else if let Some(end) = below {
         let detail =
             case.mapping(end - 1).map(|mapping| format!("that is {} bytes past the end of {mapping}", address - end));
         (detail, "look for an index or a length that runs past the end of a buffer")
@@ -109,7 +111,10 @@ pub(super) fn misaligned(case: &Case<'_>, address: u64) -> Fault {
     let sp = case.registers.sp(case.arch());
     let is_on_stack = address.abs_diff(sp) < NEAR_SP;
     let mut fault = if address == case.pc() {
-        let hint = "the branch's target is wrong: a low bit may be left from a tag or from Thumb";
+        let hint = match fetch::is_return(case) {
+            true => fetch::SMASHED_HINT,
+            false => "the branch's target is wrong: it may be overwritten, or have a tag in its low bits",
+        };
         let mut fault = case.fault(Cause::Misaligned, format!("jumped to {address:#x}, which is not aligned"), hint);
         case.jump_to_pc().iter().for_each(|branch| case.blame_branch(&mut fault, branch));
         fault

@@ -43,10 +43,10 @@ fn not_executable(case: &Case<'_>, address: u64, ran_on: bool) -> Fault {
     fault
 }
 
-const SMASHED_HINT: &str =
+pub(super) const SMASHED_HINT: &str =
     "the return address is wrong: look for a buffer overflow on the stack, or for a push without its pop";
 
-fn is_return(case: &Case<'_>) -> bool {
+pub(super) fn is_return(case: &Case<'_>) -> bool {
     case.jump_to_pc().is_some_and(|branch| branch.kind == BranchKind::Return)
 }
 

@@ -75,7 +75,7 @@ pub(super) fn deliberate(case: &Case<'_>) -> Fault {
 pub(super) fn undefined(case: &Case<'_>) -> Fault {
     let (summary, hint) =
         is_no_code(case).unwrap_or_else(|| match case.bytes(case.pc(), 4).iter().all(|byte| *byte == 0) {
-            true => zeros_words(case),
+            true => super::zeros::words(case.jump_to_pc().is_some()),
             false => (
                 format!("the bytes at {:#x} are no instruction", case.pc()),
                 "if code was meant to be here, check its encoding against an assembler's; if not, check the branch",
@@ -94,19 +94,6 @@ pub(super) fn undefined(case: &Case<'_>) -> Fault {
 pub(super) fn zeros(case: &Case<'_>) -> Option<Fault> {
     let is_zeros = case.bytes(case.pc(), 4) == [0; 4];
     (is_zeros && case.arch() == Arch::X86_64).then(|| undefined(case))
-}
-
-fn zeros_words(case: &Case<'_>) -> (String, &'static str) {
-    match case.arrival() {
-        Some(branch) if branch.to == case.pc() => (
-            "jumped into zeros".to_owned(),
-            "no code was written here: check the branch's target, and that the code is copied before it is called",
-        ),
-        _ => (
-            "ran into zeros".to_owned(),
-            "check that the code ends in a return or a jump, and that all of it was copied",
-        ),
-    }
 }
 
 /// A summary and a hint, where symbols or the code around show that no instruction starts at pc.
@@ -165,4 +152,11 @@ fn divisor(case: &Case<'_>, operand: &str) -> Option<u64> {
 pub(super) fn floating_point(case: &Case<'_>) -> Fault {
     let hint = "check this operation's operands, or mask the exception with fedisableexcept";
     case.fault(Cause::Divide, format!("`{}` raised a floating-point exception that is unmasked", case.mnemonic()), hint)
+}
+
+/// Arm has no trap for a division: libgcc's helper raises the signal.
+pub(super) fn divide_in_helper(case: &Case<'_>) -> Option<Fault> {
+    let is_helper = |name: &str| name.starts_with("__aeabi_") && name.ends_with("div0");
+    let by_zero = case.frames.iter().take(8).any(|frame| frame.function.as_deref().is_some_and(is_helper));
+    by_zero.then(|| case.fault(Cause::Divide, "integer division by zero", "test the divisor before dividing"))
 }

@@ -9,6 +9,7 @@ mod instruction;
 mod listing;
 mod pointer_auth;
 mod wrong_mode;
+mod zeros;
 
 use std::ops::Range;
 
@@ -33,9 +34,24 @@ const NULL_PAGES: u64 = 0x8000;
 /// What is known before diagnosis.
 #[derive(Clone, Debug)]
 pub(crate) enum Symptom {
-    Trap { pc: u64, trap: Trap },
+    Trap {
+        pc: u64,
+        trap: Trap,
+    },
     Abort,
-    Violation(Box<Fault>),
+    /// A check has found it, or the stack shows it.
+    Known(Box<Fault>),
+}
+
+impl Symptom {
+    /// For a crash by a signal that no instruction raised.
+    pub fn of_signal(case: &Case<'_>, signal: Signal) -> Option<Self> {
+        let fault = match signal {
+            Signal::FPE => instruction::divide_in_helper(case),
+            _ => zeros::diagnose(case).map(|(fault, _)| fault),
+        };
+        fault.map(|fault| Self::Known(Box::new(fault)))
+    }
 }
 
 /// Bytes whose page's history belongs in the report.
@@ -68,13 +84,10 @@ pub(crate) fn signal_outcome(info: &SignalInfo) -> Outcome {
 
 pub(crate) fn diagnose(case: &Case<'_>, symptom: Symptom) -> (Fault, Option<Suspect>) {
     let (mut fault, mut code) = match symptom {
-        Symptom::Violation(fault) => (*fault, None),
+        Symptom::Known(fault) => (*fault, None),
         Symptom::Abort => (abort::diagnose(case), None),
         Symptom::Trap { trap: Trap::NotEmulated(needs), .. } => (instruction::not_emulated(case, needs), None),
-        Symptom::Trap { trap, .. } => match byte_order::diagnose(case) {
-            Some((fault, entry)) => (fault, Some(entry)),
-            None => (wrong_mode::diagnose(case).unwrap_or_else(|| diagnose_trap(case, trap)), None),
-        },
+        Symptom::Trap { trap, .. } => misread(case, trap).unwrap_or_else(|| (diagnose_trap(case, trap), None)),
     };
     let pc = fault.pc.0;
     let instruction = case.instruction_at(pc, case.mode()).filter(|_| !matches!(fault.cause, Cause::Abort | Cause::Wx));
@@ -99,6 +112,16 @@ pub(crate) fn diagnose(case: &Case<'_>, symptom: Symptom) -> (Fault, Option<Susp
         (_, data) => data.map(|start| Suspect { bytes: start..start + 1, is_code: false }),
     };
     (fault, suspect)
+}
+
+/// Where the trap is only the end of running bytes that were never meant to be read so. With where those start.
+fn misread(case: &Case<'_>, trap: Trap) -> Option<(Fault, Option<u64>)> {
+    let is_fetch = matches!(trap, Trap::Memory(fault) if fault.access == Access::Fetch);
+    let with_start = |(fault, start)| (fault, Some(start));
+    byte_order::diagnose(case)
+        .map(with_start)
+        .or_else(|| Some((wrong_mode::diagnose(case)?, None)))
+        .or_else(|| zeros::diagnose(case).filter(|_| !is_fetch).map(with_start))
 }
 
 fn diagnose_trap(case: &Case<'_>, trap: Trap) -> Fault {

@@ -49,10 +49,9 @@ fn written_mode(case: &Case<'_>, address: u64) -> Option<Mode> {
             (false, false) => None,
         };
     }
-    match case.contents(address) {
-        Some(Contents::Code(mode)) => Some(mode),
-        Some(Contents::Data) => None,
-        // A function may switch further on, so its symbol speaks only for its first instruction.
-        None => case.symbol(address).filter(|symbol| symbol.is_function && symbol.start == address).map(|it| it.mode),
+    // In a stripped file the last mark may be that of another function, so it counts only inside a symbol.
+    match case.symbol(address).and(case.contents(address))? {
+        Contents::Code(mode) => Some(mode),
+        Contents::Data => None,
     }
 }

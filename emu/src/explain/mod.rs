@@ -158,6 +158,7 @@ fn describe_crash(core: &Core, cpu: &Cpu, target: Target<'_>, report: &mut Repor
     report.code = case.code_around_pc();
     let symptom = finding.as_ref().map(|&Finding { pc, trap, .. }| Symptom::Trap { pc, trap });
     let symptom = symptom.or((signal == Some(Signal::ABRT)).then_some(Symptom::Abort));
+    let symptom = symptom.or_else(|| Symptom::of_signal(&case, signal?));
     report.fault = symptom.map(|symptom| diagnosis::diagnose(&case, symptom).0);
     match (&mut report.fault, finding) {
         (Some(fault), Some(Finding { knows_access: false, .. })) => {

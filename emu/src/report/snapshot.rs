@@ -61,11 +61,14 @@ fn write_stack(out: &mut Formatter<'_>, indent: &str, title: &str, frames: &[Fra
     let to_main = frames.iter().rposition(|frame| frame.function.as_deref() == Some("main"));
     let frames = &frames[..to_main.map_or(frames.len(), |main| main + 1)];
     let is_kept = |frame: &&Frame| !frame.system || frame.function.as_deref() == Some(Frame::SIGNAL);
-    let places: Vec<_> = frames.iter().filter(is_kept).map(|frame| place(frame, with_lines)).collect();
+    let kept: Vec<_> = frames.iter().filter(is_kept).collect();
+    let places: Vec<_> = kept.iter().map(|frame| place(frame, with_lines)).collect();
     if !places.is_empty() {
         writeln!(out, "{indent}{title}:")?;
     }
-    let runs = fold(&places);
+    // Frames without a name all read alike, so only their addresses show a recursion.
+    let unnamed = kept.iter().map(|frame| frame.function.is_none().then_some(frame.pc));
+    let runs = fold(&places.iter().zip(unnamed).collect::<Vec<_>>());
     // A recursion that is cut off by chance may end at any point of its cycle.
     let first = runs.iter().position(|run| !with_lines && run.turns > 1).unwrap_or(0);
     for run in &runs[first..] {

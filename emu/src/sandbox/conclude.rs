@@ -103,7 +103,11 @@ impl Inquest<'_> {
             _ => guest.current,
         };
         let symptom = symptom(guest, thread);
-        let evidence = self.evidence(guest, thread, symptom.is_some(), &mut report.notes);
+        let crash = match &guest.end {
+            Some(End::Killed(_, info)) => Some(info.signal).filter(|signal| diagnosis::is_crash(*signal)),
+            _ => None,
+        };
+        let evidence = self.evidence(guest, thread, symptom.is_some() || crash.is_some(), &mut report.notes);
         let scene = self.runner.scene(guest);
         let stack_of = |now: &Now<'_>, registers, most| {
             now.target().backtrace(registers, evidence.as_ref().map(|seen| (&seen.calls, now.thread)), most)
@@ -130,7 +134,7 @@ impl Inquest<'_> {
         let branches = evidence.as_ref().map_or(&[][..], |evidence| &evidence.branches);
         let case = Case { cpu: now.cpu, target: now.target(), registers: &registers, branches, frames: &report.frames };
         report.code = case.code_around_pc();
-        let Some(symptom) = symptom else { return };
+        let Some(symptom) = symptom.or_else(|| Symptom::of_signal(&case, crash?)) else { return };
         let (mut fault, page) = diagnosis::diagnose(&case, symptom);
         if let (Some(page), Some(_)) = (page, evidence) {
             let question = page.question(&now);
@@ -193,7 +197,7 @@ impl Inquest<'_> {
 fn symptom(guest: &Guest, thread: ThreadId) -> Option<Symptom> {
     let view = guest.kernel.thread(thread)?;
     match guest.end.as_ref()? {
-        End::Violation(_, fault) => Some(Symptom::Violation(fault.clone())),
+        End::Violation(_, fault) => Some(Symptom::Known(fault.clone())),
         End::NotEmulated(_, needs) => Some(Symptom::Trap { pc: view.registers.pc, trap: Trap::NotEmulated(*needs) }),
         End::Killed(_, info) => match guest.last_raised {
             Some(raised) if (raised.thread, raised.signal) == (thread, info.signal) && !raised.handled => {

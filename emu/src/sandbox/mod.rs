@@ -117,6 +117,9 @@ impl Sandbox {
         }
         self.state = saved.state.clone();
         self.state.guest.kernel.diverge();
+        // Replay must switch to this same new journal, or it would repeat output.
+        let diverged = self.state.guest.kernel.clone();
+        self.state.history.record(&self.state.guest, Rc::new(move |kernel| *kernel = diverged.clone()));
         self.instruments.iter_mut().for_each(|each| each.restored());
         Ok(())
     }

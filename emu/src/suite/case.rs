@@ -23,6 +23,8 @@ const SYNONYMS: [(&str, &str); 8] = [
     ("checks", "check"),
     ("seeds", "seed"),
 ];
+/// What a call calls.
+const CODE: [&str; 4] = ["symbol", "hex", "words", "raw"];
 /// A list for these is one text.
 const JOINED: [&str; 2] = ["hex", "words"];
 const DEFAULT_MAX_INSTRUCTIONS: &str = "1000000000";
@@ -97,7 +99,7 @@ struct Test<'a> {
 impl<'a> Test<'a> {
     fn new(section: &'a Section, defaults: &Keys<'a>, grammar: &Grammar) -> Result<Self, Mistake> {
         let own = checked_keys(section, grammar)?;
-        let has_code = |keys: &Keys<'_>| ["symbol", "hex", "words", "raw"].iter().any(|name| keys.contains_key(name));
+        let has_code = |keys: &Keys<'_>| CODE.iter().any(|name| keys.contains_key(name));
         let subcommand = match () {
             () if own.contains_key("run") || !has_code(&own) && defaults.contains_key("run") => "run",
             () if has_code(&own) || has_code(defaults) => "call",
@@ -225,10 +227,17 @@ impl<'a> Test<'a> {
 
     fn case(&self, variant: &Variant, grammar: &mut Grammar) -> Result<Case, Mistake> {
         let Variant { arch, ref cpu, seed } = *variant;
-        let name = self.one("name", arch)?.ok_or_else(|| Mistake::new(self.line, "a test needs a `name`"))?;
-        if name.is_empty() || name.len() > 150 || name.contains(|it: char| it.is_control() || "/\\@".contains(it)) {
+        let name = self.one("name", arch)?.filter(|name| !name.is_empty());
+        let name = name.ok_or_else(|| Mistake::new(self.line, "a test needs a `name`"))?;
+        if name.len() > 150 || name.contains(|it: char| it.is_control() || "/\\@".contains(it)) {
             let message = "a name becomes part of a file name: keep it to 150 bytes, without `/`, `\\` and `@`";
             return Err(Mistake::new(self.line_of("name"), message));
+        }
+        let subject: &[&str] = if self.subcommand == "run" { &["run"] } else { &CODE };
+        let is_absent = |name: &&str| self.value(name, arch).is_ok_and(|value| value.is_none());
+        if let Some(arch) = arch.filter(|_| subject.iter().all(is_absent)) {
+            let key = subject.iter().find(|name| self.keys.contains_key(**name)).unwrap_or(&subject[0]);
+            return Err(Mistake::new(self.line_of(key), format!("`{key}` has no value for {arch}")));
         }
         let mut command = vec![self.subcommand.to_owned()];
         command.extend(arch.filter(|_| self.subcommand == "call").map(|arch| format!("--arch={arch}")));
