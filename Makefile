@@ -1,7 +1,5 @@
 # Every target installs what it lacks. One profile serves all of them, so Unicorn is compiled once.
 CARGO ?= cargo
-# A libunicorn of the system would otherwise take the place of the version that the workarounds are for.
-export UNICORN_NO_PKG_CONFIG = 1
 TRAPBOX := target/release/trapbox
 
 .PHONY: build demo test test-real lint bench dist tools roots

@@ -289,7 +289,7 @@ fn long_straight_code() {
     aarch64("max").sequences(&[&[ARM_INTEGER; 40][..], &[ARM_MEMORY, ARM_FLOAT, ARM_VECTOR]].concat(), 250, 30);
 }
 
-/// The expected values are qemu-user 10's.
+/// The expected values are from the architectures' manuals.
 #[test]
 fn minima_and_maxima_that_unicorn_alone_gets_wrong() {
     let mut machine = riscv64("rv64gc").machine;
