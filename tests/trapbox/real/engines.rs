@@ -25,3 +25,13 @@ fn the_engines_never_part() {
 fn ordinary_programs_never_fall_back() {
     run_each("--engine-stats").for_each(|run| assert!(run.stderr.starts_with("0 of "), "{}", run.stderr));
 }
+
+/// xz's decoder is long straight code, in which a block borrows all host registers and has to give them back.
+#[test]
+fn a_block_that_has_borrowed_registers_can_start_again() {
+    for arch in [Arch::Riscv64, Arch::Aarch64] {
+        let pipeline = ["/usr/bin/dash", "-c", "seq 1000 | xz -1 | xz -d | tail -n 1"];
+        let run = finish(trapbox().args(["run", "-L"]).arg(debian_root(arch)).args(pipeline));
+        assert_eq!(run.assert_success().stdout, "1000\n");
+    }
+}

@@ -83,7 +83,11 @@ fn every_thread_has_the_stack_that_eu_stack_finds() {
         judged.split("TID").skip(1).map(|thread| thread.lines().filter_map(hex).collect()).collect();
     let pcs =
         |thread: &trapbox::report::Thread| thread.frames.iter().filter(|it| !it.inlined).map(|it| it.pc.0).collect();
-    assert_eq!((expected.len(), report.threads.iter().map(pcs).collect::<Vec<Vec<_>>>()), (2, expected));
+    let found: Vec<Vec<u64>> = report.threads.iter().map(pcs).collect();
+    assert_eq!((expected.len(), &found[0]), (2, &expected[0]));
+    // The host may stop the main thread inside `clone`, which has no table there, and then eu-stack gives up.
+    let gave_up = expected[1].len() == 1 && found[1].starts_with(&expected[1]);
+    assert!(gave_up || found[1] == expected[1], "{found:x?} {expected:x?}");
 }
 
 #[test]

@@ -68,7 +68,7 @@ impl Emitter {
                 this.asm.mov(B32, RCX, RDX);
                 this.asm.alu_immediate(Alu::And, B32, RCX, PAGE_SIZE as i32 - 1);
                 this.asm.alu_immediate(Alu::Cmp, B32, RCX, last_start);
-                let in_one_page = this.asm.skip(Some(Cc::A.inverse()));
+                let in_one_page = this.asm.skip_far(Some(Cc::A.inverse()));
                 this.restart_as(Variant::Ungrouped);
                 this.asm.land(in_one_page);
             }
