@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use crate::{
     faults::portable,
-    support::{Arch, Finished, build, finish, run, trapbox},
+    support::{Arch, Finished, build, finish, run, trapbox, with_trapbox_on_path},
 };
 
 fn run_plainly(arguments: &[&str], program: &Path) -> Finished {
@@ -52,6 +52,14 @@ fn a_wrong_command_line_ends_with_125_and_names_the_mistake() {
 fn a_full_disk_is_an_error_and_no_panic() {
     let Finished { status, stderr, .. } = run_plainly(&["--report", "/dev/full"], &portable(Arch::Arm));
     assert!(status == 125 && stderr.starts_with("trapbox: can't write /dev/full: No space left"), "{stderr}");
+}
+
+#[test]
+fn a_cap_on_the_hosts_memory_is_not_blamed_on_the_guests_limit() {
+    let mut shell = std::process::Command::new("bash");
+    shell.args(["-c", r#"ulimit -v 1000000; trapbox run "$0""#]).arg(build(Arch::Aarch64, "suite/hog.c", &[]));
+    let Finished { status, stderr, .. } = finish(with_trapbox_on_path(&mut shell));
+    assert!(status == 124 && stderr.contains("ulimit -v"), "{stderr}");
 }
 
 #[test]

@@ -43,6 +43,7 @@ impl Sandbox {
         for crash in &guest.child_crashes {
             inquest.add_child(crash, &mut report);
         }
+        report.notes.extend(host_memory_note(guest));
         if guest.undiagnosed_crashes > 0 {
             report.notes.push(format!("{} more children crashed", guest.undiagnosed_crashes));
         }
@@ -207,6 +208,14 @@ fn symptom(guest: &Guest, thread: ThreadId) -> Option<Symptom> {
         },
         _ => None,
     }
+}
+
+/// Under `ulimit -v`, memory runs out before the guest's own limit is reached.
+fn host_memory_note(guest: &Guest) -> Option<String> {
+    let Some(End::Limit(limit)) = guest.end else { return None };
+    let used = guest.kernel.memory().used();
+    (limit.is_memory() && limit.amount.saturating_sub(used) >= 1 << 20)
+        .then(|| format!("it was the host's address space that ran out, at {} MiB: see `ulimit -v`", used >> 20))
 }
 
 /// Where a fatal signal came from, if not straight from an instruction.
