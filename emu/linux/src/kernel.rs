@@ -197,8 +197,10 @@ impl Kernel {
     }
 
     /// Says that this clone starts a new history, and no longer retraces its origin's input and output.
-    pub fn diverge(&mut self) {
-        self.files.diverge();
+    /// A replay must call the result at the same point, or it would stay in the old history and repeat output.
+    pub fn diverge(&mut self) -> impl Fn(&mut Self) + use<> {
+        let follow = self.files.diverge();
+        move |kernel| follow(&mut kernel.files)
     }
 
     /// Whether a checkpoint can still be run up to here without asking the host again.

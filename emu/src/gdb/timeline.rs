@@ -122,10 +122,8 @@ impl<'a> Timeline<'a> {
         }
         if self.frontier.take().is_some() {
             self.edits.truncate(self.applied);
-            let mut diverged = self.guest().kernel.clone();
-            diverged.diverge();
-            // Every replay must switch to this same new journal, or it would repeat output.
-            self.edits.push((self.moment(), Rc::new(move |kernel| *kernel = diverged.clone())));
+            let diverge = self.sandbox.state.guest.kernel.diverge();
+            self.edits.push((self.moment(), Rc::new(diverge)));
             self.sandbox.instruments.iter_mut().for_each(|each| each.restored());
         }
         self.edits.push((self.moment(), Rc::new(edit)));

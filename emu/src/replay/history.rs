@@ -29,11 +29,6 @@ impl History {
     /// Applies `edit` to `guest`, whose history this is.
     pub fn edit(&mut self, guest: &mut Guest, edit: Edit) {
         edit(&mut guest.kernel);
-        self.record(guest, edit);
-    }
-
-    /// For an edit that `guest` has had already.
-    pub fn record(&mut self, guest: &Guest, edit: Edit) {
         if self.edits.len() == MOST_EDITS {
             *self = Self::starting_at(guest);
         } else {

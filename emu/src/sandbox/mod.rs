@@ -116,10 +116,8 @@ impl Sandbox {
             return Err(Error::invalid("that state was saved by another sandbox"));
         }
         self.state = saved.state.clone();
-        self.state.guest.kernel.diverge();
-        // Replay must switch to this same new journal, or it would repeat output.
-        let diverged = self.state.guest.kernel.clone();
-        self.state.history.record(&self.state.guest, Rc::new(move |kernel| *kernel = diverged.clone()));
+        let diverge = self.state.guest.kernel.diverge();
+        self.state.history.edit(&mut self.state.guest, Rc::new(diverge));
         self.instruments.iter_mut().for_each(|each| each.restored());
         Ok(())
     }

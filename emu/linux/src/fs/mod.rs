@@ -144,8 +144,10 @@ impl Files {
     }
 
     /// From here on this clone is live, and what it does is recorded for its own clones alone.
-    pub fn diverge(&mut self) {
+    pub fn diverge(&mut self) -> impl Fn(&mut Self) + use<> {
         (self.journal, self.changes) = Default::default();
+        let fresh = (self.journal.clone(), self.changes.clone());
+        move |files| (files.journal, files.changes) = fresh.clone()
     }
 
     pub fn can_replay(&self) -> bool {
