@@ -87,6 +87,12 @@ impl Case<'_> {
         self.branches.last().filter(|branch| branch.to <= self.pc())
     }
 
+    /// Each branch, with where the straight run from its target ended: at the next branch, or at pc.
+    pub(super) fn stretches(&self) -> impl DoubleEndedIterator<Item = (&Branch, u64)> {
+        let end = |index: usize| self.branches.get(index + 1).map_or(self.pc(), |next| next.from);
+        self.branches.iter().enumerate().map(move |(index, branch)| (branch, end(index)))
+    }
+
     /// The last branch, if pc is its target.
     pub(super) fn jump_to_pc(&self) -> Option<&Branch> {
         self.branches.last().filter(|branch| branch.to == self.pc())

@@ -1,7 +1,7 @@
 //! A failed authentication doesn't trap: it spoils the pointer, and the fault comes when that is used.
 
 use trapbox_isa::pauth;
-use trapbox_machine::{Arch, MemoryFault};
+use trapbox_machine::{Arch, Branch, MemoryFault};
 
 use super::Case;
 use crate::{Cause, Fault, report::Address};
@@ -37,12 +37,8 @@ pub(super) fn diagnose(case: &Case<'_>, memory: MemoryFault) -> Option<Fault> {
 
 /// Searches backwards through the stretches of code that the last branches enclose.
 fn last_authentication(case: &Case<'_>) -> Option<u64> {
-    let starts = case.branches.iter().map(|branch| branch.to);
-    let ends = case.branches.iter().skip(1).map(|branch| branch.from).chain([case.pc()]);
-    let stretches: Vec<_> = starts.zip(ends).collect();
-    let mut executed = stretches
-        .into_iter()
-        .rev()
-        .flat_map(|(start, end)| (start.max(end.saturating_sub(SEARCHED_BYTES))..=end).rev().step_by(4));
+    let backwards =
+        |(branch, end): (&Branch, u64)| (branch.to.max(end.saturating_sub(SEARCHED_BYTES))..=end).rev().step_by(4);
+    let mut executed = case.stretches().rev().flat_map(backwards);
     executed.find(|pc| case.number(*pc, 4).is_some_and(|word| pauth::authenticated_register(word as u32).is_some()))
 }

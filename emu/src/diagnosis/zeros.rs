@@ -9,8 +9,7 @@ const SEARCHED_BYTES: u64 = 64 << 10;
 
 /// Where generated code was left through zeros. With the address at which that stretch of it starts.
 pub(super) fn diagnose(case: &Case<'_>) -> Option<(Fault, u64)> {
-    let ends = case.branches.iter().skip(1).map(|branch| branch.from).chain([case.pc()]);
-    let (branch, start) = case.branches.iter().zip(ends).find_map(|(branch, end)| {
+    let (branch, start) = case.stretches().find_map(|(branch, end)| {
         let length = end.checked_sub(branch.to).filter(|_| case.target.is_generated(branch.to))?;
         let executed = case.bytes(branch.to, length.min(SEARCHED_BYTES) as usize);
         let offset = executed.windows(ZEROS).position(|bytes| bytes.iter().all(|byte| *byte == 0))?;

@@ -84,6 +84,11 @@ impl Frame {
     }
 }
 
+/// What runs before `main` is the same in every program. `None` where the stack has no `main`.
+pub(super) fn up_to_main(frames: &[Frame]) -> Option<&[Frame]> {
+    frames.iter().rposition(|frame| frame.function.as_deref() == Some("main")).map(|main| &frames[..=main])
+}
+
 /// As a sentence names it: `main at thunk.c:44`.
 impl fmt::Display for Frame {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Cause, Fault, Frame, Outcome, Report, Step, fold::fold, printable};
+use super::{Cause, Fault, Frame, Outcome, Report, Step, fold::fold, frame::up_to_main, printable};
 
 const VERSION: u32 = 1;
 
@@ -58,8 +58,7 @@ fn write_ending(
 }
 
 fn write_stack(out: &mut Formatter<'_>, indent: &str, title: &str, frames: &[Frame], with_lines: bool) -> fmt::Result {
-    let to_main = frames.iter().rposition(|frame| frame.function.as_deref() == Some("main"));
-    let frames = &frames[..to_main.map_or(frames.len(), |main| main + 1)];
+    let frames = up_to_main(frames).unwrap_or(frames);
     let is_kept = |frame: &&Frame| !frame.system || frame.function.as_deref() == Some(Frame::SIGNAL);
     let kept: Vec<_> = frames.iter().filter(is_kept).collect();
     let places: Vec<_> = kept.iter().map(|frame| place(frame, with_lines)).collect();

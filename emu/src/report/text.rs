@@ -3,8 +3,8 @@
 use std::fmt::{self, Formatter};
 
 use super::{
-    Address, Cause, Fault, Frame, Instruction, Method, Outcome, Report, Style, Thread, fold::fold, printable,
-    steps::listed_bytes,
+    Address, Cause, Fault, Frame, Instruction, Method, Outcome, Report, Style, Thread, fold::fold, frame::up_to_main,
+    printable, steps::listed_bytes,
 };
 
 /// Lines of one stack, after folding. The JSON has all frames.
@@ -230,9 +230,8 @@ fn threads(threads: &[Thread], is_core: bool, style: Style) -> Vec<Vec<String>> 
 }
 
 fn stack_lines(frames: &[Frame], end: Option<&str>, style: Style) -> Vec<String> {
-    // What runs before `main` is the same in every program.
-    let to_main = frames.iter().rposition(|frame| frame.function.as_deref() == Some("main"));
-    let frames = &frames[..to_main.map_or(frames.len(), |main| main + 1)];
+    let to_main = up_to_main(frames);
+    let frames = to_main.unwrap_or(frames);
     let keys: Vec<_> = frames.iter().map(|frame| (frame.pc, &frame.function)).collect();
     let runs = fold(&keys);
     let shown = || runs.iter().flat_map(|run| run.first.clone()).take(MOST_STACK_LINES);
