@@ -4,11 +4,13 @@ TRAPBOX := target/release/trapbox
 
 .PHONY: build demo test test-real lint bench dist tools roots
 
-build: tools
+build:
+	@scripts/install-tools build
 	$(CARGO) build --release --locked
 
 # A hand-made riscv64 callback thunk for qsort, in a page that mprotect failed to make executable.
 demo: build
+	@scripts/install-tools demo
 	@mkdir -p target/demo
 	riscv64-linux-gnu-gcc -O2 -g guests/jit/thunk.c -o target/demo/thunk
 	$(TRAPBOX) run target/demo/thunk noexec || test $$? = 139
@@ -17,10 +19,11 @@ test: tools
 	$(CARGO) test --release --locked --workspace -- --skip real::
 
 # Real Debian programs, with qemu-user as the judge.
-test-real: tools roots
+test-real: roots
 	$(CARGO) test --release --locked --workspace --test trapbox real::
 
-lint: tools
+lint:
+	@scripts/install-tools build
 	$(CARGO) fmt --all --check
 	$(CARGO) check --release --locked --workspace
 	$(CARGO) clippy --release --locked --workspace --all-targets -- --deny warnings
@@ -32,7 +35,7 @@ dist: build
 	scripts/dist $(TRAPBOX) dist
 
 tools:
-	@scripts/install-tools
+	@scripts/install-tools test
 
-roots:
+roots: tools
 	@for name in qemu riscv64 aarch64 arm x86_64; do scripts/debian-root $$name >/dev/null || exit; done
