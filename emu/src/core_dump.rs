@@ -7,10 +7,13 @@ use trapbox_loader::{
     Segment,
     core_file::{CoreDump, CoreThread, MappedFile},
 };
-use trapbox_machine::memory::{Backing, Label, Mapping, PAGE_SIZE};
+use trapbox_machine::{
+    Arch,
+    memory::{Backing, Label, Mapping, PAGE_SIZE},
+};
 
 use crate::{
-    Arch, Error, Sandbox,
+    Error, Sandbox,
     runner::{End, Now},
 };
 

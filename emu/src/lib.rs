@@ -19,6 +19,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod arch;
 mod call;
 mod checks;
 #[doc(hidden)]
@@ -39,10 +40,10 @@ mod stack;
 mod suite;
 mod trace;
 
+pub use arch::Arch;
 pub use call::{Arg, Call, Code, Function, Returns};
 pub use checks::Check;
 pub use error::{Error, ErrorKind};
 #[doc(no_inline)]
 pub use report::{Cause, Fault, Frame, Outcome, Report};
 pub use sandbox::{Builder, Engine, Hook, MemoryAccess, Prot, Sandbox, Saved, Syscall, View};
-pub use trapbox_machine::Arch;

@@ -4,12 +4,12 @@ use trapbox::{Cause, Code, Sandbox};
 
 use crate::{
     call::thunk,
-    support::{Arch, build, run},
+    support::{Arch, build, public, run},
 };
 
 /// The register at fault, with the offsets of the branch and of the origin; `None` for a clean return.
 fn verdict(arch: Arch, words: &str) -> Option<(String, u64, u64)> {
-    let mut sandbox = Sandbox::new(arch).unwrap();
+    let mut sandbox = Sandbox::new(public(arch)).unwrap();
     sandbox.stub("target", 0).unwrap();
     let start = sandbox.load(Code::words(words)).unwrap();
     let report = sandbox.call(start).run().unwrap();

@@ -21,7 +21,7 @@ fn hooks_see_the_run_and_change_nothing() {
         let seen = Rc::new(RefCell::new((0, 0, Vec::new())));
         let [steps, calls, writes] = [(); 3].map(|()| Rc::clone(&seen));
         sandbox.on_instruction(move |_, _| steps.borrow_mut().0 += 1);
-        let dispatch = sandbox.symbol("dispatch").unwrap() & !u64::from(arch == Arch::Arm);
+        let dispatch = arch.code_address(sandbox.symbol("dispatch").unwrap());
         sandbox.on_block(move |_, address| calls.borrow_mut().1 += u32::from(address == dispatch));
         sandbox.on_syscall(move |guest, call| {
             if call.name == Some("write") {
@@ -79,7 +79,7 @@ fn a_restored_sandbox_runs_the_same_again() {
 
 #[test]
 fn wrong_addresses_and_names_are_errors() {
-    let mut sandbox = Sandbox::new(Arch::Arm).unwrap();
+    let mut sandbox = Sandbox::new(trapbox::Arch::Arm).unwrap();
     let page = sandbox.map(1, Prot::Read).unwrap();
     let errors = [
         sandbox.read(page, usize::MAX).map(drop),

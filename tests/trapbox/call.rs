@@ -128,7 +128,7 @@ fn a_fault_in_an_object_has_its_stack_and_lines() {
 
 #[test]
 fn a_closure_runs_once_though_a_fault_is_replayed() {
-    let mut sandbox = Sandbox::new(Arch::X86_64).unwrap();
+    let mut sandbox = Sandbox::new(trapbox::Arch::X86_64).unwrap();
     let count = Rc::new(Cell::new(0));
     let counted = Rc::clone(&count);
     sandbox.stub_with("target", move |_, args| Ok(args[0] + counted.replace(counted.get() + 1))).unwrap();
@@ -141,7 +141,7 @@ fn a_closure_runs_once_though_a_fault_is_replayed() {
 
 #[test]
 fn a_restored_sandbox_calls_again_after_a_fault_and_each_call_has_its_own_limit() {
-    let mut sandbox = Sandbox::builder().max_instructions(7).empty(Arch::Aarch64).unwrap();
+    let mut sandbox = Sandbox::builder().max_instructions(7).empty(trapbox::Arch::Aarch64).unwrap();
     // 1: subs x0, x0, #1; b.ne 1b; ret
     let countdown = sandbox.load(Code::words("f1000400 54ffffe1 d65f03c0")).unwrap();
     let saved = sandbox.save();

@@ -1,7 +1,9 @@
 //! Raw machine code, as a JIT would make it.
 
+use trapbox_machine::Arch;
+
 use super::paste::{self, Pasted, Reading, Unit};
-use crate::{Arch, Error, Prot, Sandbox};
+use crate::{Error, Prot, Sandbox};
 
 /// Machine code for [`Sandbox::load`], and where and how to map it.
 #[derive(Clone, Debug)]
@@ -92,7 +94,7 @@ impl Sandbox {
     /// # Ok::<(), trapbox::Error>(())
     /// ```
     pub fn load(&mut self, code: Code) -> Result<u64, Error> {
-        let arch = self.arch();
+        let arch = self.machine_arch();
         let Pasted { mut bytes, holes } = code.read(arch)?;
         for (offset, name) in holes {
             let address = self.address_of(&name)?.to_le_bytes();

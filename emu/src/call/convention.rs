@@ -1,9 +1,8 @@
 //! Where each C calling convention puts scalar arguments and results.
 
-use trapbox_machine::{Registers, Slot};
+use trapbox_machine::{Arch, Registers, Slot};
 
 use super::Returns;
-use crate::Arch;
 
 /// All that a convention wants to know of a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,9 +9,10 @@ use std::{
 
 use trapbox_linux::Kernel;
 use trapbox_loader::link::{self, File, FileKind, Library, LinkError, Linked};
+use trapbox_machine::Arch;
 
 use super::{Arg, signature::name_of, system};
-use crate::{Arch, Builder, Error, ErrorKind, Sandbox};
+use crate::{Builder, Error, ErrorKind, Sandbox};
 
 /// Low enough for the code models of every compiler.
 const DEFAULT_BASE: u64 = 0x40_0000;

@@ -1,11 +1,11 @@
 //! The page of code through which the host calls the guest, and the guest its stubs.
 
 use trapbox_machine::{
-    Prot, Registers, Slot,
+    Arch, Prot, Registers, Slot,
     memory::{Label, Mapping},
 };
 
-use crate::{Arch, Error, Sandbox, runner::Now};
+use crate::{Error, Sandbox, runner::Now};
 
 pub(crate) const HOST_LABEL: &str = "[trapbox]";
 
@@ -83,7 +83,7 @@ impl Sandbox {
         let (space, end) = (now.space, start + SIZE.next_multiple_of(now.kernel.page_size()));
         let mapping = Mapping { label: Label::Special(HOST_LABEL), ..Mapping::zeros(start..end, Prot::RX) };
         self.edit(move |kernel| kernel.memory_mut().map(space, mapping.clone()));
-        let Instructions { call, ret, trap, .. } = instructions(self.arch());
+        let Instructions { call, ret, trap, .. } = instructions(self.machine_arch());
         self.write(start, &[call, trap, trap, trap, ret].concat())?;
         Ok(*self.state.calls.host.insert(HostPage { start, slots_used: 1 }))
     }
@@ -95,7 +95,7 @@ impl Sandbox {
         if !host.contains(address) {
             return Err(Error::invalid(format!("a sandbox has room for {} stubs", host.slots_used - 1)));
         }
-        self.write(address, &instructions(self.arch()).ret)?;
+        self.write(address, &instructions(self.machine_arch()).ret)?;
         self.state.calls.host = Some(HostPage { slots_used: host.slots_used + 1, ..host });
         Ok(address)
     }
@@ -104,7 +104,7 @@ impl Sandbox {
     /// no write to one goes unnoticed.
     pub(crate) fn get_ready_for_calls(&mut self) -> Result<(), Error> {
         self.host_page()?;
-        let (arch, thread) = (self.arch(), self.live()?.thread);
+        let (arch, thread) = (self.machine_arch(), self.live()?.thread);
         self.edit(move |kernel| {
             // RISC-V's `gp` and `tp` belong to the C library.
             for register in arch.callee_saved().filter(|register| !matches!(register.name, "gp" | "tp")) {

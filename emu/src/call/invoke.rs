@@ -3,6 +3,7 @@
 use std::{ops::Range, str::FromStr};
 
 use trapbox_linux::ThreadId;
+use trapbox_machine::Arch;
 
 use super::{
     Arg, Returns,
@@ -11,7 +12,7 @@ use super::{
     values::{LARGEST_BUFFER, fits},
 };
 use crate::{
-    Arch, Error, Outcome, Prot, Report, Sandbox,
+    Error, Outcome, Prot, Report, Sandbox,
     checks::abi,
     report::{Address, Buffer, hex},
     runner::{End, Halt, Moment},
@@ -146,7 +147,7 @@ impl Call<'_> {
         }
         sandbox.live()?;
         let function = match &self.function {
-            Function::Address(address) => *address & sandbox.arch().word_mask(),
+            Function::Address(address) => *address & sandbox.machine_arch().word_mask(),
             Function::Name(name) => sandbox.address_of(name)?,
         };
         let call = sandbox.prepare_call(function, &self.args, self.returns);
@@ -169,14 +170,14 @@ impl Report {
 
 impl Sandbox {
     pub(super) fn convention(&self) -> Convention {
-        Convention { arch: self.arch(), soft_float: self.state.calls.soft_float }
+        Convention { arch: self.machine_arch(), soft_float: self.state.calls.soft_float }
     }
 
     pub(super) fn prepare_call(&mut self, function: u64, args: &[Arg], returns: Returns) -> Result<(), Error> {
         if self.state.calls.is_in_stub {
             return Err(Error::invalid("a stub's closure can't start a call"));
         }
-        let (arch, host) = (self.arch(), self.host_page()?);
+        let (arch, host) = (self.machine_arch(), self.host_page()?);
         let top = self.retire_call()?;
         let (mut scalars, mut buffers) = (Vec::with_capacity(args.len()), Vec::new());
         for (index, arg) in args.iter().enumerate() {
@@ -255,7 +256,7 @@ impl Sandbox {
 
     /// The value to pass, and the memory that it points to.
     pub(super) fn scalar(&mut self, arg: &Arg) -> Result<(Scalar, Option<Range<u64>>), Error> {
-        let arch = self.arch();
+        let arch = self.machine_arch();
         let scalar = match *arg {
             Arg::Word(value) if fits(value, 8 * arch.word_size() as u32) => Scalar::word(value as u64),
             Arg::Word(value) if fits(value, 64) => {

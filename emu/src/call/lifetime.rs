@@ -7,11 +7,11 @@
 use std::{ops::Range, rc::Rc};
 
 use trapbox_loader::link::Linked;
-use trapbox_machine::Registers;
+use trapbox_machine::{Arch, Registers};
 
 use super::{Arg, Returns, convention::Scalar, signature::Signature, stubs::Action};
 use crate::{
-    Arch, Error, Outcome, Report, Sandbox,
+    Error, Outcome, Report, Sandbox,
     runner::{End, Halt, Moment},
 };
 
@@ -85,7 +85,7 @@ impl Sandbox {
     fn return_from_main(&mut self, mut registers: Registers) -> Result<(), Error> {
         let (thread, host) = (self.live()?.thread, self.host_page()?);
         self.convention().set_result(Scalar::word(0), &mut registers);
-        registers.jump(self.arch(), host.plain_return());
+        registers.jump(self.machine_arch(), host.plain_return());
         self.edit(move |kernel| kernel.context(thread).0.clone_from(&registers));
         while self.advance(Moment::NEVER, &mut [])? != Halt::Ended {}
         Ok(())
@@ -173,7 +173,7 @@ impl Sandbox {
 
     /// Returns whether the guest got there before it ended.
     fn run_to(&mut self, pointer: u64) -> Result<bool, Error> {
-        if self.live()?.registers.pc == pointer & !u64::from(self.arch() == Arch::Arm) {
+        if self.live()?.registers.pc == self.machine_arch().code_address(pointer) {
             return Ok(true);
         }
         self.intercept("", pointer, Signature::UNDECLARED, Action::Park)?;
@@ -186,12 +186,12 @@ impl Sandbox {
     }
 
     fn argument(&self, index: usize) -> Result<u64, Error> {
-        Ok(self.live()?.registers.gpr[usize::from(self.arch().convention().arguments[index])])
+        Ok(self.live()?.registers.gpr[usize::from(self.machine_arch().convention().arguments[index])])
     }
 
     fn pointers(&self, array: Range<u64>) -> Result<Vec<u64>, Error> {
         let bytes = self.read(array.start, (array.end - array.start) as usize)?;
-        let words = bytes.chunks_exact(self.arch().word_size());
+        let words = bytes.chunks_exact(self.machine_arch().word_size());
         Ok(words.map(|word| word.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))).collect())
     }
 

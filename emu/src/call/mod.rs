@@ -27,11 +27,11 @@ use host_page::HostPage;
 pub use invoke::{Call, Function};
 pub(crate) use request::{Named, Request};
 use trapbox_linux::{Event, ThreadId};
-use trapbox_machine::{Branch, DataAccess, Flow, Registers};
+use trapbox_machine::{Arch, Branch, DataAccess, Flow, Registers};
 pub use values::{Arg, Returns};
 
 use crate::{
-    Arch, Error, Sandbox,
+    Error, Sandbox,
     checks::abi,
     report::StubCall,
     runner::{Halt, Instrument, Instruments, Moment, Needs, Now, Scene, Verdict},

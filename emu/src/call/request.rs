@@ -5,8 +5,10 @@ use std::{
     str::FromStr,
 };
 
+use trapbox_machine::Arch;
+
 use super::{Arg, Code, Function, Returns, files::read_file, signature::name_of};
-use crate::{Arch, Builder, Error, Prot, Sandbox};
+use crate::{Builder, Error, Prot, Sandbox};
 
 /// Each field is the option of `trapbox call` with that name. Paths start from the builder's current folder.
 #[derive(Clone, Debug, Default)]
@@ -74,7 +76,7 @@ impl Request {
         };
         for Named { name, value } in &self.registers {
             let value = value.as_ref().ok_or_else(|| Error::invalid(format!("--register takes {name}=VALUE")))?;
-            let bits = sandbox.scalar(value)?.0.boxed(sandbox.arch());
+            let bits = sandbox.scalar(value)?.0.boxed(sandbox.machine_arch());
             sandbox.set_register(name, bits)?;
         }
         sandbox.call(function).args(self.args.iter().cloned()).returns(self.returns).start()?;
@@ -129,7 +131,7 @@ impl Request {
         roots.extend(self.symbol.clone());
         if let Some(arch) = self.arch.filter(|_| self.files.is_empty() && roots.is_empty() && self.sections.is_empty())
         {
-            return builder.empty(arch);
+            return builder.empty(crate::Arch::of(arch));
         }
         builder = roots.into_iter().fold(builder, Builder::require);
         builder = self.at.filter(|_| code.is_none()).into_iter().fold(builder, Builder::base);

@@ -73,7 +73,7 @@ impl Trace {
             let reads = read.map(|address| format!("reads {address:#x}"));
             let enters = calls.stubs.get(next).map(|stub| format!("to {}", stub.name));
             let comment = reads.into_iter().chain(enters).reduce(|reads, enters| format!("{reads}, {enters}"));
-            let code = Instruction { comment, ..instruction.listed(report.arch, &calls.disassembly) };
+            let code = Instruction { comment, ..instruction.listed(report.arch.machine(), &calls.disassembly) };
             report.steps.push(Step { code, changes: changes.clone() });
         }
         if self.is_in_zeros() {

@@ -8,7 +8,7 @@ use super::{
     host_page::is_at_slot,
     signature::{Signature, name_of},
 };
-use crate::{Arch, Builder, Error, Sandbox, report::StubCall};
+use crate::{Builder, Error, Sandbox, report::StubCall};
 
 /// The most calls of stubs that one report lists.
 const MOST_LISTED: usize = 10_000;
@@ -117,7 +117,7 @@ impl Sandbox {
         action: Action,
     ) -> Result<(), Error> {
         self.host_page()?;
-        let address = if self.arch() == Arch::Arm { pointer & !1 } else { pointer };
+        let address = self.machine_arch().code_address(pointer);
         Rc::make_mut(&mut self.state.calls.stubs)
             .insert(address, Stub { name: name.into(), pointer, signature, action });
         Ok(())

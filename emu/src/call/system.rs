@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use trapbox_linux::Kernel;
 use trapbox_loader::link::{File, Library, System};
-
-use crate::Arch;
+use trapbox_machine::Arch;
 
 /// Searched in this order after the C library, and loaded only where a symbol is needed.
 const LIBRARIES: [&str; 4] = ["libm.so.6", "libgcc_s.so.1", "libstdc++.so.6", "libatomic.so.1"];

@@ -2,11 +2,13 @@
 
 use std::str::FromStr;
 
+use trapbox_machine::Arch;
+
 use super::{
     convention::Class,
     paste::{self, Reading, Unit},
 };
-use crate::{Arch, Error, names};
+use crate::{Error, names};
 
 /// The largest buffer argument. Reports show buffers in full.
 pub(super) const LARGEST_BUFFER: usize = 16 << 20;

@@ -3,6 +3,7 @@
 use std::{io::Write, path::PathBuf};
 
 use clap::Args;
+use trapbox_machine::Arch;
 
 use super::{
     debug::DebugOptions,
@@ -11,7 +12,7 @@ use super::{
     terminal,
 };
 use crate::{
-    Arch, Arg, Error, Prot, Returns,
+    Arg, Error, Prot, Returns,
     call::{Named, Request},
     names,
 };

@@ -3,9 +3,10 @@
 use clap::Args;
 use serde::Serialize;
 use trapbox_isa::{Cpu, profiles};
+use trapbox_machine::Arch;
 
 use super::output::{Format, OutputOptions, Stream};
-use crate::{Arch, Error, report::json};
+use crate::{Error, report::json};
 
 const WIDTH: usize = 100;
 
@@ -23,7 +24,7 @@ pub(super) struct Cpus {
 
 #[derive(Serialize)]
 struct Listed {
-    arch: Arch,
+    arch: &'static str,
     name: String,
     default: bool,
     description: &'static str,
@@ -35,7 +36,7 @@ struct Listed {
 impl Listed {
     fn of(cpu: &Cpu) -> Self {
         Self {
-            arch: cpu.arch(),
+            arch: cpu.arch().name(),
             name: cpu.name().to_owned(),
             default: *cpu == Cpu::default_for(cpu.arch()),
             description: cpu.description(),

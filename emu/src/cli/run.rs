@@ -62,7 +62,7 @@ impl Run {
         let mut sandbox = self.program.load(terminal::attend(settings)?.inherit_stdio())?;
         self.debug.run(&mut sandbox)?;
         if let Some(census) = census {
-            eprintln!("{}", census.summary(sandbox.arch(), sandbox.instructions()));
+            eprintln!("{}", census.summary(sandbox.machine_arch(), sandbox.instructions()));
         }
         conclude(sandbox, &self.output)
     }

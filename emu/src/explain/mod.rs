@@ -23,7 +23,7 @@ use trapbox_loader::{
 };
 
 use crate::{
-    Builder, Error, ErrorKind, Outcome, Report,
+    Arch, Builder, Error, ErrorKind, Outcome, Report,
     diagnosis::{self, Case, Symptom},
     report::{Thread, guest_text},
     stack::{Backtrace, MOST_FRAMES, MOST_THREAD_FRAMES, Target},
@@ -39,13 +39,13 @@ pub(crate) fn explain(mut settings: Builder, core_path: &Path, program: Option<&
         settings = settings.mount(folder, "");
     }
     // Nothing runs in it. It lends its view of files, so that a sysroot means the same as for a run.
-    let sandbox = settings.empty(core.arch)?;
+    let sandbox = settings.empty(Arch::of(core.arch))?;
     let (files, cpu) = (&sandbox.state.guest.kernel, &sandbox.runner.cpu);
 
     let (image, path) = open_program(&core, program, files)?;
     let mut rebuilt =
         Rebuilt::new(&core, &file).map_err(|error| Error::host(format!("can't reserve memory: {error}")))?;
-    let mut report = Report::new(cpu, 0, 0, Outcome::Stopped);
+    let mut report = Report { from_core: true, ..Report::new(cpu, 0, 0, Outcome::Stopped) };
     let mut mapper = Mapper { core: &core, rebuilt: &mut rebuilt, files, notes: &mut report.notes };
     mapper.map_all(image, path.as_os_str().as_bytes()).map_err(|why| {
         let (path, name) = (path.display(), guest_text(&core.name));

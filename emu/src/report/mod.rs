@@ -46,6 +46,9 @@ pub struct Report {
     pub seed: u64,
     /// Instructions retired by all threads; for a call, during that call.
     pub instructions: u64,
+    /// Whether the report is on a core file. Then `seed` and `instructions` are unknown, and zero.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_core: bool,
     /// How it ended.
     pub outcome: Outcome,
     /// The diagnosis, where an instruction or a check is the reason.
@@ -120,10 +123,11 @@ impl Report {
     pub(crate) fn new(cpu: &trapbox_isa::Cpu, seed: u64, instructions: u64, outcome: Outcome) -> Self {
         Self {
             schema: SCHEMA,
-            arch: cpu.arch(),
+            arch: Arch::of(cpu.arch()),
             cpu: cpu.name().to_owned(),
             seed,
             instructions,
+            from_core: false,
             outcome,
             fault: None,
             frames: Vec::new(),
@@ -183,7 +187,7 @@ impl Report {
     }
 
     pub(crate) fn set_registers(&mut self, registers: &trapbox_machine::Registers) {
-        let rows = self.arch.registers().iter();
+        let rows = self.arch.machine().registers().iter();
         self.registers = rows.map(|row| (row.name.to_owned(), format!("{:#x}", registers.get(row.slot)))).collect();
     }
 }

@@ -1,6 +1,7 @@
 //! Instructions, and what a call did.
 
 use serde::{Deserialize, Serialize};
+use trapbox_machine::Arch;
 
 use super::Address;
 
@@ -63,10 +64,10 @@ pub struct Buffer {
 }
 
 /// Shows bytes as a listing of that architecture does: words on the fixed-width ones, bytes on x86_64.
-pub(super) fn listed_bytes(arch: crate::Arch, bytes: &str, thumb: bool) -> String {
+pub(super) fn listed_bytes(arch: Arch, bytes: &str, thumb: bool) -> String {
     let pairs: Vec<&str> = (0..bytes.len()).step_by(2).filter_map(|at| bytes.get(at..at + 2)).collect();
     let unit = match arch {
-        crate::Arch::X86_64 => 1,
+        Arch::X86_64 => 1,
         _ if thumb => 2,
         _ => 4,
     };

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Formatter};
 
+use trapbox_machine::Arch;
+
 use super::{
     Address, Cause, Fault, Frame, Instruction, Method, Outcome, Report, Style, Thread, fold::fold, frame::up_to_main,
     printable, steps::listed_bytes,
@@ -47,8 +49,8 @@ pub(super) fn write(out: &mut Formatter<'_>, report: &Report, style: Style) -> f
     if report.outcome == Outcome::Stopped {
         sections.push(registers(report));
     }
-    // Only a core file has threads and no instructions. Nobody can run it again to ask for the other stacks.
-    let is_core = report.instructions == 0;
+    // Nobody can run a core file again to ask for the other stacks.
+    let is_core = report.from_core;
     if (is_core || matches!(report.outcome, Outcome::Deadlock | Outcome::Interrupted)) && !report.threads.is_empty() {
         sections.extend(threads(&report.threads, is_core, style));
     } else {
@@ -84,6 +86,7 @@ fn headline(report: &Report) -> (bool, String) {
         (Outcome::Exit { code }, _) => return (false, format!("exited with status {code} {after}")),
         (Outcome::Return { value: Some(value) }, _) => return (false, format!("returned {value} {after}")),
         (Outcome::Return { value: None }, _) => return (false, format!("returned {after}")),
+        (Outcome::Stopped, _) if report.from_core => return (false, "stopped, with no signal".to_owned()),
         (Outcome::Stopped, _) => return (false, format!("stopped {after}")),
         (Outcome::Signal { signal, .. }, Some((_, summary))) => format!("{signal}: {summary}"),
         (Outcome::Signal { signal, si_code, .. }, None) => format!("{signal}: ended by a signal ({si_code})"),
@@ -155,8 +158,8 @@ fn columns(report: &Report, rows: &[(&Instruction, String)]) -> Vec<String> {
     let flags =
         report.registers.get("cpsr").and_then(|text| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok());
     let thumb = flags.is_some_and(|flags| flags & 0x20 != 0)
-        || report.arch == crate::Arch::Arm && rows.iter().any(|(line, _)| line.bytes.len() == 4);
-    let bytes: Vec<_> = rows.iter().map(|(line, _)| listed_bytes(report.arch, &line.bytes, thumb)).collect();
+        || report.arch.machine() == Arch::Arm && rows.iter().any(|(line, _)| line.bytes.len() == 4);
+    let bytes: Vec<_> = rows.iter().map(|(line, _)| listed_bytes(report.arch.machine(), &line.bytes, thumb)).collect();
     let bytes_width = bytes.iter().map(String::len).max().unwrap_or(0);
     let text_width = rows.iter().map(|(line, _)| line.instruction.len()).max().unwrap_or(0);
     let lines = rows.iter().zip(bytes).map(|((line, remark), bytes)| {
@@ -170,7 +173,7 @@ fn columns(report: &Report, rows: &[(&Instruction, String)]) -> Vec<String> {
 fn call_results(report: &Report) -> Vec<String> {
     let calls = report.calls.iter().map(|call| format!("called {}({})", printable(&call.stub), call.args.join(", ")));
     let buffers = report.buffers.iter().map(|buffer| {
-        let bytes = listed_bytes(crate::Arch::X86_64, &buffer.bytes, false);
+        let bytes = listed_bytes(Arch::X86_64, &buffer.bytes, false);
         let as_text = |byte| u8::from_str_radix(byte, 16).ok().filter(|byte| (b' '..=b'~').contains(byte));
         let text: String = bytes.split_whitespace().map(|byte| as_text(byte).map_or('.', char::from)).collect();
         format!("argument {} at {}: {bytes}  |{text}|", buffer.argument, buffer.address)
@@ -180,8 +183,12 @@ fn call_results(report: &Report) -> Vec<String> {
 
 fn registers(report: &Report) -> Vec<String> {
     use trapbox_machine::Slot;
-    let integer =
-        report.arch.registers().iter().filter(|row| matches!(row.slot, Slot::Gpr(_) | Slot::Pc | Slot::Flags));
+    let integer = report
+        .arch
+        .machine()
+        .registers()
+        .iter()
+        .filter(|row| matches!(row.slot, Slot::Gpr(_) | Slot::Pc | Slot::Flags));
     let cells: Vec<_> =
         integer.filter_map(|row| Some(format!("{:>6} {:18}", row.name, report.registers.get(row.name)?))).collect();
     cells.chunks(4).map(|row| row.concat()).collect()

@@ -2,10 +2,10 @@
 
 use std::{ops::Range, str::FromStr};
 
-use trapbox_machine::{Register, Slot, memory::Mapping};
+use trapbox_machine::{Arch, Register, Slot, memory::Mapping};
 
 use super::Sandbox;
-use crate::{Arch, Error, runner::Now};
+use crate::{Error, runner::Now};
 
 /// What the guest may do with a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

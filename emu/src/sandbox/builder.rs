@@ -90,7 +90,7 @@ impl Builder {
 
     /// A process that has a stack and nothing else, for code that you bring. It needs no sysroot.
     pub fn empty(self, arch: Arch) -> Result<Sandbox, Error> {
-        start::empty(Self { is_for_calls: true, ..self }, arch)
+        start::empty(Self { is_for_calls: true, ..self }, arch.machine())
     }
 
     /// A CPU profile, with `,+ext` and `,-ext`, or a RISC-V ISA string.

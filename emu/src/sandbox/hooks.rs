@@ -127,7 +127,7 @@ impl Sandbox {
 
     /// Calls `hook` before the instruction at `address`, which need not be mapped yet. The guest can't see it.
     pub fn on_address(&mut self, address: u64, hook: impl FnMut(&View<'_>, u64) + 'static) -> Hook {
-        let address = if self.arch() == crate::Arch::Arm { address & !1 } else { address };
+        let address = self.machine_arch().code_address(address);
         self.hooks.add(Kind::Address(address, Box::new(hook)))
     }
 

@@ -66,7 +66,7 @@ impl Sandbox {
 
     /// The guest's architecture.
     pub fn arch(&self) -> Arch {
-        self.runner.cpu.arch()
+        Arch::of(self.machine_arch())
     }
 
     /// The instructions that all threads have retired so far.
@@ -120,6 +120,10 @@ impl Sandbox {
         self.state.history.edit(&mut self.state.guest, Rc::new(diverge));
         self.instruments.iter_mut().for_each(|each| each.restored());
         Ok(())
+    }
+
+    pub(crate) fn machine_arch(&self) -> trapbox_machine::Arch {
+        self.runner.cpu.arch()
     }
 
     fn around(settings: Builder, mut runner: Runner, mut guest: Guest) -> Result<Self, Error> {

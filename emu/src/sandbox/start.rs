@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStringExt, path
 use trapbox_fast::{FastEngine, Lockstep};
 use trapbox_isa::Cpu;
 use trapbox_linux::{Config, Kernel, Output, Stdin, Streams, ThreadId, View};
+use trapbox_machine::Arch;
 use trapbox_unicorn::UnicornEngine;
 
 use super::{Builder, Engine, Sandbox};
 use crate::{
-    Arch, Check, Error, ErrorKind,
+    Check, Error, ErrorKind,
     runner::{Guest, Runner},
     stack::Modules,
 };

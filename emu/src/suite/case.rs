@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use trapbox_isa::Cpu;
+use trapbox_machine::Arch;
 
 use super::{
     invocation::Grammar,
     manifest::{Key, Manifest, Mistake, Section, Value},
 };
-use crate::{Arch, names};
+use crate::names;
 
 /// Keys that are no option.
 const OWN_KEYS: [&str; 8] = ["name", "run", "args", "files", "stdin", "arch", "cpu", "seed"];

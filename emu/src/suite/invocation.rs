@@ -64,10 +64,11 @@ impl Case {
         match Invocation::try_parse_from(&self.command).map_err(Error::invalid)? {
             Invocation::Run { program, sandbox } => {
                 let mut sandbox = program.load(builder(sandbox)?)?;
-                match self.arch.filter(|arch| *arch != sandbox.arch()) {
-                    Some(arch) => {
-                        Err(Error::invalid(format!("the program is for {}, and the case for {arch}", sandbox.arch())))
-                    }
+                match self.arch.filter(|arch| *arch != sandbox.machine_arch()) {
+                    Some(arch) => Err(Error::invalid(format!(
+                        "the program is for {}, and the case for {arch}",
+                        sandbox.machine_arch()
+                    ))),
                     None => sandbox.run(),
                 }
             }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use trapbox_linux::{Event, ThreadId};
-use trapbox_machine::{Branch, BranchKind, Flow};
+use trapbox_machine::{Arch, Branch, BranchKind, Flow};
 
 use super::{
     Sink,
@@ -17,7 +17,7 @@ use super::{
     record::Record,
 };
 use crate::{
-    Arch, Error, Outcome, Report, names,
+    Error, Outcome, Report, names,
     runner::{Instrument, Needs, Now, Scene, Verdict},
     stack::CallRecorder,
 };
@@ -69,7 +69,7 @@ impl Breaks {
             let name = match place {
                 Place::Symbol(name) => symbols.push_mut(name).clone(),
                 Place::Address(pointer) => {
-                    let address = pointer & !u64::from(arch == Arch::Arm);
+                    let address = arch.code_address(pointer);
                     addresses.insert(address);
                     format!("{address:#x}")
                 }

@@ -53,7 +53,8 @@ impl Tracing {
         });
         let breaks = (!places.is_empty()).then(|| {
             let calls = Rc::<RefCell<CallRecorder>>::default();
-            let breaks = Rc::new(RefCell::new(Breaks::new(sink.clone(), sandbox.arch(), places, Rc::clone(&calls))));
+            let breaks =
+                Rc::new(RefCell::new(Breaks::new(sink.clone(), sandbox.machine_arch(), places, Rc::clone(&calls))));
             sandbox.instruments.push(Box::new(calls));
             sandbox.instruments.push(Box::new(Rc::clone(&breaks)));
             breaks

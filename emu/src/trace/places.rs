@@ -200,7 +200,7 @@ impl Functions {
         let pc = now.registers.pc;
         if let Some(&(_, name)) = self.resolving.get(&now.thread).filter(|(back, _)| *back == pc) {
             self.resolving.remove(&now.thread);
-            self.learn(now, result(now) & !u64::from(now.arch == crate::Arch::Arm), name);
+            self.learn(now, now.arch.code_address(result(now)), name);
         }
         let definition = self.mapped.get(&pc)?;
         if definition.is_resolver {

@@ -2,10 +2,9 @@
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
-use trapbox_machine::{Access, DataAccess, Mode, Registers, Slot, Watch};
+use trapbox_machine::{Access, Arch, DataAccess, Mode, Registers, Slot, Watch};
 
 use crate::{
-    Arch,
     report::{Address, Change, Instruction, hex},
     runner::{LONGEST_INSTRUCTION, Needs, Now},
 };

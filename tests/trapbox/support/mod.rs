@@ -9,7 +9,13 @@ use std::path::{Path, PathBuf};
 pub use guest::{build, build_with, guest_source, tool};
 pub use judges::{debian_root, qemu, real_linux};
 pub use running::{Finished, Run, finish, run, trapbox, with_trapbox_on_path};
-pub use trapbox::Arch;
+pub use trapbox_machine::Arch;
+
+/// Tests take architectures from the closed enum, for its tables and so that a new one shows what they lack.
+/// This is the same one for the public API.
+pub fn public(arch: Arch) -> trapbox::Arch {
+    arch.name().parse().unwrap()
+}
 
 pub fn project_root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))

@@ -107,7 +107,7 @@ impl Kernel {
         let mask = signals.mask | action.mask | deferred;
         let interrupted_pc = std::mem::replace(&mut thread.registers, registers).pc;
         self.set_mask(id, mask);
-        let trampoline = frame.trampoline & !u64::from(arch == Arch::Arm);
+        let trampoline = arch.code_address(frame.trampoline);
         self.emit(|| Event::HandlerEntered { thread: id, signal, interrupted_pc, interrupted_sp: sp, trampoline });
     }
 

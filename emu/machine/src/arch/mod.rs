@@ -7,13 +7,10 @@ mod x86_64;
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Register, Slot};
 
 /// A guest architecture. All are little-endian.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Arch {
     /// 64-bit RISC-V.
     Riscv64,
@@ -114,11 +111,7 @@ impl Arch {
     pub const fn word_size(self) -> usize {
         self.table().word_size
     }
-}
 
-// `Arch` is part of trapbox's public API, but its tables are not.
-#[doc(hidden)]
-impl Arch {
     pub fn from_elf_machine(machine: u16) -> Option<Self> {
         Self::ALL.into_iter().find(|arch| arch.elf_machine() == machine)
     }
@@ -144,6 +137,11 @@ impl Arch {
 
     pub const fn word_mask(self) -> u64 {
         u64::MAX >> (64 - 8 * self.word_size())
+    }
+
+    /// The address of the instruction that a function pointer leads to: on arm, without the Thumb bit.
+    pub const fn code_address(self, pointer: u64) -> u64 {
+        if matches!(self, Self::Arm) { pointer & !1 } else { pointer }
     }
 
     /// Reads a word as a signed number.

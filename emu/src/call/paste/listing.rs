@@ -1,7 +1,9 @@
 //! Lines that start with an address: the listings of objdump, llvm-objdump and gdb, and hex dumps.
 
+use trapbox_machine::Arch;
+
 use super::{Pasted, Position, Reading, Unit, hole, in_memory_order, is_hex, little_endian};
-use crate::{Arch, Error};
+use crate::Error;
 
 /// The longest run of zeros that a `...` may stand for.
 const LONGEST_GAP: u64 = 1 << 16;

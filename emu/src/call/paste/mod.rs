@@ -7,7 +7,9 @@ mod tests;
 
 use scanner::{Item, Number, Radix, Source};
 
-use crate::{Arch, Error};
+use trapbox_machine::Arch;
+
+use crate::Error;
 
 /// What the numbers in a text stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

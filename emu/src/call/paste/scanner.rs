@@ -1,7 +1,9 @@
 //! Finds the numbers, string bytes and holes among punctuation, comments and declarations.
 
+use trapbox_machine::Arch;
+
 use super::{Position, hole, is_hex};
-use crate::{Arch, Error};
+use crate::Error;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Radix {

@@ -10,10 +10,10 @@ use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
 pub(crate) use blame::investigate;
 use trapbox_linux::{Event, ThreadId};
-use trapbox_machine::{Branch, BranchKind, Flow, Prot, Register, Registers, Slot, SpaceId, memory::Label};
+use trapbox_machine::{Arch, Branch, BranchKind, Flow, Prot, Register, Registers, Slot, SpaceId, memory::Label};
 
 use crate::{
-    Arch, Cause, Fault,
+    Cause, Fault,
     call::HOST_LABEL,
     runner::{End, Instrument, Needs, Now, Scene, Verdict},
 };

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use compare::{Comparison, Examiner, Truth, saved_registers};
 use scope::Scope;
 use trapbox_linux::{Event, ThreadId};
-use trapbox_machine::{Branch, Flow, Prot, Register, SpaceId};
+use trapbox_machine::{Arch, Branch, Flow, Prot, Register, SpaceId};
 
 use crate::{
     Fault,
@@ -77,7 +77,7 @@ impl CfiCheck {
         }
         let truth = Truth { cfa, return_address, at_entry: self.at_entry.get(&key).map(Vec::as_slice) };
         let examiner = Examiner { target, registers: now.registers, saved: &self.saved, truth };
-        let comparison = examiner.compare(now.arch == crate::Arch::Arm && is_at_call(now));
+        let comparison = examiner.compare(now.arch == Arch::Arm && is_at_call(now));
         self.has_compared |= !matches!(comparison, Comparison::NoTable);
         let Comparison::Differs(mut fault) = comparison else { return None };
         let previous = self.previous.filter(|&(thread, pc)| thread == now.thread && pc != now.registers.pc);

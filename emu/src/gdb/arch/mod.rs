@@ -6,9 +6,9 @@ mod riscv64;
 mod x86_64;
 
 use trapbox_isa::Cpu;
+use trapbox_machine::Arch;
 
 use super::registers::Description;
-use crate::Arch;
 
 pub(super) fn of(cpu: &Cpu) -> Description {
     match cpu.arch() {

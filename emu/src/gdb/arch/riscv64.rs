@@ -1,9 +1,6 @@
-use trapbox_machine::Slot;
+use trapbox_machine::{Arch, Slot};
 
-use crate::{
-    Arch,
-    gdb::registers::{Description, Feature, Source},
-};
+use crate::gdb::registers::{Description, Feature, Source};
 
 pub(super) fn describe() -> Description {
     let (mut cpu, mut fpu) = (Feature::new("riscv.cpu", ""), Feature::new("riscv.fpu", ""));

@@ -130,7 +130,7 @@ impl Table {
             match parsed {
                 // The linker leaves the entries of discarded functions at address zero, over real code.
                 Ok(Some(fde)) if fde.initial_address() != 0 && fde.len() > 0 => {
-                    let start = fde.initial_address() & !u64::from(self.arch == Arch::Arm);
+                    let start = self.arch.code_address(fde.initial_address());
                     self.index.push((start..start.saturating_add(fde.len()), fde.offset()));
                 }
                 Ok(_) => {}
