@@ -7,14 +7,13 @@ use std::{
 };
 
 use trapbox_isa::Cpu;
-use trapbox_machine::{Arch, Memory, Registers, SpaceId, memory::Options};
+use trapbox_machine::{Arch, Memory, Random, Registers, SpaceId, memory::Options};
 
 use crate::{
     Config, Ending, Error, Event, Limit, Limits, Pid, ThreadId,
     fs::{Dropped, FileLimits, Files},
     ipc::Ipc,
     process::{FIRST_PID, Process, State, Thread},
-    random::Random,
     scheduler::Scheduler,
     table::Table,
     time::Alarms,
@@ -93,12 +92,12 @@ impl Kernel {
             threads: Table::default(),
             last_id: FIRST_PID.0 - 1,
             zombies: 0,
-            scheduler: Scheduler::new(Random::new(seed, 1)),
+            scheduler: Scheduler::new(Random::stream(seed, 1)),
             waits: WaitQueues::default(),
             alarms: Alarms::default(),
             instructions: 0,
             now: crate::time::UPTIME_AT_START,
-            random: Random::new(seed, 0),
+            random: Random::stream(seed, 0),
             ending: None,
             notes: Rc::default(),
             events: None,
@@ -128,7 +127,7 @@ impl Kernel {
     }
 
     pub fn random(&mut self) -> u64 {
-        self.random.next()
+        self.random.bits()
     }
 
     pub fn cpu(&self) -> &Cpu {

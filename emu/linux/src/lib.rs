@@ -18,7 +18,6 @@ mod ipc;
 mod kernel;
 mod net;
 mod process;
-mod random;
 mod scheduler;
 mod signal;
 mod syscall;

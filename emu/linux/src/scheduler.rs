@@ -5,12 +5,11 @@
 
 use std::{collections::VecDeque, sync::atomic::Ordering};
 
-use trapbox_machine::Registers;
+use trapbox_machine::{Random, Registers};
 
 use crate::{
     Ending, Kernel, Limit, Next, Signal, ThreadId,
     process::State,
-    random::Random,
     signal::Effect,
     time::Alarm,
     wait::{OnSignal, WaitKey},

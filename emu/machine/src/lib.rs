@@ -4,6 +4,7 @@
 pub mod arch;
 mod engine;
 pub mod memory;
+mod random;
 mod registers;
 
 pub use arch::{Arch, Convention, Mode, UnknownArch};
@@ -12,4 +13,5 @@ pub use engine::{
     Watch,
 };
 pub use memory::{Access, FaultKind, Memory, MemoryFault, Prot, SpaceId};
+pub use random::Random;
 pub use registers::{Register, Registers, Reservation, Slot, X87};

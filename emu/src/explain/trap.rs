@@ -5,7 +5,7 @@ use trapbox_isa::{Class, Cpu, Trap};
 use trapbox_linux::Signal;
 use trapbox_loader::core_file::CoreSignal;
 use trapbox_machine::{
-    Access, Arch, Engine, Exception, FaultKind, Job, Memory, MemoryFault, Probes, Registers, SpaceId, Stop,
+    Access, Arch, Engine, Exception, FaultKind, Job, Memory, MemoryFault, Probes, Random, Registers, SpaceId, Stop,
 };
 use trapbox_unicorn::UnicornEngine;
 
@@ -64,7 +64,8 @@ impl Crash<'_> {
         let trap = match UnicornEngine::new(cpu.clone()).run(self.job(&mut registers, &mut memory)).ok()?.stop {
             Stop::Declined | Stop::Exception(Exception::Undefined) => {
                 let job = self.job(&mut registers, &mut memory);
-                let Assisted::Trapped(trap) = assist(cpu, job, Surroundings { nanoseconds: 0, entropy: 0 }) else {
+                let Assisted::Trapped(trap) = assist(cpu, job, Surroundings { nanoseconds: 0, entropy: Random(0) })
+                else {
                     return None;
                 };
                 trap

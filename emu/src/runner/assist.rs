@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use trapbox_isa::{Cpu, Platform, Trap};
 use trapbox_machine::{
-    Access, Branch, DataAccess, Job, Memory, MemoryFault, SpaceId,
+    Access, Branch, DataAccess, Job, Memory, MemoryFault, Random, SpaceId,
     memory::{CacheOperation, PAGE_SIZE},
 };
 
@@ -26,7 +26,7 @@ pub(crate) enum Assisted {
 #[derive(Clone, Copy)]
 pub(crate) struct Surroundings {
     pub nanoseconds: u64,
-    pub entropy: u64,
+    pub entropy: Random,
 }
 
 pub(crate) fn assist(cpu: &Cpu, job: Job<'_>, surroundings: Surroundings) -> Assisted {
@@ -125,12 +125,7 @@ impl Platform for Bus<'_> {
         self.surroundings.nanoseconds
     }
 
-    /// One step of SplitMix64.
     fn random(&mut self) -> u64 {
-        self.surroundings.entropy = self.surroundings.entropy.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixers = [(30, 0xbf58_476d_1ce4_e5b9_u64), (27, 0x94d0_49bb_1331_11eb), (31, 1)];
-        mixers
-            .iter()
-            .fold(self.surroundings.entropy, |value, (shift, factor)| (value ^ value >> shift).wrapping_mul(*factor))
+        self.surroundings.entropy.bits()
     }
 }

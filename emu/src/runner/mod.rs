@@ -10,7 +10,7 @@ use instrument::Observer;
 pub(crate) use instrument::{Instrument, Instruments, Needs, Now, Scene, Verdict};
 use trapbox_isa::{Cpu, Trap};
 use trapbox_linux::{Ending, Limit, Next, Signal, SignalInfo, ThreadId};
-use trapbox_machine::{Branch, BranchObserver, DataAccess, Engine, Exception, FaultKind, Job, Probes, Stop};
+use trapbox_machine::{Branch, BranchObserver, DataAccess, Engine, Exception, FaultKind, Job, Probes, Random, Stop};
 
 use crate::{Error, checks::stale_code, stack::Modules};
 
@@ -186,7 +186,7 @@ impl Runner {
     }
 
     fn assist(&self, guest: &mut Guest, thread: ThreadId, mut probes: Probes<'_>, stretch: &mut Stretch) {
-        let entropy = self.seed.rotate_left(32) ^ guest.kernel.instructions();
+        let entropy = Random(self.seed.rotate_left(32) ^ guest.kernel.instructions());
         let surroundings = Surroundings { nanoseconds: guest.kernel.nanoseconds(), entropy };
         let (registers, memory, space) = guest.kernel.context(thread);
         let pc = registers.pc;

@@ -1,14 +1,16 @@
 //! Seeded operands, most of them at the edges of their types.
 
-/// SplitMix64.
-pub struct Chance(pub u64);
+use trapbox_machine::Random;
+
+pub struct Chance(Random);
 
 impl Chance {
+    pub fn new(seed: u64) -> Self {
+        Self(Random(seed))
+    }
+
     pub fn bits(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
+        self.0.bits()
     }
 
     pub fn below(&mut self, limit: usize) -> usize {

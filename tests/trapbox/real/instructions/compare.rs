@@ -58,7 +58,7 @@ fn is_not_emulated(cpu: &Cpu, case: &Case) -> bool {
 
 impl Cases {
     pub fn generate(arch: Arch, count: usize, seed: u64) -> Self {
-        let (cpu, mut chance) = (Cpu::default_for(arch), Chance(seed));
+        let (cpu, mut chance) = (Cpu::default_for(arch), Chance::new(seed));
         let modes: &[Mode] = if arch == Arch::Arm { &[Mode::Standard, Mode::Thumb] } else { &[Mode::Standard] };
         let mut cases = Vec::new();
         for &mode in modes {
