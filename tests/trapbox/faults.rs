@@ -76,6 +76,76 @@ fn a_bad_pointer_is_no_more_than_that() {
     }
 }
 
+fn lookalike(arch: Arch, name: &str) -> Run {
+    run(&["--max-instructions", "1e6"], &build(arch, "faults/lookalikes.c", &["-O1"]), &[name])
+}
+
+#[test]
+fn a_fault_is_not_taken_for_one_that_it_resembles() {
+    let cases = [
+        ("terminate_worker", Cause::Abort, "the program aborted; see"),
+        ("panic", Cause::Abort, "the program aborted; see"),
+        ("double_free", Cause::Abort, "heap damaged"),
+        ("return_to_writable", Cause::NotExecutable, "was executable when the call"),
+        ("patched_function", Cause::NotExecutable, "this is a function"),
+        ("protected_variable", Cause::Protection, "the last mprotect"),
+        ("guard_above_stack", Cause::Protection, "guard page"),
+        ("wiped_code", Cause::Unmapped, "null"),
+        ("across_mappings", Cause::DeliberateTrap, "deliberate"),
+        ("code_in_array", Cause::DeliberateTrap, "deliberate"),
+        ("before_null", Cause::Unmapped, "8 bytes before a null pointer"),
+        ("overflow_with_handler", Cause::StackOverflow, "recursion"),
+    ];
+    for arch in Arch::ALL {
+        let sandbox = || trapbox::Sandbox::builder().max_instructions(10_000_000);
+        let program = build(arch, "faults/lookalikes.c", &["-O1"]);
+        for (name, cause, words) in cases {
+            let fault = sandbox().arg(name).program(&program).unwrap().run().unwrap().fault.expect(name);
+            let said = format!("{}; {}", fault.summary, fault.hint);
+            assert!(fault.cause == cause && said.contains(words), "{name}@{arch}: {}: {said}", fault.cause);
+        }
+    }
+}
+
+#[test]
+fn only_an_exception_is_called_one() {
+    let program = build(Arch::Aarch64, "faults/terminate.cc", &["-O1"]);
+    for (way, words) in [("uncaught", "not caught"), ("direct", "std::terminate"), ("pure", "pure virtual")] {
+        assert!(run(&[], &program, &[way]).fault().summary.contains(words), "{way}");
+    }
+}
+
+#[test]
+fn code_on_the_stack_has_only_its_own_writes_in_its_history() {
+    let run = lookalike(Arch::Riscv64, "code_on_stack");
+    let last_writer = run.fault().history.iter().rfind(|event| event.what.starts_with("write")).unwrap();
+    assert_eq!(last_writer.by.as_ref().unwrap().function.as_deref(), Some("copy"));
+}
+
+#[test]
+fn a_pointer_that_is_not_canonical_is_shown() {
+    assert_eq!(lookalike(Arch::X86_64, "wild_pointer").fault().address.unwrap().0, 0x4141_4141_4141_4141);
+    let movaps =
+        Run::of("call", &["--arch", "x86_64", "--hex", "0f 28 07 c3", "--arg", "0x4141414141414141"], ".".as_ref());
+    assert_eq!((movaps.fault().cause, movaps.fault().address.unwrap().0), (Cause::Unmapped, 0x4141_4141_4141_4141));
+}
+
+#[test]
+fn generated_arm_code_is_judged_in_the_mode_that_ran_it() {
+    assert_eq!(lookalike(Arch::Arm, "both_modes").fault().cause, Cause::Unmapped);
+    let endless = lookalike(Arch::Arm, "endless_in_wrong_mode");
+    assert!(endless.status == 124 && endless.report.notes.iter().any(|note| note.contains("entered in Thumb state")));
+    // push {r4, lr}; cmp r0, r0; bne 1f; pop.w {r4, lr}; b.w far; 1: bl far
+    let no_return = ["--arch", "arm", "--thumb", "--words", "b510 4280 d103 e8bd 4010 f7b3 bbc6 f7b3 fa7a"];
+    assert_eq!(Run::of("call", &no_return, ".".as_ref()).fault().cause, Cause::BadJump);
+}
+
+#[test]
+fn no_cpu_is_recommended_that_would_not_run_it_either() {
+    let run = Run::of("call", &["--arch", "x86_64", "--hex", "c5 f5 fe c2 c3"], ".".as_ref());
+    assert!(run.fault().hint.ends_with("x86-64-v3 has it, but trapbox doesn't emulate it"), "{}", run.fault().hint);
+}
+
 #[test]
 fn a_stripped_programs_snapshot_claims_no_recursion() {
     let program = build(Arch::Aarch64, "faults/portable.c", &["-O1", "-s"]);

@@ -1,9 +1,8 @@
 //! The `stale-code` check. Memory models the instruction cache and engines decline stale bytes; this words it.
 
-use trapbox_machine::Arch;
-
 use crate::{
     Cause, Fault,
+    diagnosis::how_to_flush,
     report::hex,
     runner::{LONGEST_INSTRUCTION, Now},
 };
@@ -11,11 +10,7 @@ use crate::{
 /// The instruction at pc was written and not flushed.
 pub(crate) fn violation(now: &Now<'_>) -> Fault {
     let (pc, mode) = (now.registers.pc, now.registers.mode(now.arch));
-    let how = match now.arch {
-        Arch::Aarch64 => "dc cvau, dsb ish, ic ivau, dsb ish, isb",
-        Arch::Arm => "the cacheflush syscall",
-        Arch::Riscv64 | Arch::X86_64 => "the riscv_flush_icache syscall",
-    };
+    let how = how_to_flush(now.arch);
     let hint = format!(
         "call __builtin___clear_cache(start, end) after the last write to the code and before running it ({how})"
     );

@@ -4,9 +4,10 @@ use trapbox_isa::{Cpu, Instruction};
 use trapbox_loader::{Contents, SymbolKind};
 use trapbox_machine::{Arch, Branch, BranchKind, Mode, Prot, Registers, memory::Label};
 
+use super::arch::{Encoding, Lore, lore};
 use crate::{
     Cause, Fault, Frame,
-    report::{Address, Jump, Mapping},
+    report::{Address, Jump, Mapping, base_name},
     runner::LONGEST_INSTRUCTION,
     stack::Target,
 };
@@ -42,6 +43,18 @@ impl Case<'_> {
         self.registers.pc
     }
 
+    pub(super) fn sp(&self) -> u64 {
+        self.registers.sp(self.arch())
+    }
+
+    pub(super) fn lore(&self) -> &'static Lore {
+        lore(self.arch())
+    }
+
+    pub(super) fn encoding(&self, mode: Mode) -> &'static Encoding {
+        (self.lore().encoding)(mode)
+    }
+
     pub(super) fn mode(&self) -> Mode {
         self.registers.mode(self.arch())
     }
@@ -56,6 +69,11 @@ impl Case<'_> {
         let length = self.target.memory.peek(self.target.space, address, &mut bytes);
         bytes.truncate(length);
         bytes
+    }
+
+    /// Whether the bytes at pc start with this many zeros, or with zeros up to the end of what can be read.
+    pub(super) fn has_zeros(&self, count: usize) -> bool {
+        self.bytes(self.pc(), count).iter().all(|byte| *byte == 0)
     }
 
     pub(super) fn number(&self, address: u64, size: usize) -> Option<u64> {
@@ -75,7 +93,8 @@ impl Case<'_> {
     }
 
     pub(super) fn mnemonic(&self) -> String {
-        self.text().split(' ').next().unwrap_or_default().to_owned()
+        const PREFIXES: [&str; 6] = ["lock", "rep", "repe", "repne", "notrack", "bnd"];
+        self.text().split(' ').find(|word| !PREFIXES.contains(word)).unwrap_or_default().to_owned()
     }
 
     pub(super) fn is_executable(&self, address: u64) -> bool {
@@ -98,21 +117,14 @@ impl Case<'_> {
         self.branches.last().filter(|branch| branch.to == self.pc())
     }
 
-    /// Where generated code that is running, or that has just jumped away or run off its end, was entered.
-    pub(super) fn generated_entry(&self) -> Option<u64> {
-        let inside = [Some(self.pc()), self.jump_to_pc().map(|branch| branch.from), self.arrival().map(|it| it.to)];
-        let inside = inside.into_iter().flatten().find(|address| self.target.is_generated(*address))?;
-        let mapping = self.target.memory.mapping(self.target.space, inside)?.range();
-        let enters = |branch: &&Branch| {
-            branch.kind != BranchKind::Return && mapping.contains(&branch.to) && !mapping.contains(&branch.from)
-        };
-        let entered = self.branches.iter().rfind(enters).map(|branch| branch.to);
-        // A direct call from the sandbox's owner has no branch, and its code starts where the zeros end.
-        entered.or_else(|| {
-            let start = mapping.start.max(inside.saturating_sub(4096));
-            let zeros = self.bytes(start, (inside - start) as usize).iter().take_while(|byte| **byte == 0).count();
-            (start == mapping.start).then(|| start + zeros as u64 / 4 * 4)
-        })
+    /// The instruction set that `branch` was itself read in.
+    pub(super) fn mode_of_branch(&self, branch: &Branch) -> Mode {
+        (self.lore().mode_of_branch)(self, branch)
+    }
+
+    /// The names on the stack, innermost first.
+    pub(super) fn functions(&self) -> impl Iterator<Item = &str> {
+        self.frames.iter().filter_map(|frame| frame.function.as_deref())
     }
 
     pub(super) fn symbol(&self, address: u64) -> Option<Symbol> {
@@ -146,7 +158,7 @@ impl Case<'_> {
         let name = match &mapping.label {
             Label::Special(name) => (*name).to_owned(),
             _ if holds_code && self.target.is_generated(address) => Frame::JIT.to_owned(),
-            Label::File(file) => String::from_utf8_lossy(&file.path).rsplit('/').next().unwrap_or_default().to_owned(),
+            Label::File(file) => base_name(&file.path),
             Label::Anonymous => "[anon]".to_owned(),
         };
         Some(Mapping { start: Address(mapping.start), end: Address(mapping.end), prot: mapping.prot.to_string(), name })
@@ -171,7 +183,7 @@ impl Case<'_> {
         });
         fault.origin = Some(origin);
         if self.target.is_generated(branch.from) && self.mapping(branch.from) != self.mapping(self.pc()) {
-            fault.related_code = self.code_up_to(branch.from);
+            fault.related_code = self.code_up_to(branch);
         }
     }
 

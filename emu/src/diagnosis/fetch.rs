@@ -3,10 +3,13 @@
 use trapbox_machine::{Branch, BranchKind, FaultKind, MemoryFault};
 
 use super::{Case, NULL_PAGES};
-use crate::{Cause, Fault, report::Address};
+use crate::{Cause, Fault, report::Address, runner::LONGEST_INSTRUCTION};
 
 /// How far from a literal to look for the pointer that was meant.
 const NEAR_LITERAL: i64 = 32;
+const RAN_ON_HINT: &str = "check that the code ends in a return or a jump, and that the mapping covers all of it";
+const SMASHED_HINT: &str =
+    "the return address is wrong: look for a buffer overflow on the stack, or for a push without its pop";
 
 pub(super) fn diagnose(case: &Case<'_>, memory: MemoryFault) -> Fault {
     let ran_on = case.jump_to_pc().is_none() && (case.arrival().is_some() || memory.address != case.pc());
@@ -24,30 +27,55 @@ pub(super) fn diagnose(case: &Case<'_>, memory: MemoryFault) -> Fault {
     fault
 }
 
-const RAN_ON_HINT: &str = "check that the code ends in a return or a jump, and that the mapping covers all of it";
-
 fn not_executable(case: &Case<'_>, address: u64, ran_on: bool) -> Fault {
     let name = case.mapping(address).map(|mapping| mapping.name).unwrap_or_default();
     let hint = match name.as_str() {
         _ if ran_on => RAN_ON_HINT,
+        _ if is_return(case) && follows_call(case) => {
+            "the page was executable when the call from it began: make it so again before returning to it"
+        }
         _ if is_return(case) => SMASHED_HINT,
         "[stack]" => "the stack is not executable: copy the code to a page from mmap, or link with -z execstack",
         "[heap]" => "memory from malloc is not executable: put the code in a page from mmap, with PROT_EXEC",
         _ if case.target.is_generated(address) => "mprotect the page to PROT_READ | PROT_EXEC before calling it",
-        _ => "this is a file's data, not its code: check the pointer, or copy the bytes to an executable page",
+        _ if case.symbol(address).is_some_and(|symbol| symbol.is_function) => {
+            "this is a function: check that its section is executable, and that no mprotect has taken that away"
+        }
+        _ => "if this is a file's data, check the pointer, or copy the bytes to an executable page",
     };
-    let summary =
-        if ran_on { "ran on into a page that is not executable" } else { "jumped into a page that is not executable" };
-    let mut fault = case.fault(Cause::NotExecutable, summary, hint);
+    let verb = if ran_on {
+        "ran on"
+    } else if is_return(case) {
+        "returned"
+    } else {
+        "jumped"
+    };
+    let mut fault = case.fault(Cause::NotExecutable, format!("{verb} into a page that is not executable"), hint);
     fault.details.extend(case.whereabouts(address));
     fault
 }
 
-pub(super) const SMASHED_HINT: &str =
-    "the return address is wrong: look for a buffer overflow on the stack, or for a push without its pop";
+pub(super) fn misaligned(case: &Case<'_>) -> Fault {
+    let hint = match is_return(case) {
+        true => SMASHED_HINT,
+        false => "the branch's target is wrong: it may be overwritten, or have a tag in its low bits",
+    };
+    let mut fault = case.fault(Cause::Misaligned, format!("jumped to {:#x}, which is not aligned", case.pc()), hint);
+    fault.address = Some(fault.pc);
+    case.jump_to_pc().iter().for_each(|branch| case.blame_branch(&mut fault, branch));
+    fault
+}
 
-pub(super) fn is_return(case: &Case<'_>) -> bool {
+fn is_return(case: &Case<'_>) -> bool {
     case.jump_to_pc().is_some_and(|branch| branch.kind == BranchKind::Return)
+}
+
+/// Whether pc is where some call would return to.
+fn follows_call(case: &Case<'_>) -> bool {
+    (1..=LONGEST_INSTRUCTION).any(|length| {
+        let shape = case.cpu.shape(case.mode(), &case.bytes(case.pc().wrapping_sub(length as u64), length));
+        shape.is_some_and(|it| usize::from(it.length) == length && it.branch.is_some_and(BranchKind::is_call))
+    })
 }
 
 fn bad_jump(case: &Case<'_>, memory: MemoryFault, ran_on: bool) -> Fault {
@@ -69,7 +97,7 @@ fn bad_jump(case: &Case<'_>, memory: MemoryFault, ran_on: bool) -> Fault {
 /// Where generated code loaded the target from a literal, says so, and looks for the pointer that was meant.
 fn explain_literal(case: &Case<'_>, branch: &Branch, fault: &mut Fault) {
     let word = case.arch().word_size();
-    let (_, code) = case.decode_up_to(branch.from);
+    let (_, code) = case.decode_up_to(branch);
     let loads = code.iter().rev().filter_map(|instruction| Some((instruction.address, instruction.literal?)));
     let loaded_target = |(_, (literal, size)): &(u64, (u64, u8))| {
         case.number(*literal, (*size).into()).is_some_and(|value| value & !1 == branch.to & !1)

@@ -1,7 +1,7 @@
 //! Disassembly for reports, with pc-relative loads resolved to address and value.
 
 use trapbox_isa::Instruction as Decoded;
-use trapbox_machine::{Arch, BranchKind, Mode};
+use trapbox_machine::{Branch, BranchKind, Mode};
 
 use super::Case;
 use crate::{
@@ -33,15 +33,15 @@ impl Case<'_> {
         self.lines(&bytes, start, &decoded[shown])
     }
 
-    /// The code that leads to the instruction at `address`, and that one.
-    pub(super) fn code_up_to(&self, address: u64) -> Vec<Instruction> {
-        let (bytes, decoded) = self.decode_up_to(address);
-        let start = decoded.first().map_or(address, |first| first.address);
+    /// The code that leads to a branch, and the branch.
+    pub(super) fn code_up_to(&self, branch: &Branch) -> Vec<Instruction> {
+        let (bytes, decoded) = self.decode_up_to(branch);
+        let start = decoded.first().map_or(branch.from, |first| first.address);
         self.lines(&bytes, start, &decoded[decoded.len().saturating_sub(AROUND_GENERATED.0)..])
     }
 
-    pub(super) fn decode_up_to(&self, address: u64) -> (Vec<u8>, Vec<Decoded>) {
-        let (bytes, mut decoded, index) = self.decode_around(address, self.mode_of_branch(address), 0);
+    pub(super) fn decode_up_to(&self, branch: &Branch) -> (Vec<u8>, Vec<Decoded>) {
+        let (bytes, mut decoded, index) = self.decode_around(branch.from, self.mode_of_branch(branch), 0);
         decoded.truncate(index + 1);
         (bytes, decoded)
     }
@@ -68,30 +68,11 @@ impl Case<'_> {
         })
     }
 
-    /// A branch may have switched between ARM and Thumb, so pc's mode says nothing of the branch's own.
-    fn mode_of_branch(&self, address: u64) -> Mode {
-        let recorded = self.branches.iter().rfind(|branch| branch.from == address);
-        let is_same_in_arm = |branch: &trapbox_machine::Branch| {
-            let shape = self.cpu.shape(Mode::Standard, &self.bytes(address, 4));
-            branch.length == 4 && address.is_multiple_of(4) && shape.is_some_and(|it| it.branch == Some(branch.kind))
-        };
-        match recorded {
-            Some(branch) if self.arch() == Arch::Arm => {
-                if is_same_in_arm(branch) {
-                    Mode::Standard
-                } else {
-                    Mode::Thumb
-                }
-            }
-            _ => self.mode(),
-        }
-    }
-
     /// Decodes from a known start of an instruction. Returns the bytes, the instructions, and which is at `address`.
     fn decode_around(&self, address: u64, mode: Mode, after: usize) -> (Vec<u8>, Vec<Decoded>, usize) {
         let function = self.symbol(address).filter(|symbol| symbol.is_function).map(|symbol| symbol.start);
         let landed = self.branches.iter().rev().map(|branch| branch.to).find(|to| *to <= address);
-        let starts = [function, self.generated_entry(), landed].into_iter().flatten();
+        let starts = [function, self.generated_entry().map(|entry| entry.address), landed].into_iter().flatten();
         let near = starts.filter(|start| address.checked_sub(*start).is_some_and(|lead| lead <= LONGEST_LEAD));
         let decode_from = |start: u64| {
             let bytes = self.bytes(start, (address - start) as usize + (after + 1) * LONGEST_INSTRUCTION);

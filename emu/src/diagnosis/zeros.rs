@@ -9,8 +9,13 @@ const SEARCHED_BYTES: u64 = 64 << 10;
 
 /// Where generated code was left through zeros. With the address at which that stretch of it starts.
 pub(super) fn diagnose(case: &Case<'_>) -> Option<(Fault, u64)> {
+    if case.encoding(case.mode()).trapping_zeros.is_some() {
+        return None;
+    }
     let (branch, start) = case.stretches().find_map(|(branch, end)| {
-        let length = end.checked_sub(branch.to).filter(|_| case.target.is_generated(branch.to))?;
+        // The bytes are read as they are now. Zeros in place of the branch that ended a stretch were written since.
+        let is_wiped = end != case.pc() && case.number(end, 2).is_none_or(|bytes| bytes == 0);
+        let length = end.checked_sub(branch.to).filter(|_| case.target.is_generated(branch.to) && !is_wiped)?;
         let executed = case.bytes(branch.to, length.min(SEARCHED_BYTES) as usize);
         let offset = executed.windows(ZEROS).position(|bytes| bytes.iter().all(|byte| *byte == 0))?;
         Some((branch, branch.to + offset as u64))

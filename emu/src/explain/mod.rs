@@ -21,6 +21,7 @@ use trapbox_loader::{
     Image, LoadError,
     core_file::{Core, CoreThread},
 };
+use trapbox_machine::Access;
 
 use crate::{
     Arch, Builder, Error, ErrorKind, Outcome, Report,
@@ -156,18 +157,18 @@ fn describe_crash(core: &Core, cpu: &Cpu, target: Target<'_>, report: &mut Repor
     report.cpu = cpu.name().to_owned();
     let case = Case { cpu: &cpu, target, registers: &registers, branches: &[], frames: &report.frames };
     report.code = case.code_around_pc();
-    let symptom = finding.as_ref().map(|&Finding { pc, trap, .. }| Symptom::Trap { pc, trap });
-    let symptom = symptom.or((signal == Some(Signal::ABRT)).then_some(Symptom::Abort));
-    let symptom = symptom.or_else(|| Symptom::of_signal(&case, signal?));
-    report.fault = symptom.map(|symptom| diagnosis::diagnose(&case, symptom).0);
-    match (&mut report.fault, finding) {
-        (Some(fault), Some(Finding { knows_access: false, .. })) => {
-            fault.summary = fault.summary.replace("load from", "access to")
+    let symptom = match (finding, signal) {
+        (Some(Finding { trap: Trap::Memory(fault), knows_access: false, .. }), _) if fault.access == Access::Read => {
+            Symptom::Access(fault)
         }
-        (None, _) if signal.is_some_and(diagnosis::is_crash) => {
-            report.notes.push("nothing in the core shows that the instruction at pc raised the signal".to_owned());
-        }
-        _ => {}
+        (Some(finding), _) => Symptom::Trap(finding.trap),
+        (None, Some(Signal::ABRT)) => Symptom::Abort,
+        (None, Some(signal)) if diagnosis::is_crash(signal) => Symptom::Signal(signal),
+        _ => return,
+    };
+    report.fault = diagnosis::diagnose(&case, symptom).map(|(fault, _)| fault);
+    if report.fault.is_none() {
+        report.notes.push("nothing in the core shows that the instruction at pc raised the signal".to_owned());
     }
 }
 

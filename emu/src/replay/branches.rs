@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 
 use trapbox_linux::{Event, ThreadId};
-use trapbox_machine::{Branch, Flow};
+use trapbox_machine::{Branch, BranchKind, Flow};
 
 use crate::runner::{Instrument, Needs, Now, Scene, Verdict};
 
 const REMEMBERED: usize = 32;
+/// In jumps.
+const LONGEST_LOOP: usize = 8;
 
 pub(super) struct BranchLog {
     thread: ThreadId,
@@ -31,10 +33,14 @@ impl Instrument for BranchLog {
     }
 
     fn branch(&mut self, thread: ThreadId, branch: &Branch) -> Flow {
-        // A loop would push out the way that led to it.
-        if thread == self.thread
-            && self.recent.back().is_none_or(|last| (last.from, last.to) != (branch.from, branch.to))
-        {
+        if thread != self.thread {
+            return Flow::Continue;
+        }
+        // A loop would push out the way that led to it, so one without calls is kept as a single turn.
+        let mut jumps = self.recent.iter().rev().take_while(|it| it.kind == BranchKind::Jump).take(LONGEST_LOOP);
+        if let Some(since) = jumps.position(|earlier| (earlier.from, earlier.to) == (branch.from, branch.to)) {
+            self.recent.truncate(self.recent.len() - since);
+        } else if self.recent.back().is_none_or(|last| (last.from, last.to) != (branch.from, branch.to)) {
             if self.recent.len() == REMEMBERED {
                 self.recent.pop_front();
             }

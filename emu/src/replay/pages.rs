@@ -9,12 +9,12 @@ use std::{
 use trapbox_linux::{Errno, Event, Pid, Syscall};
 use trapbox_machine::{
     Access, DataAccess, Prot, Watch,
-    memory::{Backing, ObjectId, PAGE_SIZE},
+    memory::{Backing, Label, ObjectId, PAGE_SIZE},
 };
 
 use crate::{
     Frame,
-    report::{PageAction, PageEvent},
+    report::{PageAction, PageEvent, base_name},
     runner::{Instrument, Needs, Now, Scene, Verdict},
     stack::CallRecorder,
 };
@@ -46,7 +46,8 @@ pub(crate) struct PageQuestion {
     pub bytes: Range<u64>,
     /// Where the page is in its file, so that writes through other mappings are seen.
     pub shared: Option<(ObjectId, u64)>,
-    pub with_writes: bool,
+    /// The offsets in the page at which writes count.
+    pub watched: Range<u64>,
 }
 
 #[derive(Clone, Default)]
@@ -80,6 +81,12 @@ impl<'a> PageHistory<'a> {
 
     pub fn finish(mut self) -> PageRecord {
         self.records.remove(&self.question.pid).unwrap_or_default()
+    }
+
+    /// Wherever a process has the page.
+    fn addresses(&self, pid: Pid) -> Vec<u64> {
+        let aliases = self.records.get(&pid).into_iter().flat_map(|record| &record.aliases);
+        std::iter::once(&self.page).chain(aliases).copied().collect()
     }
 
     /// The innermost frame that is the user's: for a store in `memcpy`, whoever called that.
@@ -123,6 +130,28 @@ impl<'a> PageHistory<'a> {
         record.push(PageEvent { action: PageAction::Write, what, by, error: None });
     }
 
+    fn add_map(&mut self, now: &Now<'_>, addresses: Range<u64>, prot: Prot) {
+        let (start, length) = (addresses.start, addresses.end - addresses.start);
+        let alias = self.alias_in(now, start, length);
+        let record = self.records.entry(now.pid).or_default();
+        if overlaps(&addresses, &(self.page..self.page.saturating_add(PAGE_SIZE))) {
+            record.mapped = Some(start..addresses.end.next_multiple_of(now.kernel.page_size()));
+            if record.aliases.is_empty() {
+                (record.events, record.last_writer) = (Vec::new(), None);
+            }
+        } else if let Some(alias) = alias {
+            record.aliases.push(alias);
+        } else {
+            return;
+        }
+        self.look(now);
+        let of_file = match now.memory.mapping(now.space, start).map(|mapping| &mapping.label) {
+            Some(Label::File(file)) => format!(" of {}", base_name(&file.path)),
+            _ => String::new(),
+        };
+        self.add(now, PageAction::Map, format!("mmap({length}, {prot}){of_file} = {start:#x}"), None);
+    }
+
     fn add_flush(&mut self, now: &Now<'_>, what: String, error: Option<String>) {
         // One flush may be many instructions, and a flush of everything may be meant for another page.
         let last = self.records.get(&now.pid).and_then(|record| record.events.last());
@@ -133,7 +162,7 @@ impl<'a> PageHistory<'a> {
 
     /// Notes the page's contents, and returns the offsets at which they have changed.
     fn look(&mut self, now: &Now<'_>) -> Option<Range<u64>> {
-        if !self.question.with_writes {
+        if self.question.watched.is_empty() {
             return None;
         }
         let record = self.records.entry(now.pid).or_default();
@@ -141,7 +170,8 @@ impl<'a> PageHistory<'a> {
         let mut addresses = std::iter::once(&self.page).chain(&record.aliases);
         addresses.find(|address| now.memory.peek(now.space, **address, &mut contents) > 0);
         let old = std::mem::replace(&mut record.contents, contents);
-        let mut changed = (0..).zip(old.iter().zip(&record.contents)).filter(|(_, (old, new))| old != new);
+        let pairs = (0..).zip(old.iter().zip(&record.contents));
+        let mut changed = pairs.filter(|(offset, (old, new))| old != new && self.question.watched.contains(offset));
         let first = changed.next()?.0;
         Some(first..changed.last().map_or(first, |(offset, _)| offset) + 1)
     }
@@ -166,22 +196,7 @@ impl<'a> PageHistory<'a> {
         let (mapped, prot) = (result as u64, Prot::from_bits_truncate(third as u8));
         let changed = self.look(now);
         match name {
-            "mmap" | "mmap2" if errno.is_none() => {
-                let alias = self.alias_in(now, mapped, second);
-                let record = self.records.entry(now.pid).or_default();
-                if overlaps(&from(mapped, second), &page) {
-                    record.mapped = Some(from(mapped, second.next_multiple_of(now.kernel.page_size())));
-                    if record.aliases.is_empty() {
-                        (record.events, record.last_writer) = (Vec::new(), None);
-                    }
-                } else if let Some(alias) = alias {
-                    record.aliases.push(alias);
-                } else {
-                    return;
-                }
-                self.look(now);
-                self.add(now, PageAction::Map, format!("mmap({second}, {prot}) = {mapped:#x}"), None);
-            }
+            "mmap" | "mmap2" if errno.is_none() => self.add_map(now, from(mapped, second), prot),
             "mremap"
                 if errno.is_none()
                     && (overlaps(&from(mapped, third), &page) || overlaps(&from(first, second), &page)) =>
@@ -220,39 +235,34 @@ impl PageRecord {
 impl Instrument for PageHistory<'_> {
     fn prepare(&mut self, now: &Now<'_>, needs: &mut Needs) {
         needs.events = true;
-        if self.question.with_writes {
-            let aliases = self.records.get(&now.pid).into_iter().flat_map(|record| &record.aliases);
-            let watch =
-                |page: &u64| Watch { addresses: *page..page.saturating_add(PAGE_SIZE), reads: false, writes: true };
-            needs.watches.extend(aliases.chain([&self.page]).map(watch));
+        let Range { start, end } = self.question.watched;
+        if start < end {
+            let watch = |page: u64| Watch { addresses: page + start..page + end, reads: false, writes: true };
+            needs.watches.extend(self.addresses(now.pid).into_iter().map(watch));
         }
     }
 
     fn accessed(&mut self, now: &Now<'_>, pc: u64, accesses: &[DataAccess]) -> Verdict {
-        let aliases = self.records.get(&now.pid).map(|record| record.aliases.clone()).unwrap_or_default();
         for access in accesses.iter().filter(|access| access.access == Access::Write) {
-            for page in std::iter::once(self.page).chain(aliases.iter().copied()) {
+            for page in self.addresses(now.pid) {
                 let offsets = access.address.saturating_sub(page)
                     ..(access.address + access.size).saturating_sub(page).min(PAGE_SIZE);
-                if !offsets.is_empty() {
-                    let through = if page == self.page { String::new() } else { format!(" through {page:#x}") };
-                    let contents = &mut self.records.entry(now.pid).or_default().contents;
-                    contents.resize(PAGE_SIZE as usize, 0);
-                    now.memory.peek(
-                        now.space,
-                        page + offsets.start,
-                        &mut contents[offsets.start as usize..offsets.end as usize],
-                    );
-                    self.add_write(now, pc, offsets, &through);
+                if offsets.is_empty() {
+                    continue;
                 }
+                let contents = &mut self.records.entry(now.pid).or_default().contents;
+                contents.resize(PAGE_SIZE as usize, 0);
+                let written = &mut contents[offsets.start as usize..offsets.end as usize];
+                now.memory.peek(now.space, page + offsets.start, written);
+                let through = if page == self.page { String::new() } else { format!(" through {page:#x}") };
+                self.add_write(now, pc, offsets, &through);
             }
         }
         Verdict::Continue
     }
 
     fn flushed(&mut self, now: &Now<'_>, addresses: &Range<u64>) {
-        let aliases = self.records.get(&now.pid).into_iter().flat_map(|record| &record.aliases);
-        if aliases.chain([&self.page]).any(|page| overlaps(addresses, &(*page..page.saturating_add(PAGE_SIZE)))) {
+        if self.addresses(now.pid).iter().any(|page| overlaps(addresses, &(*page..page.saturating_add(PAGE_SIZE)))) {
             let what = if addresses.start == 0 {
                 "fence.i".to_owned()
             } else {

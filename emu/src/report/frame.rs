@@ -67,6 +67,10 @@ impl Frame {
         self.module.as_deref() == Some(Self::JIT)
     }
 
+    pub(crate) fn is_signal(&self) -> bool {
+        self.function.as_deref() == Some(Self::SIGNAL)
+    }
+
     /// The function, or else the most exact place known.
     pub(crate) fn name(&self) -> String {
         let name = match (&self.function, &self.module, self.offset) {

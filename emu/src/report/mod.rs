@@ -203,6 +203,11 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+/// A file, as reports name it.
+pub(crate) fn base_name(path: &[u8]) -> String {
+    String::from_utf8_lossy(path.rsplit(|byte| *byte == b'/').next().unwrap_or(path)).into_owned()
+}
+
 /// Keeps what is UTF-8, and writes other bytes as `\xNN`.
 pub(crate) fn guest_text(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());

@@ -59,7 +59,7 @@ fn write_ending(
 
 fn write_stack(out: &mut Formatter<'_>, indent: &str, title: &str, frames: &[Frame], with_lines: bool) -> fmt::Result {
     let frames = up_to_main(frames).unwrap_or(frames);
-    let is_kept = |frame: &&Frame| !frame.system || frame.function.as_deref() == Some(Frame::SIGNAL);
+    let is_kept = |frame: &&Frame| !frame.system || frame.is_signal();
     let kept: Vec<_> = frames.iter().filter(is_kept).collect();
     let places: Vec<_> = kept.iter().map(|frame| place(frame, with_lines)).collect();
     if !places.is_empty() {
@@ -89,7 +89,7 @@ fn write_stack(out: &mut Formatter<'_>, indent: &str, title: &str, frames: &[Fra
 
 fn place(frame: &Frame, with_line: bool) -> String {
     let name = match (&frame.function, &frame.module) {
-        _ if frame.system && frame.function.as_deref() != Some(Frame::SIGNAL) => return "(system library)".to_owned(),
+        _ if frame.system && !frame.is_signal() => return "(system library)".to_owned(),
         (Some(function), _) => printable(without_clone_suffix(function)).into_owned(),
         (None, Some(module)) => printable(module).into_owned(),
         (None, None) => "?".to_owned(),

@@ -4,6 +4,7 @@ mod access;
 mod builder;
 mod conclude;
 mod hooks;
+mod inquest;
 mod start;
 
 use std::rc::Rc;

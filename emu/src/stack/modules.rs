@@ -90,9 +90,7 @@ impl Modules {
         let key = (label.device, label.inode, target.memory.object_length(id));
         let mut files = self.files.borrow_mut();
         let module = files.entry(key).or_insert_with(|| self.read(target, label, id)).as_ref()?;
-        let bias =
-            module.binary()?.image().bias_of_mapping(mapping.start, offset, mapping.prot.contains(Prot::EXEC))?;
-        Some(module.with_bias(bias))
+        Some(module.with_bias(bias(target, module.binary()?.image(), mapping, offset)?))
     }
 
     fn read(&self, target: &Target<'_>, label: &FileLabel, id: ObjectId) -> Option<Module> {
@@ -103,4 +101,20 @@ impl Modules {
         let search = DebugSearch { open: &open, directories: &self.debug_directories };
         Some(Module::from_binary(Binary::with_debug_files(image, Path::new(OsStr::from_bytes(&label.path)), search)))
     }
+}
+
+/// Code and data may share a page of the file. The protection suggests which a mapping is, but the guest may have
+/// changed that, so the place of the file's first segment decides.
+fn bias(target: &Target<'_>, image: &Image, mapping: &Mapping, offset: u64) -> Option<u64> {
+    let is_code = mapping.prot.contains(Prot::EXEC);
+    let [likely, other] = [is_code, !is_code].map(|is_code| image.bias_of_mapping(mapping.start, offset, is_code));
+    let first = image.segments().next()?;
+    let finds_first = |bias: &u64| {
+        let address = first.vaddr.wrapping_add(*bias);
+        target.memory.mapping(target.space, address).is_some_and(|found| {
+            found.label == mapping.label
+                && matches!(found.backing_at(address), Backing::Object { offset, .. } if offset == first.offset)
+        })
+    };
+    if likely == other { likely } else { [likely, other].into_iter().flatten().find(finds_first).or(likely) }
 }
