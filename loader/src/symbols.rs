@@ -85,6 +85,8 @@ pub struct Symbols {
     entries: Vec<Entry>,
     /// By section, then address: where the contents change.
     marks: Vec<(u32, u64, Contents)>,
+    /// Whether `marks` are mapping symbols, and not only the modes of functions, which don't tell of data in them.
+    has_mapping_symbols: bool,
     /// By address: the sections that are in memory.
     sections: Vec<(Range<u64>, u32)>,
     /// Whether there is a `.symtab`. `.dynsym` alone has gaps, which a label before them doesn't name.
@@ -104,6 +106,7 @@ impl Symbols {
             }
         }
         symbols.entries.sort_by_key(|entry| (entry.section, entry.address));
+        symbols.has_mapping_symbols = !symbols.marks.is_empty();
         if image.arch() == Arch::Arm && symbols.marks.is_empty() {
             // Stripping removes mapping symbols, but the functions that are left still tell their mode.
             let functions = symbols.entries.iter().filter(|entry| entry.kind <= SymbolKind::Ifunc);
@@ -230,13 +233,13 @@ impl Symbols {
         self.marks[..end].last().filter(|mark| mark.0 == section).map(|mark| mark.2)
     }
 
-    /// Cuts a section's addresses into runs. `None` stands for a run of which no symbol says anything.
+    /// Cuts a section's addresses into runs. `None` stands for a run of which no mapping symbol says anything.
     pub fn runs(&self, section: &Section) -> Vec<(Range<u64>, Option<Contents>)> {
         let whole = section.addresses();
         let first = self.marks.partition_point(|mark| (mark.0 as usize) < section.index);
         let marks = self.marks[first..].iter().take_while(|mark| mark.0 as usize == section.index);
         let (mut runs, mut start, mut current) = (Vec::new(), whole.start, None);
-        for &(_, address, contents) in marks.filter(|mark| whole.contains(&mark.1)) {
+        for &(_, address, contents) in marks.filter(|mark| self.has_mapping_symbols && whole.contains(&mark.1)) {
             runs.push((start..address, current));
             (start, current) = (address, Some(contents));
         }

@@ -1,10 +1,10 @@
 //! `trapbox scan`: the instructions in a file that a CPU lacks, found without running it.
 
 mod allow;
+mod arch;
 mod dispatch;
 mod functions;
 mod render;
-mod stripped_arm;
 mod sweep;
 
 use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
@@ -81,8 +81,9 @@ impl Scan {
         let functions = Functions::of(image);
         let swept = sweep::sweep(image, &functions, cpu);
         if swept.guessed_modes {
-            self.notes
-                .push(format!("{file} has no mapping symbols, so ARM, Thumb and data were told apart by their looks"));
+            self.notes.push(format!(
+                "{file} has no mapping symbols, so ARM, Thumb and data were told apart by following its branches"
+            ));
         }
         if swept.skipped > 0 {
             self.notes

@@ -1,12 +1,14 @@
 //! Reads a file's code from start to end, leaving out what is data.
 
+use std::ops::Range;
+
 use trapbox_isa::{Class, Cpu, Route, classify};
 use trapbox_loader::{Contents, Image};
-use trapbox_machine::{Arch, BranchKind, Mode, Prot};
+use trapbox_machine::{BranchKind, Mode, Prot};
 
 use super::{
+    arch::habits,
     functions::{Functions, section_key},
-    stripped_arm::Guesser,
 };
 
 /// An instruction that the CPU lacks.
@@ -27,8 +29,15 @@ pub(super) struct Piece<'a> {
     pub address: u64,
     pub bytes: &'a [u8],
     pub mode: Mode,
-    /// Whether a mapping symbol says that all of it is code.
-    is_certain: bool,
+    /// Whether all of it is known to be code.
+    pub is_certain: bool,
+}
+
+impl Piece<'_> {
+    pub fn part(self, offsets: Range<usize>) -> Self {
+        let address = self.address.wrapping_add(offsets.start as u64);
+        Self { address, bytes: self.bytes.get(offsets).unwrap_or_default(), ..self }
+    }
 }
 
 #[derive(Default)]
@@ -43,20 +52,13 @@ pub(super) struct Swept<'a> {
 
 pub(super) fn sweep<'a>(image: &'a Image, functions: &Functions, cpu: &Cpu) -> Swept<'a> {
     let mut swept = Swept::default();
-    for mut rest in runs(image) {
-        let mut guesser = (image.arch() == Arch::Arm && !rest.is_certain).then(Guesser::default);
-        swept.guessed_modes |= guesser.is_some();
-        while !rest.bytes.is_empty() {
-            let room = functions.next_start(rest.section, rest.address).map_or(u64::MAX, |next| next - rest.address);
-            let (bytes, after) = rest.bytes.split_at(room.min(rest.bytes.len() as u64) as usize);
-            let mut piece = Piece { bytes, ..rest };
-            if guesser.is_some() {
-                let stated = functions.holding(rest.section, rest.address).and_then(|index| functions.all[index].mode);
-                piece.mode = stated.unwrap_or_else(|| Guesser::mode_of(bytes, rest.address, Mode::Thumb));
-            }
-            swept.read(piece, cpu, guesser.as_mut());
-            rest = Piece { address: rest.address.wrapping_add(bytes.len() as u64), bytes: after, ..rest };
-        }
+    for run in runs(image) {
+        let Some(find_code) = habits(image.arch()).find_code.filter(|_| !run.is_certain) else {
+            swept.read_by_function(run, functions, cpu);
+            continue;
+        };
+        swept.guessed_modes = true;
+        find_code(run, functions, cpu).into_iter().for_each(|code| swept.read_by_function(code, functions, cpu));
     }
     swept
 }
@@ -66,12 +68,10 @@ fn runs(image: &Image) -> Vec<Piece<'_>> {
     let mut runs = Vec::new();
     // Sections of a damaged file may all cover the same bytes.
     let mut room = image.bytes().len();
-    // Without them, what is known of a run comes from a function's symbol, which doesn't tell of data in it.
-    let has_mapping_symbols = image.arch() != Arch::X86_64 && image.section(".symtab").is_some();
     let mut add = |section, address, bytes: Option<_>, contents| {
         let (mode, is_certain) = match contents {
             Some(Contents::Data) => return,
-            Some(Contents::Code(mode)) => (mode, has_mapping_symbols),
+            Some(Contents::Code(mode)) => (mode, true),
             None => (Mode::Standard, false),
         };
         if let Some(bytes) = bytes.filter(|bytes: &&[u8]| bytes.len() <= room) {
@@ -95,17 +95,23 @@ fn runs(image: &Image) -> Vec<Piece<'_>> {
 }
 
 impl<'a> Swept<'a> {
+    /// A function's start puts the decoder back in step.
+    fn read_by_function(&mut self, mut rest: Piece<'a>, functions: &Functions, cpu: &Cpu) {
+        while !rest.bytes.is_empty() {
+            let room = functions.next_start(rest.section, rest.address).map_or(u64::MAX, |next| next - rest.address);
+            let length = room.min(rest.bytes.len() as u64) as usize;
+            self.read(rest.part(0..length), cpu);
+            rest = rest.part(length..rest.bytes.len());
+        }
+    }
+
     /// Without mapping symbols, an undefined encoding is taken to mean data: back to the last branch, and on to the
     /// next return.
-    fn read(&mut self, piece: Piece<'a>, cpu: &Cpu, mut guesser: Option<&mut Guesser>) {
+    fn read(&mut self, piece: Piece<'a>, cpu: &Cpu) {
         self.pieces.push(piece);
-        let (mut offset, mut mode, mut in_data, mut settled) = (0, piece.mode, false, self.uses.len());
+        let (mut offset, mode, mut in_data, mut settled) = (0, piece.mode, false, self.uses.len());
         while let Some(shape) = piece.bytes.get(offset..).and_then(|bytes| cpu.shape(mode, bytes)) {
             let ((before, bytes), address) = (piece.bytes.split_at(offset), piece.address.wrapping_add(offset as u64));
-            if guesser.as_ref().is_some_and(|guesser| guesser.is_data(address)) {
-                offset += 2;
-                continue;
-            }
             let length = usize::from(shape.length);
             let may_be_data =
                 !piece.is_certain && shape.route == Route::Declined && bytes[..length].iter().any(|&byte| byte != 0);
@@ -126,9 +132,6 @@ impl<'a> Swept<'a> {
             }
             if shape.branch.is_some() {
                 settled = self.uses.len();
-            }
-            if let Some(guesser) = &mut guesser {
-                mode = guesser.after(mode, shape, bytes, address);
             }
             offset += length;
         }
