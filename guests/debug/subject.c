@@ -1,12 +1,14 @@
 /* Something to debug and to trace. The first argument picks what it does. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +19,7 @@ volatile int counter, seen;
 volatile unsigned order;
 int *volatile target;
 int input, spare;
+__thread long own = 5;
 
 KEEP int twice(int value) { return 2 * value; }
 KEEP double scale(double value) { return 1.5 * value; }
@@ -38,6 +41,7 @@ KEEP void count(void) {
 KEEP void mix(long id) { order = order * 31 + id; }
 
 KEEP void *worker(void *id) {
+  own = (long)id + 10;
   for (int round = 0; round < 20; round++) {
     bump(1);
     for (int turn = 0; turn < 2000; turn++) mix((long)id);
@@ -93,6 +97,28 @@ KEEP void spin(long rounds, long pages) {
   }
 }
 
+KEEP void use_library(void) {
+  void *library = dlopen("libm.so.6", RTLD_NOW);
+  printf("%g\n", ((double (*)(double))dlsym(library, "cbrt"))(8));
+  dlclose(library);
+}
+
+/* Syscalls that overwrite their own arguments, or whose arguments depend on each other. */
+KEEP void overwriting(void) {
+  sigset_t set;
+  sigemptyset(&set), sigaddset(&set, SIGINT), sigprocmask(SIG_BLOCK, &set, &set);
+  int ends[2];
+  seen = pipe(ends), fcntl(ends[0], F_SETFD, FD_CLOEXEC), fcntl(ends[0], F_GETFD), isatty(ends[0]);
+  fd_set readable;
+  FD_ZERO(&readable);
+  FD_SET(ends[0], &readable);
+  select(ends[0] + 1, &readable, 0, 0, &(struct timeval){0, 10});
+  int epoll = epoll_create1(0);
+  struct epoll_event event = {EPOLLOUT, {.u64 = 7}};
+  epoll_ctl(epoll, EPOLL_CTL_ADD, ends[1], &event), epoll_wait(epoll, &event, 1, 0);
+  open("/none", O_RDONLY);
+}
+
 int main(int argc, char **argv) {
 #define WHEN(name) if (!strcmp(argv[1], name))
   WHEN("count") count();
@@ -106,7 +132,8 @@ int main(int argc, char **argv) {
   WHEN("spin") seen = write(1, "ready\n", 6), spin(atol(argv[2]), atol(argv[3]));
   WHEN("exec") execl(argv[0], argv[0], "count", (char *)0);
   WHEN("open") seen = access(argv[2], F_OK);
-  WHEN("library") printf("%g\n", ((double (*)(double))dlsym(dlopen("libm.so.6", RTLD_NOW), "cbrt"))(8));
+  WHEN("library") use_library(), use_library();
+  WHEN("overwriting") overwriting();
   WHEN("deadlock") pause();
   done();
   return 7;

@@ -30,8 +30,23 @@ fn syscalls_read_as_strace_has_them() {
     let trace = traced(Arch::Arm, "--trace syscalls", &["child"]).stderr;
     assert_in_order(
         &trace,
-        &["[pid 101] --- SIGSEGV {si_code=SEGV_MAPERR, si_addr=0x0} ---\n", "wait4(-1, NULL, 0, NULL) = 101\n"],
+        &[
+            "[pid 101] --- SIGSEGV {si_signo=SIGSEGV, si_code=SEGV_MAPERR, si_addr=0x0} ---\n",
+            "wait4(-1, NULL, 0, NULL) = 101\n",
+        ],
     );
+}
+
+#[test]
+fn an_argument_is_shown_as_the_syscall_found_it() {
+    for arch in Arch::ALL {
+        #[rustfmt::skip]
+        assert_in_order(&traced(arch, "--trace syscalls", &["overwriting"]).stderr, &[
+            "rt_sigprocmask(SIG_BLOCK, [INT], [], 8) = 0", "(3, F_SETFD, FD_CLOEXEC) = 0", "(3, F_GETFD) = ", "ioctl(3, TCGETS, ",
+            "(4, [3], NULL, NULL, {tv_sec=0, tv_nsec=10000}, ", "EPOLL_CTL_ADD, 4, {events=EPOLLOUT, data=0x7}) = 0",
+            "(5, [{events=EPOLLOUT, data=0x7}], 1, 0", "\"/none\", O_RDONLY) = -1 ENOENT (No such file or directory)\n",
+        ]);
+    }
 }
 
 #[test]
@@ -109,9 +124,9 @@ fn breaks_find_symbols_of_later_libraries_and_generated_code() {
         let trace = traced(arch, "--break cbrt --break nowhere", &["library"]);
         assert_in_order(
             &trace.stderr,
-            &["break cbrt, hit 1", "sp 0x", "#0 ", "#1 main", "--break nowhere: no module had"],
+            &["break cbrt, hit 1", "sp 0x", "#0 ", "#1 use_library", "--break nowhere: no module had"],
         );
-        assert_eq!((trace.status, &*trace.stdout), (7, "2\n"));
+        assert_eq!((trace.status, &*trace.stdout), (7, "2\n2\n"));
 
         let mut command = trapbox();
         command

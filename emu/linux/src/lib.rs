@@ -36,6 +36,7 @@ pub use fs::{Dropped, Mount, Output, Stdin, Streams, View, ViewError, WriteBackE
 pub use kernel::{Kernel, ThreadView};
 pub use process::{Pid, ThreadId};
 pub use signal::{Signal, SignalInfo, SignalSource};
+pub use syscall::Described;
 
 /// How many processors the guest is told of. Runtimes size their thread pools by it.
 const PROCESSORS: usize = 4;

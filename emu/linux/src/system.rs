@@ -14,7 +14,7 @@ pub(crate) const VERSION: &str = "#1 SMP";
 pub(crate) const HOST_NAME: &str = "trapbox";
 
 pub(crate) const SYSCALLS: Subject = syscalls! { "The system";
-    uname(Pointer) => uname;
+    uname(OutSystemName) => uname;
     sysinfo(Pointer) => sysinfo, "the machine's memory is the sandbox's limit";
     getrandom(OutBytes, Size, Flags(RANDOM_FLAGS)) => getrandom, "from the seed";
     sethostname(InBytes, Size) => needs_privilege;

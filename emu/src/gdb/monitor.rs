@@ -157,7 +157,8 @@ impl Instrument for MappingLog {
         let end = start.saturating_add(length.checked_next_multiple_of(now.kernel.page_size()).unwrap_or(length));
         let frames = now.target().backtrace(now.registers, None, SEARCHED_FRAMES).frames;
         let by = frames.iter().find(|frame| !frame.system).or(frames.first()).map(|frame| format!(" by {frame}"));
-        let text = now.kernel.describe_syscall(thread, &call, Some(result)) + &by.unwrap_or_default();
+        let text = now.kernel.describe_result(thread, now.kernel.describe_syscall(thread, call), result)
+            + &by.unwrap_or_default();
         if self.changes.len() == MOST_CHANGES {
             self.changes.pop_front();
         }

@@ -86,7 +86,7 @@ impl fmt::Display for Line<'_> {
         match &self.record {
             Record::Syscall { text, .. } => out.write_str(&printable(text)),
             Record::Signal { signal, si_code, address, sender } => {
-                write!(out, "--- {signal} {{si_code={si_code}")?;
+                write!(out, "--- {signal} {{si_signo={signal}, si_code={si_code}")?;
                 address.iter().try_for_each(|address| write!(out, ", si_addr={address}"))?;
                 sender.iter().try_for_each(|pid| write!(out, ", si_pid={pid}"))?;
                 write!(out, "}} ---")

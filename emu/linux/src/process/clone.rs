@@ -11,7 +11,7 @@ use crate::{
 
 pub(crate) const SYSCALLS: Subject = syscalls! { "Threads and processes";
     clone(EnumAndFlags(0xff, &[(17, "SIGCHLD")], NAMES), Pointer, Pointer, Pointer, Pointer) => clone, "no namespaces";
-    clone3(Pointer, Size) => clone3, "no namespaces, cgroups or chosen ids";
+    clone3(InClone(NAMES), Size) => clone3, "no namespaces, cgroups or chosen ids";
     fork() => |call| spawn(call, Request::fork(0));
     vfork() => |call| spawn(call, Request::fork(CLONE_VM | CLONE_VFORK));
     unshare(Flags(NAMES)) => unshare, "no namespaces";

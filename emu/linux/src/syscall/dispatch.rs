@@ -57,7 +57,7 @@ impl Kernel {
     }
 
     /// Moves pc back onto the syscall instruction.
-    pub(crate) fn rewind_syscall(&mut self, thread: ThreadId) {
+    pub fn rewind_syscall(&mut self, thread: ThreadId) {
         let registers = &mut self.threads[thread].registers;
         let length = if registers.mode(self.arch) == Mode::Thumb { 2 } else { arch::abi(self.arch).syscall_length };
         registers.pc = registers.pc.wrapping_sub(length) & self.arch.word_mask();

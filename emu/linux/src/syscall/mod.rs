@@ -3,12 +3,13 @@
 mod call;
 mod describe;
 mod dispatch;
-mod kinds;
+pub(crate) mod kinds;
 #[cfg(test)]
 mod manual;
 mod numbers;
 
 pub(crate) use call::{Attempt, Call, Suspend, SysResult, checked_time, untagged};
+pub use describe::Described;
 pub(crate) use dispatch::Blocked;
 pub(crate) use kinds::{Arg, Names, named_bits};
 use numbers::NUMBERS;
@@ -71,7 +72,7 @@ pub(crate) struct Row {
 macro_rules! syscalls {
     ($title:literal; $($name:ident($($argument:expr),*) $(-> $result:ident)? => $handler:expr $(, $remark:literal)?;)*) => {{
         #[allow(unused_imports, reason = "some subjects' syscalls take no arguments")]
-        use $crate::syscall::Arg::*;
+        use $crate::syscall::kinds::{Arg::*, IOCTL_REQUESTS, fcntl_argument, open_mode};
         $crate::syscall::Subject {
             #[cfg(test)]
             title: $title,

@@ -48,8 +48,8 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     dup(Fd) => |call| duplicate(call, 0, false);
     dup2(Fd, Fd) => dup2;
     dup3(Fd, Fd, Flags(CREATION_FLAGS)) => dup3;
-    fcntl(Fd, Enum(COMMANDS), Hex) => fcntl, "no leases or `F_NOTIFY`; `O_ASYNC` sends no signal";
-    fcntl64(Fd, Enum(COMMANDS), Hex) => fcntl;
+    fcntl(Fd, Enum(COMMANDS), ByPrevious(fcntl_argument)) => fcntl, "no leases or `F_NOTIFY`; `O_ASYNC` sends no signal";
+    fcntl64(Fd, Enum(COMMANDS), ByPrevious(fcntl_argument)) => fcntl;
     flock(Fd, Flags(FLOCK_OPERATIONS)) => locks::flock, "locks hold inside the sandbox only";
 };
 

@@ -28,7 +28,7 @@ const RENAME_FLAGS: Names = &[(1, "RENAME_NOREPLACE"), (2, "RENAME_EXCHANGE")];
 
 pub(crate) const SYSCALLS: Subject = syscalls! {
     "Directories";
-    getcwd(OutBytes, Size) => getcwd;
+    getcwd(OutStr, Size) => getcwd;
     chdir(Str) => chdir;
     fchdir(Fd) => |call| enter(call, call.inode_of(call.any_file(call.int(0))?));
     getdents(Fd, Pointer, Size) => |call| list(call, old_entry);

@@ -26,10 +26,10 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     "epoll";
     epoll_create(Int) => |call| create(call, if call.int(0) > 0 { 0 } else { u32::MAX });
     epoll_create1(Flags(CREATION_FLAGS)) => |call| create(call, call.uint(0));
-    epoll_ctl(Fd, Enum(OPERATIONS), Fd, Pointer) => control, "`EPOLLEXCLUSIVE` wakes every waiter";
-    epoll_wait(Fd, Pointer, Int, Int) => |call| wait(call, milliseconds(call.int(3)));
-    epoll_pwait(Fd, Pointer, Int, Int, InSignalSet, Size) => |call| wait_with_mask(call, milliseconds(call.int(3)));
-    epoll_pwait2(Fd, Pointer, Int, Pointer, InSignalSet, Size) => pwait2;
+    epoll_ctl(Fd, Enum(OPERATIONS), Fd, InEpollEvent) => control, "`EPOLLEXCLUSIVE` wakes every waiter";
+    epoll_wait(Fd, OutEpollEvents, Int, Int) => |call| wait(call, milliseconds(call.int(3)));
+    epoll_pwait(Fd, OutEpollEvents, Int, Int, InSignalSet, Size) => |call| wait_with_mask(call, milliseconds(call.int(3)));
+    epoll_pwait2(Fd, OutEpollEvents, Int, Pointer, InSignalSet, Size) => pwait2;
 };
 
 fn create(call: &mut Call<'_>, flags: u32) -> SysResult {

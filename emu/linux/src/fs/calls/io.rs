@@ -47,7 +47,7 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     fadvise64(Fd, Offset, Offset, Int) => |call| advise(call, call.long(2), call.uint(3)), "has no effect";
     arm_fadvise64_64(Fd, Int, Offset, Offset) => |call| advise(call, call.wide(4).0, call.uint(1));
     readahead(Fd, Offset, Size) => readahead, "has no effect";
-    ioctl(Fd, Hex, Pointer) => ioctl::ioctl, "terminals, `FIONREAD`, `FIONBIO`, `FIOCLEX` and the loopback interface";
+    ioctl(Fd, Ioctl(IOCTL_REQUESTS), Pointer) => ioctl::ioctl, "terminals, `FIONREAD`, `FIONBIO`, `FIOCLEX` and the loopback interface";
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]

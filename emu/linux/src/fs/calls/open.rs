@@ -23,8 +23,8 @@ const LONGEST_MEMFD_NAME: usize = 249;
 
 pub(crate) const SYSCALLS: Subject = syscalls! {
     "Opening files";
-    open(Str, OpenFlags, Octal) => |call| open(call, AT_FDCWD, 0, call.file_abi().decode_flags(call.uint(1)), call.uint(2));
-    openat(DirFd, Str, OpenFlags, Octal) => |call| open(call, call.int(0), 1, call.file_abi().decode_flags(call.uint(2)), call.uint(3)), "no `O_TMPFILE` on a writable mount";
+    open(Str, OpenFlags, ByPrevious(open_mode)) => |call| open(call, AT_FDCWD, 0, call.file_abi().decode_flags(call.uint(1)), call.uint(2));
+    openat(DirFd, Str, OpenFlags, ByPrevious(open_mode)) => |call| open(call, call.int(0), 1, call.file_abi().decode_flags(call.uint(2)), call.uint(3)), "no `O_TMPFILE` on a writable mount";
     creat(Str, Octal) => creat;
     openat2(DirFd, Str, Pointer, Size) => |_| Err(Errno::ENOSYS.into()), "`ENOSYS`, as before Linux 5.6";
     memfd_create(Str, Flags(MEMFD_FLAGS)) => memfd_create, "no huge pages";

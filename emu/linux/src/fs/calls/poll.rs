@@ -21,10 +21,10 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     poll(PollFds, Size, Int) => |call| poll(call, milliseconds(call.int(2)));
     ppoll(PollFds, Size, InTimespec, InSignalSet, Size) => ppoll;
     ppoll_time64(PollFds, Size, InTimespec, InSignalSet, Size) => ppoll;
-    select(Int, Pointer, Pointer, Pointer, Pointer) => select_with_timeval;
-    _newselect(Int, Pointer, Pointer, Pointer, Pointer) => select_with_timeval;
-    pselect6(Int, Pointer, Pointer, Pointer, InTimespec, Pointer) => pselect;
-    pselect6_time64(Int, Pointer, Pointer, Pointer, InTimespec, Pointer) => pselect;
+    select(Int, InFdSet, InFdSet, InFdSet, InTimeval) => select_with_timeval;
+    _newselect(Int, InFdSet, InFdSet, InFdSet, InTimeval) => select_with_timeval;
+    pselect6(Int, InFdSet, InFdSet, InFdSet, InTimespec, Pointer) => pselect;
+    pselect6_time64(Int, InFdSet, InFdSet, InFdSet, InTimespec, Pointer) => pselect;
 };
 
 /// In nanoseconds. A negative timeout is none.

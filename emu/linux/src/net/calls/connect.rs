@@ -38,10 +38,10 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     bind(Fd, SocketAddress, Int) => bind, "a Unix socket's name never reaches the host";
     listen(Fd, Int) => listen;
     connect(Fd, SocketAddress, Int) => connect, "all but the loopback is `ENETUNREACH`";
-    accept(Fd, Pointer, Pointer) => |call| accept(call, 0);
-    accept4(Fd, Pointer, Pointer, Flags(FLAGS)) => |call| accept(call, call.uint(3));
-    getsockname(Fd, Pointer, Pointer) => |call| tell_address(call, |socket| Some(&socket.local));
-    getpeername(Fd, Pointer, Pointer) => |call| tell_address(call, |socket| socket.remote.as_ref().filter(|_| !matches!(socket.state, State::Broken)));
+    accept(Fd, OutSocketAddress, Pointer) => |call| accept(call, 0);
+    accept4(Fd, OutSocketAddress, Pointer, Flags(FLAGS)) => |call| accept(call, call.uint(3));
+    getsockname(Fd, OutSocketAddress, Pointer) => |call| tell_address(call, |socket| Some(&socket.local));
+    getpeername(Fd, OutSocketAddress, Pointer) => |call| tell_address(call, |socket| socket.remote.as_ref().filter(|_| !matches!(socket.state, State::Broken)));
     shutdown(Fd, Enum(DIRECTIONS)) => shutdown;
 };
 

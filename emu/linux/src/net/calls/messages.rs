@@ -29,11 +29,11 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     "Sending and receiving";
     send(Fd, InBytes, Size, Flags(FLAGS)) => |call| sendto(call, 0);
     sendto(Fd, InBytes, Size, Flags(FLAGS), SocketAddress, Int) => |call| sendto(call, call.args[4]), "no `MSG_OOB`, broadcast or multicast";
-    sendmsg(Fd, Pointer, Flags(FLAGS)) => |call| send_message(call, call.args[1], flags(call, 2)), "passes descriptors and credentials; IP's control messages are ignored";
+    sendmsg(Fd, InMessage, Flags(FLAGS)) => |call| send_message(call, call.args[1], flags(call, 2)), "passes descriptors and credentials; IP's control messages are ignored";
     sendmmsg(Fd, Pointer, Int, Flags(FLAGS)) => |call| each_message(call, send_message);
     recv(Fd, OutBytes, Size, Flags(FLAGS)) => |call| recvfrom(call, 0);
     recvfrom(Fd, OutBytes, Size, Flags(FLAGS), Pointer, Pointer) => |call| recvfrom(call, call.args[4]);
-    recvmsg(Fd, Pointer, Flags(FLAGS)) => |call| receive_message(call, call.args[1], flags(call, 2));
+    recvmsg(Fd, OutMessage, Flags(FLAGS)) => |call| receive_message(call, call.args[1], flags(call, 2));
     recvmmsg(Fd, Pointer, Int, Flags(FLAGS), InTimespec) => |call| each_message(call, receive_message), "returns once no more is there, as with `MSG_WAITFORONE`";
     recvmmsg_time64(Fd, Pointer, Int, Flags(FLAGS), InTimespec) => |call| each_message(call, receive_message);
 };

@@ -1,76 +1,74 @@
 //! Syscalls in words, as strace shows them.
 
+use std::fmt;
+
 use trapbox_machine::{Arch, SpaceId};
 
 use super::{Arg, Names, Sysno, call::wide_argument, untagged};
-use crate::{
-    Errno, Kernel, Syscall, ThreadId,
-    abi::Decoder,
-    process::Thread,
-    wait::{FutexKey, WaitKey},
-};
+use crate::{Errno, Kernel, Syscall, ThreadId, abi::Decoder};
 
 mod structures;
+mod waiting;
 
 /// How much is shown of data, of a path, and of an array.
 const MAX_BYTES: usize = 32;
 const MAX_PATH: usize = 4096;
 const MAX_ITEMS: usize = 32;
 
+/// A syscall with its arguments as they were when it was made, since it may overwrite what it reads.
+#[derive(Clone)]
+pub struct Described {
+    pub call: Syscall,
+    arguments: Vec<Option<String>>,
+}
+
+/// Such as `openat(AT_FDCWD, "a", O_RDONLY)`.
+impl fmt::Display for Described {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.call.name.map_or_else(|| format!("syscall_{:#x}", self.call.number), str::to_owned);
+        write!(out, "{name}({})", self.arguments.iter().flatten().cloned().collect::<Vec<_>>().join(", "))
+    }
+}
+
 impl Kernel {
-    /// Such as `openat(AT_FDCWD, "a", O_RDONLY) = -1 ENOENT`. Without a result it ends at the parenthesis.
-    ///
-    /// Pointers are followed in the thread's memory as it is now, so a syscall that never returns is best described
-    /// before it is made: see [`Self::requested_syscall`].
-    pub fn describe_syscall(&self, thread: ThreadId, call: &Syscall, result: Option<i64>) -> String {
-        let sysno = Sysno::from_number(self.arch, call.number);
-        let name = call.name.map_or_else(|| format!("syscall_{}", call.number), str::to_owned);
-        let row = sysno.and_then(Sysno::row);
-        let arguments = match row {
-            Some(row) => {
-                let space = self.threads.get(thread).map(|thread| thread.space);
-                let filled = result.and_then(|result| u64::try_from(result).ok());
-                Tracee { kernel: self, arch: self.arch, space, sysno: row.sysno, filled }
-                    .arguments(row.arguments, &call.args)
-            }
-            None => call.args.iter().map(|&value| hex(value)).collect(),
+    /// Pointers are followed in the thread's memory as it is now: see [`Self::requested_syscall`].
+    pub fn describe_syscall(&self, thread: ThreadId, call: Syscall) -> Described {
+        let arguments = match self.tracee(thread, &call, None) {
+            Some(tracee) => tracee.arguments(),
+            None => call.args.iter().map(|&value| Some(hex(value))).collect(),
         };
-        let outcome = match (result, result.and_then(Errno::from_result), row.map(|row| row.result)) {
-            (None, ..) => String::new(),
-            (_, Some(errno), _) => format!(" = -1 {errno}"),
-            (Some(value), _, Some(Arg::Pointer | Arg::Hex)) => format!(" = {}", hex(value as u64)),
-            (Some(value), _, Some(Arg::Octal)) => format!(" = 0{value:02o}"),
-            (Some(value), ..) => format!(" = {value}"),
-        };
-        format!("{name}({}){outcome}", arguments.join(", "))
+        Described { call, arguments }
     }
 
-    /// Completes "waiting for ...".
-    pub(crate) fn describe_wait(&self, thread: &Thread) -> String {
-        let Some(blocked) = &thread.blocked else { return String::new() };
-        let [WaitKey::Futex(key)] = blocked.wait.keys[..] else {
-            return format!("{}, in {}", blocked.wait.what, blocked.call.name.unwrap_or("a syscall"));
-        };
-        let address = if let FutexKey::Private(_, address) = key { address } else { blocked.call.args[0] };
-        let siblings = || self.processes[thread.pid].threads.iter().map(|&id| &self.threads[id]);
-        if let Some(joined) = siblings().find(|other| other.clear_on_exit == address && other.id != thread.id) {
-            return format!("thread {} to exit", joined.id);
+    /// The whole line, with the buffers that the syscall has just filled and its result.
+    pub fn describe_result(&self, thread: ThreadId, mut described: Described, result: i64) -> String {
+        let mut result_kind = None;
+        if let Some(tracee) = self.tracee(thread, &described.call, u64::try_from(result).ok()) {
+            let both = described.arguments.iter_mut().zip(tracee.arguments()).zip(tracee.kinds);
+            both.filter(|(_, kind)| kind.is_filled()).for_each(|((before, after), _)| *before = after);
+            result_kind = tracee.sysno.row().map(|row| row.result);
         }
-        match self.mutex_owner(thread.space, address) {
-            Some(owner) if owner == thread.id => format!("a mutex at {address:#x}, which it holds itself"),
-            Some(owner) => format!("a mutex at {address:#x}, which thread {owner} holds"),
-            None => format!("a futex at {address:#x}"),
+        match (Errno::from_result(result), result_kind) {
+            (Some(errno), _) => format!("{described} = -1 {errno} ({})", meaning(errno)),
+            (_, Some(Arg::Pointer | Arg::Hex)) => format!("{described} = {}", hex(result as u64)),
+            (_, Some(Arg::Octal)) => format!("{described} = 0{result:02o}"),
+            _ => format!("{described} = {result}"),
         }
     }
 
-    /// Where the futex word looks like the start of a contended `pthread_mutex_t` of glibc's, whose third field names
-    /// a live thread.
-    fn mutex_owner(&self, space: SpaceId, address: u64) -> Option<ThreadId> {
-        const CONTENDED: u32 = 2;
-        const OWNER_BITS: u32 = (1 << 30) - 1;
-        let field = |offset: u64| Some(self.memory.peek_number(space, address.checked_add(offset)?, 4)? as u32);
-        let (lock, owner) = (field(0)?, ThreadId(field(8)?));
-        ((lock == CONTENDED || lock & OWNER_BITS == owner.0) && self.threads.contains(owner)).then_some(owner)
+    /// `None` for a syscall that isn't implemented.
+    fn tracee(&self, thread: ThreadId, call: &Syscall, filled: Option<u64>) -> Option<Tracee<'_>> {
+        let row = Sysno::from_number(self.arch, call.number)?.row()?;
+        let space = self.threads.get(thread).map(|thread| thread.space);
+        Some(Tracee {
+            kernel: self,
+            arch: self.arch,
+            space,
+            sysno: row.sysno,
+            kinds: row.arguments,
+            registers: call.args,
+            filled,
+        })
     }
 }
 
@@ -80,23 +78,30 @@ struct Tracee<'k> {
     /// `None` once the thread is gone.
     space: Option<SpaceId>,
     sysno: Sysno,
+    kinds: &'static [Arg],
+    registers: [u64; 6],
     /// The result, if the syscall succeeded and so has filled its buffers.
     filled: Option<u64>,
 }
 
 impl Tracee<'_> {
-    fn arguments(&self, kinds: &[Arg], registers: &[u64; 6]) -> Vec<String> {
+    /// One for each kind. `None` is one that means nothing in this call.
+    fn arguments(&self) -> Vec<Option<String>> {
         let mut index = 0;
-        let register = |index: usize| registers.get(index).copied().unwrap_or(0);
-        let show = |kind: &Arg| {
+        let register = |index: usize| self.registers.get(index).copied().unwrap_or(0);
+        let show = |&kind: &Arg| {
             let (value, next) = match kind {
-                Arg::Offset => wide_argument(self.arch, registers, index),
+                Arg::Offset => wide_argument(self.arch, &self.registers, index),
                 _ => (register(index) as i64, index + 1),
             };
-            index = next;
-            self.argument(*kind, value as u64, register(next))
+            let previous = register(std::mem::replace(&mut index, next).wrapping_sub(1));
+            let kind = match kind {
+                Arg::ByPrevious(choose) => choose(previous as u32)?,
+                kind => kind,
+            };
+            Some(self.argument(kind, value as u64, register(next)))
         };
-        kinds.iter().map(show).collect()
+        self.kinds.iter().map(show).collect()
     }
 
     fn argument(&self, kind: Arg, value: u64, next: u64) -> String {
@@ -110,6 +115,8 @@ impl Tracee<'_> {
             Arg::Hex => hex(value),
             Arg::Octal => format!("0{int:02o}"),
             Arg::Enum(names) => name_of(int, names),
+            Arg::Ioctl(names) if names.iter().all(|(known, _)| *known != int) => hex(int),
+            Arg::Ioctl(names) => name_of(int, names),
             Arg::Flags(names) => flags(int, names),
             Arg::EnumAndFlags(mask, names, bits) => enum_and_flags(int, mask, names, bits),
             Arg::OpenFlags => structures::open_flags(self.arch, int),
@@ -134,7 +141,17 @@ impl Tracee<'_> {
             Arg::InSignalAction => self.signal_action(address),
             Arg::InTimespec => self.timespec(address),
             Arg::InLimit => self.limit(address),
+            Arg::InTimeval => self.timeval(address),
+            Arg::InFdSet => self.fd_set(address, self.registers[0]),
+            Arg::InEpollEvent => self.epoll_event(address),
+            Arg::InMessage => self.message(address, u64::MAX),
+            Arg::InClone(names) => self.clone_arguments(address, names),
             _ if self.filled.is_none() => None,
+            Arg::OutStr => self.string(address, MAX_PATH),
+            Arg::OutEpollEvents => self.epoll_events(address, self.filled?),
+            Arg::OutMessage => self.message(address, self.filled?),
+            Arg::OutSocketAddress => self.socket_address(address, self.decode(next, 4)?.u32().into()),
+            Arg::OutSystemName => self.system_name(address),
             Arg::OutSignalSet => self.signal_set(address),
             Arg::OutSignalAction => self.signal_action(address),
             Arg::OutTimespec => self.timespec(address),
@@ -206,6 +223,12 @@ impl Tracee<'_> {
             format!("{{iov_base={}, iov_len={length}}}", self.data(base, used).unwrap_or_else(|| hex(base)))
         })
     }
+}
+
+/// As the host's C library words it: Linux numbers its errors alike on every host that trapbox runs on.
+fn meaning(errno: Errno) -> String {
+    let text = std::io::Error::from_raw_os_error(errno.number().into()).to_string();
+    text.split(" (os error").next().unwrap_or_default().to_owned()
 }
 
 fn hex(value: u64) -> String {

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use trapbox_machine::Arch;
 
-use super::{Tracee, enum_and_flags, flags, hex, name_of, quote};
+use super::{Tracee, enum_and_flags, flags, hex, list, name_of, quote};
 use crate::{
     Signal,
     process::ResourceLimits,
@@ -12,7 +12,69 @@ use crate::{
     syscall::{Names, Sysno},
 };
 
+/// With an `E` in front, those of epoll too.
+#[rustfmt::skip]
+const EVENTS: Names = &[
+    (1, "POLLIN"), (2, "POLLPRI"), (4, "POLLOUT"), (8, "POLLERR"), (0x10, "POLLHUP"), (0x20, "POLLNVAL"),
+    (0x40, "POLLRDNORM"), (0x100, "POLLWRNORM"), (0x2000, "POLLRDHUP"), (1 << 28, "POLLEXCLUSIVE"),
+    (1 << 30, "POLLONESHOT"), (1 << 31, "POLLET"),
+];
+/// `FD_SETSIZE`
+const MOST_FDS: u64 = 1024;
+
 impl Tracee<'_> {
+    pub(super) fn timeval(&self, address: u64) -> Option<String> {
+        let size = self.arch.word_size();
+        let (seconds, microseconds) = self.decode(address, 2 * size)?.timespec(size);
+        Some(format!("{{tv_sec={seconds}, tv_usec={microseconds}}}"))
+    }
+
+    pub(super) fn fd_set(&self, address: u64, count: u64) -> Option<String> {
+        let count = Some(u64::from(count as u32)).filter(|count| *count <= MOST_FDS)? as usize;
+        let bits = Some(self.peek(address, count.div_ceil(8))).filter(|bits| bits.len() == count.div_ceil(8))?;
+        let members: Vec<_> =
+            (0..count).filter(|fd| bits[fd / 8] >> (fd % 8) & 1 == 1).map(|fd| fd.to_string()).collect();
+        Some(format!("[{}]", members.join(" ")))
+    }
+
+    pub(super) fn epoll_event(&self, address: u64) -> Option<String> {
+        // x86_64 packs the structure.
+        let data = if self.arch == Arch::X86_64 { 4 } else { 8 };
+        let mut fields = self.decode(address, data + 8)?;
+        let events = flags(fields.u32().into(), EVENTS).replace("POLL", "EPOLL");
+        let (low, high) = (fields.seek(data).u32(), fields.u32());
+        Some(format!("{{events={events}, data={}}}", hex(u64::from(high) << 32 | u64::from(low))))
+    }
+
+    pub(super) fn epoll_events(&self, address: u64, count: u64) -> Option<String> {
+        let size = if self.arch == Arch::X86_64 { 12 } else { 16 };
+        Some(list((0..count).map_while(|index| self.epoll_event(address.checked_add(size * index)?))))
+    }
+
+    /// A `msghdr`, of whose data `total` bytes count.
+    pub(super) fn message(&self, address: u64, total: u64) -> Option<String> {
+        let mut fields = self.decode(address, 6 * self.arch.word_size())?;
+        let [name, name_size, vectors, count, _, control_size] = std::array::from_fn(|_| fields.word());
+        let name =
+            if name == 0 { "NULL".to_owned() } else { self.socket_address(name, name_size).unwrap_or(hex(name)) };
+        let vectors = self.vectors(vectors, count, total).unwrap_or(hex(vectors));
+        Some(format!("{{msg_name={name}, msg_iov={vectors}, msg_iovlen={count}, msg_controllen={control_size}}}"))
+    }
+
+    pub(super) fn clone_arguments(&self, address: u64, names: Names) -> Option<String> {
+        let mut fields = self.decode(address, 64)?;
+        let [bits, _, _, _, exit_signal, stack, size, tls] = std::array::from_fn(|_| fields.u64());
+        let (bits, exit_signal) = (flags(bits, names), signal(exit_signal as i32));
+        let [stack, size, tls] = [stack, size, tls].map(hex);
+        Some(format!("{{flags={bits}, exit_signal={exit_signal}, stack={stack}, stack_size={size}, tls={tls}}}"))
+    }
+
+    pub(super) fn system_name(&self, address: u64) -> Option<String> {
+        const FIELD: usize = 65;
+        let (system, node) = (self.string(address, FIELD)?, self.string(address.checked_add(FIELD as u64)?, FIELD)?);
+        Some(format!("{{sysname={system}, nodename={node}, ...}}"))
+    }
+
     pub(super) fn timespec(&self, address: u64) -> Option<String> {
         let size = self.sysno.time_size(self.arch);
         let (seconds, nanoseconds) = self.decode(address, 2 * size)?.timespec(size);
@@ -44,11 +106,6 @@ impl Tracee<'_> {
     }
 
     pub(super) fn poll_fds(&self, address: u64, count: u64) -> Option<String> {
-        #[rustfmt::skip]
-        const EVENTS: Names = &[
-            (1, "POLLIN"), (2, "POLLPRI"), (4, "POLLOUT"), (8, "POLLERR"), (0x10, "POLLHUP"), (0x20, "POLLNVAL"),
-            (0x40, "POLLRDNORM"), (0x100, "POLLWRNORM"), (0x2000, "POLLRDHUP"),
-        ];
         self.array(address, count, 8, |fields| {
             let (fd, events, found) = (fields.i32(), flags(fields.u16().into(), EVENTS), fields.u16());
             match self.filled {
@@ -123,10 +180,10 @@ fn signal_set(set: SignalSet) -> String {
 
 pub(super) fn wait_status(status: u32) -> String {
     match (status & 0x7f, status >> 8 & 0xff) {
-        _ if status == 0xffff => "[continued]".to_owned(),
-        (0, code) => format!("[exited with {code}]"),
-        (0x7f, number) => format!("[stopped by {}]", signal(number as i32)),
-        (number, _) => format!("[killed by {}]", signal(number as i32)),
+        _ if status == 0xffff => "[{WIFCONTINUED(s)}]".to_owned(),
+        (0, code) => format!("[{{WIFEXITED(s) && WEXITSTATUS(s) == {code}}}]"),
+        (0x7f, number) => format!("[{{WIFSTOPPED(s) && WSTOPSIG(s) == {}}}]", signal(number as i32)),
+        (number, _) => format!("[{{WIFSIGNALED(s) && WTERMSIG(s) == {}}}]", signal(number as i32)),
     }
 }
 
