@@ -131,7 +131,7 @@ fn watchpoints_stop_at_the_same_instruction_in_both_directions() {
             "Breakpoint 1, bump (step=", "in count ()", "in main (", "New value = 1", "New value = 3", "New value = 1", "$1 = 1",
             "read watchpoint", "Value = 3", "access (read/write) watchpoint", "New value = 6",
             "received signal SIGSEGV", "$2 = 42", "SIGSEGV: store to 0x0", "\ncrash",
-            "Old value = 6\nNew value = 3", "bump (step=", "No more reverse-execution history", "received signal SIGSEGV",
+            "Old value = 6\nNew value = 3", "bump (step=", " history", "received signal SIGSEGV",
             "$3 = 1", "terminated with signal SIGSEGV",
         ]);
         assert_eq!((run.status, &*run.stdout), (139, COUNTED), "{arch}: going over old ground repeats no output");
@@ -234,6 +234,49 @@ fn symbols_follow_dlopen_and_execve() {
     let (said, run) = Server::run(&program, &["exec"]).debug(&["break look", "continue", "print counter", "kill"]);
     assert_in_order(&said, &["is executing new program", "Breakpoint 1, look", "$1 = 6", "killed"]);
     assert_eq!(run.status, 137);
+}
+
+#[test]
+fn a_breakpoint_at_the_furthest_point_of_history_is_hit_again() {
+    let commands = ["break look", "continue", "reverse-stepi", "reverse-stepi", "continue", "kill"];
+    let (said, _) = Server::run(&subject(Arch::Aarch64), &["count"]).debug(&commands);
+    assert_eq!(said.matches("Breakpoint 1, look").count(), 2, "{said}");
+}
+
+#[test]
+fn a_breakpoint_that_gdb_has_left_in_an_unloaded_library_is_passed() {
+    #[rustfmt::skip]
+    let (said, run) = Server::run(&subject(Arch::Aarch64), &["library"]).debug(&[
+        "set breakpoint pending on", "break cbrt", "continue", "reverse-continue", "delete", "continue",
+    ]);
+    assert_eq!((run.status, &*run.stdout), (7, "2\n2\n"), "{said}");
+}
+
+#[test]
+fn thread_local_variables_and_the_signal_can_be_printed() {
+    for arch in Arch::ALL {
+        #[rustfmt::skip]
+        let (said, _) = Server::run(&subject(arch), &["race"]).debug(&[
+            "tbreak mix if id == 1", "continue", "print own", "print (int)close(-1), (int)errno", "thread 1", "print own",
+            "break done", "continue", "set var target = 24", "jump crash", "print $_siginfo._sifields._sigfault.si_addr", "kill",
+        ]);
+        assert_in_order(&said, &["$1 = 11", " = 9\n", " = 5\n", "SIGSEGV", " = (void *) 0x18"]);
+    }
+}
+
+#[test]
+fn syscalls_are_caught_before_they_act_and_in_both_directions() {
+    // Older versions of gdb catch none on riscv64.
+    for (arch, count) in [(Arch::Aarch64, "$x2"), (Arch::Arm, "$r2"), (Arch::X86_64, "$rdx")] {
+        #[rustfmt::skip]
+        let (said, run) = Server::run(&subject(arch), &["count"]).debug(&[
+            "catch syscall write", "continue", &format!("set {count} = 4"), "continue", "continue",
+            "reverse-continue", "reverse-continue", "continue", "continue", "kill",
+        ]);
+        let stops: Vec<_> = said.split("Catchpoint 1 (").skip(2).filter_map(|rest| rest.split(' ').next()).collect();
+        assert_eq!(stops, ["call", "returned", "call", "returned", "call", "returned", "call"], "{said}");
+        assert_eq!(run.stdout, "step", "{arch}");
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ use gdbstub::{
         ext::{
             base::{multithread::*, reverse_exec::*},
             breakpoints::*,
+            catch_syscalls::{CatchSyscalls, SyscallNumbers},
             extended_mode::*,
         },
     },
@@ -62,6 +63,9 @@ pub(super) fn stop_reason(stop: Stop) -> MultiThreadStopReason<u64> {
         Stop::Hit(thread, Reason::Breakpoint { is_software: false }) => Remote::HwBreak(remote_id(thread.0)),
         Stop::Hit(thread, Reason::Watchpoint { kind, address }) => {
             Remote::Watch { tid: remote_id(thread.0), kind, addr: address }
+        }
+        Stop::Hit(thread, Reason::Syscall { number, position }) => {
+            Remote::CatchSyscall { tid: Some(remote_id(thread.0)), number, position }
         }
         Stop::Hit(thread, Reason::Step | Reason::Executed) | Stop::Executed(thread) => {
             with_signal(thread, RemoteSignal::SIGTRAP)
@@ -149,24 +153,24 @@ impl Breakpoints for Debuggee<'_> {
 
 impl SwBreakpoint for Debuggee<'_> {
     fn add_sw_breakpoint(&mut self, address: u64, _: usize) -> TargetResult<bool, Self> {
-        self.session.points.software.insert(address);
+        self.session.points.set_breakpoint(address, true, true);
         Ok(true)
     }
 
     fn remove_sw_breakpoint(&mut self, address: u64, _: usize) -> TargetResult<bool, Self> {
-        self.session.points.software.remove(&address);
+        self.session.points.set_breakpoint(address, true, false);
         Ok(true)
     }
 }
 
 impl HwBreakpoint for Debuggee<'_> {
     fn add_hw_breakpoint(&mut self, address: u64, _: usize) -> TargetResult<bool, Self> {
-        self.session.points.hardware.insert(address);
+        self.session.points.set_breakpoint(address, false, true);
         Ok(true)
     }
 
     fn remove_hw_breakpoint(&mut self, address: u64, _: usize) -> TargetResult<bool, Self> {
-        self.session.points.hardware.remove(&address);
+        self.session.points.set_breakpoint(address, false, false);
         Ok(true)
     }
 }
@@ -188,6 +192,18 @@ impl HwWatchpoint for Debuggee<'_> {
         let watches = &mut self.session.points.watches;
         watches.iter().position(|it| *it == watch(address, length, kind)).map(|index| watches.remove(index));
         Ok(true)
+    }
+}
+
+impl CatchSyscalls for Debuggee<'_> {
+    fn enable_catch_syscalls(&mut self, numbers: Option<SyscallNumbers<'_, u64>>) -> TargetResult<(), Self> {
+        self.session.points.syscalls = Some(numbers.into_iter().flatten().collect());
+        Ok(())
+    }
+
+    fn disable_catch_syscalls(&mut self) -> TargetResult<(), Self> {
+        self.session.points.syscalls = None;
+        Ok(())
     }
 }
 

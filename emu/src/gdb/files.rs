@@ -14,7 +14,6 @@ use trapbox_machine::memory::Label;
 use super::protocol::{Debuggee, supports};
 use crate::runner::Now;
 
-const AT_ENTRY: u64 = 9;
 /// gdb keeps each library open. These bound what a client that never closes any can take.
 const MOST_OPEN_FILES: u32 = 4096;
 const MOST_OPEN_BYTES: usize = 2 << 30;
@@ -34,8 +33,7 @@ impl Debuggee<'_> {
     /// As the guest sees it. Raw code has none.
     pub fn program(&self) -> Option<Vec<u8>> {
         let now = self.focused()?;
-        let (_, entry) = now.kernel.auxv(now.space).iter().find(|(key, _)| *key == AT_ENTRY)?;
-        let Label::File(file) = &now.memory.mapping(now.space, *entry)?.label else { return None };
+        let Label::File(file) = &now.memory.mapping(now.space, now.entry_point()?)?.label else { return None };
         Some(absolute(&file.path))
     }
 

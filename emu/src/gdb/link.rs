@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    io::{self, BufReader, BufWriter, Read, Write},
+    io::{self, BufReader, Read},
     net::{Shutdown, TcpListener, TcpStream},
     sync::{
         Arc, Mutex, PoisonError,
@@ -13,9 +13,7 @@ use std::{
     time::Duration,
 };
 
-use gdbstub::conn::Connection;
-
-use super::PACKET_SIZE;
+use super::{PACKET_SIZE, wire::Wire};
 use crate::Error;
 
 /// How often a wait looks whether trapbox itself has been interrupted.
@@ -102,7 +100,7 @@ impl Link {
         stream.set_nodelay(true)?;
         let attention = Attention { interrupt: Arc::clone(interrupt), is_debuggers: Arc::default() };
         let (sender, messages) = mpsc::sync_channel(QUEUED_MESSAGES);
-        let wire = Wire { out: BufWriter::with_capacity(PACKET_SIZE, stream.try_clone()?), replacement: None };
+        let wire = Wire::new(stream.try_clone()?);
         let (input, alarm) = (stream.try_clone()?, attention.clone());
         let reader = thread::Builder::new().spawn(move || read_messages(input, &sender, &alarm))?;
         Ok((Self { stream, messages: Some(messages), reader: Some(reader), attention, last: RefCell::default() }, wire))
@@ -161,38 +159,4 @@ fn read_messages(stream: TcpStream, messages: &SyncSender<Vec<u8>>, attention: &
     }
     // A guest that runs must stop, so that the end of the connection is noticed.
     attention.request();
-}
-
-/// The sending side.
-pub(super) struct Wire {
-    out: BufWriter<TcpStream>,
-    replacement: Option<String>,
-}
-
-impl Wire {
-    /// Sends a packet that gdbstub has no means to send.
-    pub fn send(&mut self, body: &str) -> io::Result<()> {
-        write!(self.out, "${body}#{:02x}", body.bytes().fold(0, u8::wrapping_add))?;
-        self.out.flush()
-    }
-
-    /// Sends this packet in place of gdbstub's next one.
-    pub fn replace_next(&mut self, body: String) {
-        self.replacement = Some(body);
-    }
-}
-
-impl Connection for Wire {
-    type Error = io::Error;
-
-    fn write(&mut self, byte: u8) -> io::Result<()> {
-        if self.replacement.is_some() { Ok(()) } else { self.out.write_all(&[byte]) }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        match self.replacement.take() {
-            Some(body) => self.send(&body),
-            None => self.out.flush(),
-        }
-    }
 }

@@ -1,7 +1,7 @@
 //! A server for gdb's remote protocol.
 //!
-//! `link` carries the bytes, `protocol` and `control` answer packets, `session` knows what gdb means by stepping and continuing
-//! in either direction, and `timeline` puts the guest at any moment of its history.
+//! `link` and `wire` carry the bytes; `protocol`, `control` and `queries` answer packets; `session` knows what gdb means
+//! by stepping and continuing in either direction; and `timeline` puts the guest at any moment of its history.
 
 mod arch;
 mod checkpoints;
@@ -11,12 +11,15 @@ mod files;
 mod link;
 mod monitor;
 mod protocol;
+mod queries;
 mod registers;
 mod sentry;
 mod session;
 mod signals;
 mod steps;
+mod thread_local;
 mod timeline;
+mod wire;
 
 use std::net::{Ipv4Addr, TcpListener};
 
@@ -24,9 +27,10 @@ use gdbstub::stub::{
     DisconnectReason, GdbStub, GdbStubError, MultiThreadStopReason,
     state_machine::{GdbStubStateMachine, GdbStubStateMachineInner, state},
 };
-use link::{Incoming, Link, Wire};
+use link::{Incoming, Link};
 use protocol::Debuggee;
 use session::{Session, Stop};
+use wire::{Amendment, Wire};
 
 use crate::{Error, Sandbox, report::hex};
 
@@ -65,10 +69,11 @@ fn converse(link: &Link, wire: Wire, debuggee: &mut Debuggee<'_>) -> Result<Opti
     let mut input = Vec::new().into_iter();
     loop {
         machine = match machine {
-            Machine::Idle(idle) => match input.next() {
+            Machine::Idle(mut idle) => match input.next() {
                 Some(byte) => idle.incoming_data(debuggee, byte).map_err(|failure| blame(failure, link))?,
                 None => match link.receive()? {
                     Incoming::Bytes(bytes) => {
+                        idle.borrow_conn().amendment = debuggee.amend(&bytes);
                         input = bytes.into_iter();
                         idle.into()
                     }
@@ -90,12 +95,13 @@ fn converse(link: &Link, wire: Wire, debuggee: &mut Debuggee<'_>) -> Result<Opti
 
 fn report<'a>(mut running: Running<'a>, debuggee: &mut Debuggee<'a>, stop: Stop) -> Result<Machine<'a>, Error> {
     for line in debuggee.session.take_remarks().lines() {
-        running.borrow_conn().send(&format!("O{}0a", hex(line.as_bytes()))).map_err(link::broken)?;
+        running.borrow_conn().send(format!("O{}0a", hex(line.as_bytes())).as_bytes()).map_err(link::broken)?;
     }
     if let Stop::Executed(thread) = stop {
         // gdbstub has no such stop, so ours takes the place of the one that it sends.
         let (pid, program) = (debuggee.session.pid.0, debuggee.program().unwrap_or_default());
-        running.borrow_conn().replace_next(format!("T05exec:{};thread:p{pid:x}.{:x};", hex(&program), thread.0));
+        let reply = format!("T05exec:{};thread:p{pid:x}.{:x};", hex(&program), thread.0);
+        running.borrow_conn().amendment = Some(Amendment::Replace(reply.into()));
     }
     running.report_stop(debuggee, control::stop_reason(stop)).map_err(explain)
 }

@@ -10,6 +10,7 @@ use gdbstub::{
             auxv::AuxvOps,
             base::{BaseOps, multithread::*, single_register_access::*},
             breakpoints::BreakpointsOps,
+            catch_syscalls::CatchSyscallsOps,
             exec_file::ExecFileOps,
             extended_mode::ExtendedModeOps,
             host_io::HostIoOps,
@@ -41,7 +42,7 @@ const BUSY: u8 = 16;
 pub(super) struct Debuggee<'a> {
     pub session: Session<'a>,
     pub files: OpenFiles,
-    description: Description,
+    pub description: Description,
     pub motion: Motion,
     pub resume: Resume,
     /// The thread that gdb has asked about last. It names none for a step back, but reads that one's stack first.
@@ -171,6 +172,7 @@ impl Target for Debuggee<'_> {
     supports! {
         support_auxv -> AuxvOps<'_, Self>;
         support_breakpoints -> BreakpointsOps<'_, Self>;
+        support_catch_syscalls -> CatchSyscallsOps<'_, Self>;
         support_exec_file -> ExecFileOps<'_, Self>;
         support_extended_mode -> ExtendedModeOps<'_, Self>;
         support_host_io -> HostIoOps<'_, Self>;

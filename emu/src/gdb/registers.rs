@@ -12,6 +12,8 @@ pub(super) struct Description {
     pub writable_flags: u64,
     /// Whether hardware stops before a watched access, so that gdb steps over the instruction by itself.
     pub steps_over_watchpoints: bool,
+    /// The thread pointer, and where from it glibc points to the thread's vector of thread-local blocks.
+    pub thread_vector: (Slot, i64),
 }
 
 /// A set of registers whose name and members gdb's manual fixes.

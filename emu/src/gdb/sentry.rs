@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gdbstub::target::ext::breakpoints::WatchKind;
+use gdbstub::target::ext::{breakpoints::WatchKind, catch_syscalls::CatchSyscallPosition};
 use trapbox_linux::{Event, Pid, SignalInfo, ThreadId};
 use trapbox_machine::{DataAccess, Registers, Watch};
 
@@ -14,12 +14,36 @@ const COMPARED_BYTES: u64 = 4096;
 /// None of them is in guest memory, so the guest can neither see nor overwrite them.
 #[derive(Default)]
 pub(super) struct Points {
-    pub software: BTreeSet<u64>,
-    pub hardware: BTreeSet<u64>,
+    software: BTreeSet<u64>,
+    hardware: BTreeSet<u64>,
     pub watches: Vec<Watch>,
+    /// The numbers of the syscalls to catch. An empty set stands for all.
+    pub syscalls: Option<BTreeSet<u64>>,
+    /// The breakpoint that gdb was last told of, until it lifts that to step past it. It never lifts one that was in
+    /// a library that has been unloaded, and goes on as if it weren't there.
+    pub unheeded: Option<u64>,
 }
 
 impl Points {
+    pub fn set_breakpoint(&mut self, address: u64, is_software: bool, is_set: bool) {
+        let addresses = if is_software { &mut self.software } else { &mut self.hardware };
+        if is_set {
+            addresses.insert(address)
+        } else {
+            addresses.remove(&address)
+        };
+        self.unheeded.take_if(|unheeded| *unheeded == address);
+    }
+
+    /// After `execve` they mean nothing, and gdb forgets them too.
+    pub fn forget_addresses(&mut self) {
+        *self = Self { syscalls: self.syscalls.take(), ..Self::default() };
+    }
+
+    fn catches(&self, number: u64) -> bool {
+        self.syscalls.as_ref().is_some_and(|numbers| numbers.is_empty() || numbers.contains(&number))
+    }
+
     pub fn breakpoint_at(&self, pc: u64) -> Option<Reason> {
         let is_software = self.software.contains(&pc);
         (is_software || self.hardware.contains(&pc)).then_some(Reason::Breakpoint { is_software })
@@ -30,6 +54,7 @@ impl Points {
 pub(super) enum Reason {
     Breakpoint { is_software: bool },
     Watchpoint { kind: WatchKind, address: u64 },
+    Syscall { number: u64, position: CatchSyscallPosition },
     Step,
     Executed,
 }
@@ -59,6 +84,8 @@ pub(super) struct Sentry<'a> {
     /// It must get past a breakpoint at its pc, since it was told to step.
     pub leaving: Option<(ThreadId, u64)>,
     pub hit: Option<Hit>,
+    /// In a review, the present. What happened on the way there is not in the past.
+    limit: Moment,
     /// When the stretch that ran last began.
     stretch: Moment,
     watched_bytes: Vec<Vec<u8>>,
@@ -73,13 +100,14 @@ impl<'a> Sentry<'a> {
             only: None,
             leaving: None,
             hit: None,
+            limit: Moment::NEVER,
             stretch: now,
             watched_bytes: Vec::new(),
         }
     }
 
-    pub fn for_last_hit(points: &'a Points, pid: Pid) -> Self {
-        Self { pauses: false, ..Self::for_first_hit(points, pid, Moment::default()) }
+    pub fn for_last_hit(points: &'a Points, pid: Pid, limit: Moment) -> Self {
+        Self { pauses: false, limit, ..Self::for_first_hit(points, pid, Moment::default()) }
     }
 
     pub fn covers(&self, pid: Pid, thread: ThreadId) -> bool {
@@ -108,6 +136,13 @@ impl<'a> Sentry<'a> {
         self.record(Hit { thread: now.thread, reason, before: self.last_instruction(now.moment), after: now.moment })
     }
 
+    fn record_syscall(&mut self, now: &Now<'_>, number: u64, position: CatchSyscallPosition) -> Verdict {
+        match self.points.catches(number) && now.moment < self.limit {
+            true => self.record(Hit::at(now.moment, now.thread, Reason::Syscall { number, position })),
+            false => Verdict::Continue,
+        }
+    }
+
     fn look(&self, now: &Now<'_>) -> Vec<Vec<u8>> {
         let contents = |Watch { addresses, writes, .. }: &Watch| {
             let mut bytes =
@@ -119,7 +154,7 @@ impl<'a> Sentry<'a> {
     }
 
     /// Hardware misses what `read` and the like write. Whoever asks who changed a value wants to know that too.
-    fn syscall_finished(&mut self, now: &Now<'_>) -> Verdict {
+    fn compare_watched(&mut self, now: &Now<'_>) -> Verdict {
         let (contents, points) = (self.look(now), self.points);
         let changed = contents.iter().zip(&self.watched_bytes).position(|(new, old)| new != old);
         self.watched_bytes = contents;
@@ -137,6 +172,7 @@ impl Instrument for Sentry<'_> {
             let left = self.leaving.take_if(|(thread, _)| *thread == now.thread).map(|(_, pc)| pc);
             let breakpoints = self.points.software.iter().chain(&self.points.hardware);
             needs.breakpoints.extend(breakpoints.filter(|address| Some(**address) != left));
+            needs.stops_before_syscalls |= self.points.syscalls.is_some();
             needs.watches.extend_from_slice(&self.points.watches);
             self.watched_bytes = self.look(now);
         }
@@ -145,6 +181,10 @@ impl Instrument for Sentry<'_> {
     fn breakpoint(&mut self, now: &Now<'_>) -> Verdict {
         let reason = self.points.breakpoint_at(now.registers.pc).filter(|_| self.covers(now.pid, now.thread));
         reason.map_or(Verdict::Continue, |reason| self.record(Hit::at(now.moment, now.thread, reason)))
+    }
+
+    fn before_syscall(&mut self, now: &Now<'_>) -> Verdict {
+        self.record_syscall(now, now.kernel.requested_syscall(now.thread).number, CatchSyscallPosition::Entry)
     }
 
     fn stepped(&mut self, _: &Now<'_>, _: &Registers, _: &[DataAccess]) -> Verdict {
@@ -164,9 +204,11 @@ impl Instrument for Sentry<'_> {
 
     fn event(&mut self, scene: &Scene<'_>, event: &Event) -> Verdict {
         match *event {
-            Event::SyscallFinished { thread, .. } if !self.points.watches.is_empty() => {
-                let now = scene.thread(thread).filter(|now| self.covers(now.pid, thread));
-                now.map_or(Verdict::Continue, |now| self.syscall_finished(&now))
+            Event::SyscallFinished { thread, call, .. } => {
+                let Some(now) = scene.thread(thread).filter(|now| self.covers(now.pid, thread)) else {
+                    return Verdict::Continue;
+                };
+                self.compare_watched(&now).or(self.record_syscall(&now, call.number, CatchSyscallPosition::Return))
             }
             Event::Executed { thread } if thread.0 == self.pid.0 => {
                 self.record(Hit::at(scene.guest.moment(), thread, Reason::Executed))

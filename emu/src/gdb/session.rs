@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use gdbstub::target::ext::catch_syscalls::CatchSyscallPosition;
 use trapbox_linux::{Kernel, Pid, Signal, SignalInfo, ThreadId};
 
 use super::{
@@ -48,6 +49,8 @@ pub(super) struct Session<'a> {
     /// gdb withholds a signal while it calls a function, and sends it afterwards by its number alone.
     withheld: Option<(ThreadId, SignalInfo)>,
     excursion: Option<Excursion>,
+    /// The last stop, if that was before a syscall.
+    caught_entry: Option<Moment>,
     remarks: String,
 }
 
@@ -62,6 +65,7 @@ impl<'a> Session<'a> {
             is_reported: false,
             withheld: None,
             excursion: None,
+            caught_entry: None,
             remarks: String::new(),
         }
     }
@@ -94,6 +98,7 @@ impl<'a> Session<'a> {
             self.excursion =
                 Some(Excursion { thread, origin: self.timeline.bookmark(), was_reported: self.is_reported });
         }
+        self.points.unheeded = None;
         self.timeline.edit(edit);
         if let Some(call) = self.excursion.take_if(|call| call.has_left_no_trace(&self.timeline.guest().kernel)) {
             self.timeline.return_to(call.origin);
@@ -118,11 +123,17 @@ impl<'a> Session<'a> {
         self.excursion.take_if(|call| !call.is_under_way(&self.timeline.guest().kernel));
         let sent = self.send_signals(resume);
         let stop = self.run(resume, sent)?;
-        if let Stop::Executed(_) = stop {
-            // gdb forgets them too, and the old program's addresses mean nothing in the new one.
-            self.points = Points::default();
-            self.timeline.forget_past();
+        match stop {
+            Stop::Executed(_) => {
+                self.points.forget_addresses();
+                self.timeline.forget_past();
+            }
+            Stop::Hit(thread, Reason::Breakpoint { .. }) => {
+                self.points.unheeded = self.thread(thread).map(|now| now.registers.pc);
+            }
+            _ => {}
         }
+        self.note_syscall_entry(stop);
         self.is_reported = matches!(stop, Stop::Signal(..));
         Ok(stop)
     }
@@ -134,10 +145,10 @@ impl<'a> Session<'a> {
             self.remarks += "trapbox: can't go back, since the guest read more from the host than is kept for replay\n";
             return Ok(Stop::StartOfHistory(thread));
         }
-        (self.is_reported, self.excursion) = (false, None);
+        (self.is_reported, self.excursion, self.points.unheeded) = (false, None, None);
         let (limit, mut end) = (self.timeline.moment(), self.timeline.moment());
         loop {
-            let mut sentry = Sentry::for_last_hit(&self.points, self.pid);
+            let mut sentry = Sentry::for_last_hit(&self.points, self.pid, limit);
             sentry.only = stepping.map(|thread| vec![thread]);
             let mut step = StepBack::new(thread, limit);
             let Some(start) = self.timeline.review(end, &mut [&mut sentry, &mut step])? else {
@@ -149,13 +160,21 @@ impl<'a> Session<'a> {
                 return Ok(Stop::Terminated(Signal::INT));
             } else if let Some(hit) = [stepped, sentry.hit].into_iter().flatten().max_by_key(|hit| hit.before) {
                 self.timeline.seek(if self.steps_over_watchpoints() { hit.after } else { hit.before })?;
-                return Ok(Stop::Hit(hit.thread, hit.reason));
+                let stop = Stop::Hit(hit.thread, hit.reason);
+                self.note_syscall_entry(stop);
+                return Ok(stop);
             } else if self.timeline.take_interrupt() {
                 self.timeline.seek(start)?;
                 return Ok(Stop::Signal(self.present_thread(), Signal::INT));
             }
             end = start;
         }
+    }
+
+    /// gdb has nothing to lift in order to get past a syscall that it has caught.
+    fn note_syscall_entry(&mut self, stop: Stop) {
+        let is_entry = matches!(stop, Stop::Hit(_, Reason::Syscall { position: CatchSyscallPosition::Entry, .. }));
+        self.caught_entry = is_entry.then(|| self.timeline.moment());
     }
 
     fn present_thread(&self) -> ThreadId {
@@ -188,7 +207,9 @@ impl<'a> Session<'a> {
     }
 
     fn run(&mut self, resume: &Resume, mut sent: Vec<(ThreadId, Signal)>) -> Result<Stop, Error> {
-        let (points, start) = (std::mem::take(&mut self.points), self.timeline.moment());
+        let start = self.timeline.moment();
+        let must_pass = self.points.unheeded.take().is_some() || self.caught_entry == Some(start);
+        let points = std::mem::take(&mut self.points);
         let mut sentry = Sentry::for_first_hit(&points, self.pid, start);
         sentry.only = resume.is_exclusive.then(|| resume.threads.iter().map(|(thread, _)| *thread).collect());
         sentry.leaving =
@@ -201,7 +222,11 @@ impl<'a> Session<'a> {
             (None, _) => None,
         };
         let guest = &mut self.timeline.sandbox.state.guest;
-        guest.rearm_breakpoint();
+        if must_pass {
+            guest.pass_breakpoint()
+        } else {
+            guest.rearm_breakpoint()
+        }
         guest.kernel.record_events(true);
         let stop = loop {
             let is_new = !self.is_reported || self.timeline.moment() != start;

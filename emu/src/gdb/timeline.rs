@@ -141,6 +141,8 @@ impl<'a> Timeline<'a> {
             self.run([next_edit, frontier].into_iter().flatten().fold(until.min(leg_end), Moment::min), watchers)?;
         if halt.is_some() && frontier.is_some_and(|frontier| frontier <= self.moment()) {
             self.return_to_frontier();
+            // A breakpoint that was reported there has been reached anew.
+            self.sandbox.state.guest.rearm_breakpoint();
             halt = self.run(self.moment(), watchers)?;
         }
         if halt.is_some() && !self.is_over() {

@@ -98,6 +98,23 @@ impl Guest {
         self.reported_breakpoint = None;
     }
 
+    /// Lets the current thread run its next instruction, even if a breakpoint is there.
+    pub fn pass_breakpoint(&mut self) {
+        self.reported_breakpoint = self.kernel.thread(self.current).map(|view| (self.moment(), view.registers.pc));
+    }
+
+    /// Retires all of a stretch but the syscall instruction that ended it, as if a breakpoint were there. Does nothing,
+    /// and returns false, where that breakpoint has been reported.
+    pub(super) fn take_back_syscall(&mut self, thread: ThreadId, executed: u64) -> bool {
+        let is_reported = executed == 1 && self.reported_breakpoint.is_some_and(|(moment, _)| moment == self.moment());
+        if !is_reported {
+            self.kernel.retire(thread, executed - 1);
+            self.kernel.rewind_syscall(thread);
+            self.reported_breakpoint = Some((self.moment(), self.kernel.context(thread).0.pc));
+        }
+        !is_reported
+    }
+
     pub(super) fn keep_child_crash(&mut self, thread: ThreadId, info: SignalInfo) {
         if self.child_crashes.len() == MOST_CHILD_CRASHES {
             self.undiagnosed_crashes += 1;

@@ -53,6 +53,11 @@ pub(crate) trait Instrument {
     /// An instruction has flushed the instruction cache for these addresses.
     fn flushed(&mut self, now: &Now<'_>, addresses: &Range<u64>) {}
 
+    /// The thread is at a syscall instruction, because some instrument asked to stop before those.
+    fn before_syscall(&mut self, now: &Now<'_>) -> Verdict {
+        Verdict::Continue
+    }
+
     /// The thread is about to make a syscall, whose arguments are still in memory. It comes with events.
     fn syscall(&mut self, now: &Now<'_>) {}
 
@@ -108,6 +113,10 @@ impl<T: Instrument, Shared: Deref<Target = RefCell<T>>> Instrument for Shared {
         self.borrow_mut().flushed(now, addresses);
     }
 
+    fn before_syscall(&mut self, now: &Now<'_>) -> Verdict {
+        self.borrow_mut().before_syscall(now)
+    }
+
     fn syscall(&mut self, now: &Now<'_>) {
         self.borrow_mut().syscall(now);
     }
@@ -134,6 +143,7 @@ pub(crate) struct Needs {
     pub branches: bool,
     pub steps: bool,
     pub events: bool,
+    pub stops_before_syscalls: bool,
     /// To be asked again after at most this many instructions.
     pub budget: Option<u64>,
     pub breakpoints: BTreeSet<u64>,
@@ -210,6 +220,12 @@ impl<'a> Now<'a> {
     /// Its address space, for symbols and stacks.
     pub fn target(&self) -> Target<'a> {
         Target::live(self)
+    }
+
+    /// Of its program, not of the dynamic loader.
+    pub fn entry_point(&self) -> Option<u64> {
+        const AT_ENTRY: u64 = 9;
+        self.kernel.auxv(self.space).iter().find(|(key, _)| *key == AT_ENTRY).map(|&(_, entry)| entry)
     }
 }
 

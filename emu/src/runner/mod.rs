@@ -39,6 +39,7 @@ pub(crate) struct Runner {
 struct Stretch {
     retired: u64,
     at_breakpoint: bool,
+    before_syscall: bool,
     landed: Option<Branch>,
     watched: Option<(u64, Vec<DataAccess>)>,
     flushed: Option<std::ops::Range<u64>>,
@@ -135,6 +136,9 @@ impl Runner {
             if let Some(branch) = &stretch.landed {
                 verdict = verdict.or(each.landed(now, branch));
             }
+            if stretch.before_syscall {
+                verdict = verdict.or(each.before_syscall(now));
+            }
             if stretch.at_breakpoint { verdict.or(each.breakpoint(now)) } else { verdict }
         });
         Ok(verdict.or(self.tell_events(guest, instruments)))
@@ -162,6 +166,12 @@ impl Runner {
         };
         let progress = self.engine.run(Job { registers, memory, space, budget, probes: probes.reborrow() })?;
         let pc = registers.pc;
+        if needs.stops_before_syscalls
+            && matches!(progress.stop, Stop::Syscall)
+            && guest.take_back_syscall(thread, progress.retired)
+        {
+            return Ok(Stretch { retired: progress.retired - 1, before_syscall: true, ..Stretch::default() });
+        }
         guest.kernel.retire(thread, progress.retired);
         let mut stretch = Stretch { retired: progress.retired, ..Stretch::default() };
         match progress.stop {

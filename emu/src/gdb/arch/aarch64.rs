@@ -28,6 +28,7 @@ pub(super) fn describe(cpu: &Cpu) -> Description {
         features: [core, fpu, tls].into_iter().chain(pauth).collect(),
         writable_flags: WRITABLE_FLAGS,
         steps_over_watchpoints: true,
+        thread_vector: (Slot::ThreadPointer(0), 0),
     }
 }
 

@@ -29,5 +29,6 @@ pub(super) fn describe(cpu: &Cpu) -> Description {
         features: [core, vfp, tls].into_iter().chain(neon).collect(),
         writable_flags: WRITABLE_FLAGS,
         steps_over_watchpoints: true,
+        thread_vector: (Slot::ThreadPointer(0), 0),
     }
 }

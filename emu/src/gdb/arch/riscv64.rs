@@ -22,5 +22,6 @@ pub(super) fn describe() -> Description {
         features: vec![cpu, fpu],
         writable_flags: 0,
         steps_over_watchpoints: true,
+        thread_vector: (Slot::Gpr(4), -16),
     }
 }

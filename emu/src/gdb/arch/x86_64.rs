@@ -37,6 +37,7 @@ pub(super) fn describe() -> Description {
         features: vec![core(), sse, linux, segments],
         writable_flags: WRITABLE_FLAGS,
         steps_over_watchpoints: false,
+        thread_vector: (Slot::ThreadPointer(0), 8),
     }
 }
 
