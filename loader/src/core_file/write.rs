@@ -20,6 +20,8 @@ pub struct CoreDump<'a> {
     pub arch: Arch,
     pub pid: u32,
     pub name: &'a [u8],
+    /// Each argument ends with a NUL.
+    pub command_line: Vec<u8>,
     /// The first is the one that took the signal.
     pub threads: Vec<CoreThread>,
     /// As the guest's `siginfo_t`.
@@ -113,7 +115,8 @@ impl CoreDump<'_> {
         // The ids of the process, its parent, its group and its session come just before the name.
         put(&mut process, name_offset - 4 * size_of::<u32>(), &self.pid.to_le_bytes());
         put(&mut process, name_offset, name);
-        put(&mut process, name_offset + NAME, name);
+        let words = self.command_line.iter().take(COMMAND_LINE - 1).map(|&byte| if byte == 0 { b' ' } else { byte });
+        put(&mut process, name_offset + NAME, &words.collect::<Vec<_>>());
         out.note("CORE", NT_PRPSINFO, &process);
         self.signal_info.iter().for_each(|info| out.note("CORE", NT_SIGINFO, info));
         let auxv = self.auxv.iter().flat_map(|&(key, value)| [key, value]);
