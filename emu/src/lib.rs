@@ -24,6 +24,7 @@ mod call;
 mod checks;
 #[doc(hidden)]
 pub mod cli;
+mod code_map;
 mod core_dump;
 mod diagnosis;
 mod error;

@@ -3,7 +3,7 @@
 use trapbox::{Cause, Code, Sandbox};
 
 use crate::{
-    call::thunk,
+    call::{call, thunk},
     support::{Arch, build, public, run},
 };
 
@@ -25,6 +25,10 @@ fn a_violation_names_the_register_and_its_last_write() {
         (Arch::Riscv64, "00000493 00000013 00008067", "s1", 8, 0),
         // nop; fmv.d.x fs0, zero; ret
         (Arch::Riscv64, "00000013 f2000453 00008067", "fs0", 8, 4),
+        // li gp, 0; ret
+        (Arch::Riscv64, "00000193 00008067", "gp", 4, 0),
+        // li tp, 0; ret
+        (Arch::Riscv64, "00000213 00008067", "tp", 4, 0),
         // addi sp, sp, -16; ret
         (Arch::Riscv64, "ff010113 00008067", "sp", 4, 0),
         // fmov d8, xzr; ret
@@ -41,6 +45,8 @@ fn a_violation_names_the_register_and_its_last_write() {
         (Arch::X86_64, "31 db c3", "rbx", 2, 0),
         // std; ret
         (Arch::X86_64, "fd c3", "rflags", 1, 0),
+        // push %rax; std; call *target(%rip)
+        (Arch::X86_64, "50 fd ff 15 00 00 00 00 {target}", "rflags", 2, 1),
         // movabs $target, %rax; call *%rax; ret
         (Arch::X86_64, "48 b8 {target} ff d0 c3", "rsp", 10, 10),
     ] {
@@ -55,6 +61,30 @@ fn what_the_convention_allows_passes() {
     }
     // mov v8.d[1], x30; mov x18, #1; ret
     assert_eq!(verdict(Arch::Aarch64, "4e181fc8 d2800032 d65f03c0"), None);
+}
+
+#[test]
+fn floating_point_state_that_is_left_behind_is_named() {
+    let report = |arch: Arch, words| call(&["--arch", arch.name(), "--words", words]).report;
+    for (arch, words, note) in [
+        // fsrmi 1; ret
+        (Arch::Riscv64, "0020d073 00008067", "fcsr went from 0x0 to 0x20"),
+        // mov x0, #0xc00000; msr fpcr, x0; ret
+        (Arch::Aarch64, "d2a01800 d51b4400 d65f03c0", "fpcr went from 0x0 to 0xc00000"),
+        // mov r0, #0xc00000; vmsr fpscr, r0; bx lr
+        (Arch::Arm, "e3a00503 eee10a10 e12fff1e", "fpscr went from 0x0 to 0xc00000"),
+        // push $0x7f80; ldmxcsr (%rsp); pop %rax; ret
+        (Arch::X86_64, "68 80 7f 00 00 0f ae 14 24 58 c3", "mxcsr went from 0x1f80 to 0x7f80"),
+        // fld1; ret
+        (Arch::X86_64, "d9 e8 c3", "only for a long double"),
+    ] {
+        let report = report(arch, words);
+        assert!(report.exit_status() == 0 && report.notes[0].contains(note), "{}", report.text());
+    }
+    // An invalid operation sets a flag, which is no mode: divsd %xmm0, %xmm0; ret
+    assert_eq!(report(Arch::X86_64, "f2 0f 5e c0 c3").notes, [""; 0]);
+    // pxor %mm0, %mm0; ret
+    assert!(report(Arch::X86_64, "0f ef c0 c3").fault.unwrap().hint.contains("emms"));
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn arguments_reach_their_places_in_each_convention() {
 }
 
 #[test]
-fn a_stub_that_declares_its_parameters_finds_them_in_registers_and_on_the_stack() {
+fn a_closure_gets_the_parameters_that_its_stub_declares() {
     for arch in Arch::ALL {
         let mut sandbox = functions(arch, &["-c"]);
         let declaration = "log(str, i64, f32, f64, f32, i32, i32, i32, i32, i32, i32, i32)";
@@ -111,8 +111,38 @@ fn buffers_are_shown_afterwards_and_an_overrun_faults() {
     let mut sandbox = functions(Arch::Arm, &["-c"]);
     let report = sandbox.call("shout").arg(Arg::Buffer(4)).arg("abc").run().unwrap();
     assert_eq!(report.buffers.iter().map(|buffer| buffer.bytes.as_str()).collect::<Vec<_>>(), ["41424300", "61626300"]);
+    assert!(report.notes.is_empty());
+    let report = sandbox.call("shout").arg(Arg::Buffer(4)).arg("abcde ").run().unwrap();
+    assert_eq!(report.notes, ["the call wrote 2 bytes past the end of argument 0"]);
+    assert!(report.snapshot().contains("0: 41424344 (overrun)"));
     let report = sandbox.call("shout").arg(Arg::Buffer(16)).arg("a".repeat(17).as_str()).run().unwrap();
     assert_eq!(report.fault.unwrap().address.unwrap().0, report.buffers[0].address.0 + 16);
+}
+
+#[test]
+fn a_snapshot_of_stub_calls_survives_a_rebuild() {
+    for arch in Arch::ALL {
+        let [plain, optimised] = ["-O0", "-O2"].map(|level| {
+            let mut sandbox = functions(arch, &["-c", level]);
+            sandbox.call("forward").arg(4).returns(Returns::I32).run().unwrap().snapshot()
+        });
+        assert!(plain == optimised && plain.contains("report(...)"), "{plain}{optimised}");
+    }
+}
+
+#[test]
+fn a_register_has_its_value_at_the_first_instruction() {
+    // The call itself uses these: lea (%rax,%r11), %rax; add %rbx, %rax; ret
+    let registers = ["--register=rax=1", "--register=r11=20", "--register=rbx=300"];
+    let run = call(&[&["--arch", "x86_64", "--hex", "4a 8d 04 18 48 01 d8 c3"][..], &registers].concat());
+    assert_eq!(run.report.returned(), Some(321));
+    assert!(refusal(&["--arch", "arm", "--words", "e12fff1e", "--register", "lr=0"], 125).contains("can't set lr"));
+}
+
+#[test]
+fn a_riscv64_program_without_a_c_library_gets_its_global_pointer() {
+    let program = build(Arch::Riscv64, "call/bare.c", &["-nostdlib", "-static", "-fno-pie", "-Wl,-e,last"]);
+    assert_eq!(call(&[program.to_str().unwrap(), "--symbol", "last"]).report.returned(), Some(7));
 }
 
 #[test]

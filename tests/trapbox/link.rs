@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use trapbox::{ErrorKind, Sandbox};
+use trapbox::{Cause, ErrorKind, Sandbox};
 
 use crate::{
     call::{call, refusal},
@@ -89,6 +89,47 @@ fn what_cannot_be_linked_is_named() {
         let message = refusal(&[&[object, "--symbol", "compute"], options].concat(), 126);
         assert!(message.contains(wanted), "{message}");
     }
+}
+
+#[test]
+fn relocations_of_assembly_give_the_right_values() {
+    for arch in [Arch::Aarch64, Arch::Arm] {
+        let object = build(arch, "link/rare.S", &["-c"]);
+        assert_eq!(call(&[object.to_str().unwrap(), "--symbol", "exercise"]).report.returned(), Some(0), "{arch}");
+    }
+}
+
+fn mixed(arch: Arch, flag: &str) -> String {
+    build(arch, "link/mixed.c", &["-c", "-fPIC", flag]).display().to_string()
+}
+
+#[test]
+fn sections_are_joined_and_protected_as_ld_does_it() {
+    for arch in Arch::ALL {
+        let (first, second) = (mixed(arch, "-DFIRST"), mixed(arch, "-DSECOND"));
+        assert_eq!(call(&[&first, &second, "--symbol", "sum"]).report.returned(), Some(7), "{arch}");
+        // The second file's thread-local variable brings in the dynamic loader.
+        for files in [&[&*first][..], &[&first, &second]] {
+            assert_eq!(call(&[files, &["--symbol", "overwrite"]].concat()).fault().cause, Cause::Protection, "{arch}");
+        }
+    }
+}
+
+#[test]
+fn a_variable_is_thread_local_in_every_file_or_in_none() {
+    for arch in Arch::ALL {
+        for (flag, wanted) in [("-DAS_GLOBAL", "the symbol is thread-local"), ("-DAS_LOCAL", "but the symbol is not")] {
+            let message = refusal(&[&mixed(arch, flag), &mixed(arch, "-DSECOND"), "--symbol", "get"], 126);
+            assert!(message.contains(wanted), "{arch}: {message}");
+        }
+    }
+}
+
+#[test]
+fn files_that_pass_floats_differently_get_a_note() {
+    let soft = build(Arch::Riscv64, "link/far.c", &["-c", "-mabi=lp64"]);
+    let run = call(&[soft.to_str().unwrap(), &mixed(Arch::Riscv64, "-DFIRST"), "--symbol", "near_end"]);
+    assert!(run.report.notes[0].contains("far.o is soft-float and "), "{:?}", run.report.notes);
 }
 
 fn archive(folder: &Path, mode: &str, members: &[PathBuf]) -> PathBuf {

@@ -7,6 +7,7 @@ mod abi;
 mod api;
 mod call;
 mod command_line;
+mod conventions;
 mod core_files;
 mod examples;
 mod faults;

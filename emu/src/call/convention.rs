@@ -1,5 +1,6 @@
 //! Where each C calling convention puts scalar arguments and results.
 
+use trapbox_loader::link::FloatAbi;
 use trapbox_machine::{Arch, Registers, Slot};
 
 use super::Returns;
@@ -38,8 +39,7 @@ pub(super) enum Location {
 #[derive(Clone, Copy)]
 pub(super) struct Convention {
     pub arch: Arch,
-    /// Floats go where integers do.
-    pub soft_float: bool,
+    pub float_abi: FloatAbi,
 }
 
 /// Hands out registers and stack to one argument after another.
@@ -74,7 +74,12 @@ impl Convention {
     /// On arm a variadic function passes no float in a VFP register, named or not, nor its result.
     pub fn for_function(self, mut classes: impl Iterator<Item = Class>) -> Self {
         let is_soft = self.arch == Arch::Arm && classes.any(|class| class == Class::Ellipsis);
-        Self { soft_float: self.soft_float || is_soft, ..self }
+        if is_soft { Self { float_abi: FloatAbi::Soft, ..self } } else { self }
+    }
+
+    /// Other floats go where integers do.
+    fn has_float_registers_for(self, class: Class) -> bool {
+        matches!((class, self.float_abi), (Class::F32, FloatAbi::Single) | (Class::F32 | Class::F64, FloatAbi::Hard))
     }
 
     pub fn allocator(self) -> Allocator {
@@ -149,9 +154,9 @@ impl Convention {
 
     fn result_location(self, class: Class) -> Location {
         let table = self.arch.convention();
-        match class {
-            Class::F32 | Class::F64 if !self.soft_float => Location::Float { slot: table.float_arguments[0], shift: 0 },
-            _ => Location::Integer(table.results[0]),
+        match self.has_float_registers_for(class) {
+            true => Location::Float { slot: table.float_arguments[0], shift: 0 },
+            false => Location::Integer(table.results[0]),
         }
     }
 
@@ -169,15 +174,15 @@ impl Convention {
 
 impl Allocator {
     pub fn next(&mut self, class: Class) -> Location {
-        let (Convention { arch, soft_float }, size) = (self.convention, self.convention.size(class));
+        let (arch, size) = (self.convention.arch, self.convention.size(class));
         let (slots, used) = (arch.convention().float_arguments, self.floats.count_ones() as usize);
         match (class, arch) {
-            (Class::Ellipsis, _) => {
-                self.convention.soft_float |= arch == Arch::Riscv64;
+            (Class::Ellipsis, Arch::Riscv64) => {
+                self.convention.float_abi = FloatAbi::Soft;
                 Location::Nowhere
             }
-            (Class::Word | Class::Int64, _) => self.integer(size),
-            _ if soft_float => self.integer(size),
+            (Class::Ellipsis, _) => Location::Nowhere,
+            _ if !self.convention.has_float_registers_for(class) => self.integer(size),
             (_, Arch::Arm) => self.vfp(size),
             _ if used < slots.len() => {
                 self.floats |= 1 << used;

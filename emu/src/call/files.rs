@@ -8,7 +8,7 @@ use std::{
 };
 
 use trapbox_linux::Kernel;
-use trapbox_loader::link::{self, File, FileKind, Library, LinkError, Linked};
+use trapbox_loader::link::{self, File, FileKind, FloatAbi, Library, LinkError, Linked};
 use trapbox_machine::Arch;
 
 use super::{Arg, signature::name_of, system};
@@ -122,25 +122,29 @@ impl Builder {
         }
         let arch =
             self.link.arch.ok_or_else(|| Error::new(ErrorKind::NotLoadable, "the files hold no machine code"))?;
-        let soft_float = inputs.first().is_some_and(|input| input.file.is_soft_float());
+        let float_abi = inputs.iter().find_map(|input| input.file.float_abi()).unwrap_or_default();
         match inputs.iter().find(|input| input.kind == FileKind::Executable) {
             Some(program) if inputs.len() > 1 || self.link.base.is_some() || !self.link.placements.is_empty() => {
                 let name = &program.file.name;
                 Err(Error::invalid(format!("{name} is an executable: it can't be moved, or linked with other files")))
             }
-            Some(program) => self.open_executable(&program.path, soft_float),
-            None => self.open_linked(arch, inputs, soft_float),
+            Some(program) => self.open_executable(program, float_abi),
+            None => self.open_linked(arch, inputs, float_abi),
         }
     }
 
-    fn open_executable(self, path: &Path, soft_float: bool) -> Result<Sandbox, Error> {
-        let mut sandbox = self.program(path)?;
-        sandbox.adopt(Vec::new(), soft_float)?;
+    fn open_executable(self, input: &Input, float_abi: FloatAbi) -> Result<Sandbox, Error> {
+        let mut sandbox = self.program(&input.path)?;
+        // The entry point of a program that has no C library never runs.
+        input.file.global_pointer().map_or(Ok(()), |address| sandbox.set_register("gp", address))?;
+        sandbox.adopt(Vec::new(), float_abi)?;
         sandbox.start_executable()?;
         Ok(sandbox)
     }
 
-    fn open_linked(self, arch: Arch, inputs: Vec<Input>, soft_float: bool) -> Result<Sandbox, Error> {
+    fn open_linked(self, arch: Arch, inputs: Vec<Input>, float_abi: FloatAbi) -> Result<Sandbox, Error> {
+        let stated: Vec<_> =
+            inputs.iter().filter_map(|it| Some((it.file.name.clone(), it.file.float_abi()?))).collect();
         let (mut linked, mut libraries, settings) = (None, Vec::new(), self.clone());
         let mut sandbox = self.start(arch, |kernel| {
             let first_object = inputs.iter().find(|input| input.kind != FileKind::Library);
@@ -154,8 +158,8 @@ impl Builder {
             Ok(thread)
         })?;
         let linked = linked.ok_or_else(|| Error::host("the files were not linked"))?;
-        sandbox.state.calls.notes = linked.notes.clone().into();
-        sandbox.adopt(libraries, soft_float)?;
+        sandbox.state.calls.notes = linked.notes.iter().cloned().chain(float_clash(stated, linked.dynamic)).collect();
+        sandbox.adopt(libraries, float_abi)?;
         sandbox.start_linked(&linked)?;
         Ok(sandbox)
     }
@@ -174,6 +178,14 @@ pub(super) fn read_file(settings: &Builder, path: &Path) -> Result<Vec<u8>, Erro
         }
     };
     read().map_err(|error| Error::reading(path, &error))
+}
+
+/// ld would refuse such files, but they work for as long as no float passes between them.
+fn float_clash(mut stated: Vec<(String, FloatAbi)>, has_libc: bool) -> Option<String> {
+    stated.extend(has_libc.then(|| ("the C library".to_owned(), FloatAbi::Hard)));
+    let (first, abi) = stated.first()?;
+    let (second, other) = stated.iter().find(|(_, other)| other != abi)?;
+    Some(format!("{first} is {} and {second} is {}: floats that pass between them are wrong", abi.name(), other.name()))
 }
 
 /// Also gives the guest paths of the shared libraries.
@@ -224,14 +236,14 @@ fn link_inputs(
 
 impl Sandbox {
     /// Notes which modules are the user's: the program that has just been loaded, and these libraries.
-    fn adopt(&mut self, libraries: Vec<Vec<u8>>, soft_float: bool) -> Result<(), Error> {
+    fn adopt(&mut self, libraries: Vec<Vec<u8>>, float_abi: FloatAbi) -> Result<(), Error> {
         let now = self.live()?;
         let program = match now.memory.mapping(now.space, self.entry_point()?).map(|mapping| &mapping.label) {
             Some(trapbox_machine::memory::Label::File(file)) => Some(file.path.clone()),
             _ => None,
         };
         self.state.calls.modules = program.into_iter().chain(libraries).collect();
-        self.state.calls.soft_float = soft_float;
+        self.state.calls.float_abi = float_abi;
         Ok(())
     }
 }

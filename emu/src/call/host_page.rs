@@ -5,6 +5,7 @@ use trapbox_machine::{
     memory::{Label, Mapping},
 };
 
+use super::arch::{Table, table};
 use crate::{Error, Sandbox, runner::Now};
 
 pub(crate) const HOST_LABEL: &str = "[trapbox]";
@@ -14,31 +15,12 @@ const RETURN_ADDRESS: u64 = 4;
 /// Returns lie from here on, one to a slot.
 const FIRST_SLOT: u64 = 16;
 const SLOT: u64 = 4;
-
-struct Instructions {
-    /// Calls the function in `scratch`.
-    call: [u8; 4],
-    scratch: u8,
-    ret: [u8; 4],
-    trap: [u8; 4],
-}
-
-fn instructions(arch: Arch) -> Instructions {
-    let (call, scratch, ret, trap): (u32, _, u32, u32) = match arch {
-        Arch::Riscv64 => (0x0003_00e7, 6, 0x0000_8067, 0x0010_0073),
-        Arch::Aarch64 => (0xd63f_0200, 16, 0xd65f_03c0, 0xd420_0000),
-        Arch::Arm => (0xe12f_ff3c, 12, 0xe12f_ff1e, 0xe7f0_00f0),
-        // `call *%r11`, with a redundant prefix to make four bytes.
-        Arch::X86_64 => (0xd3ff_412e, 11, 0xcccc_ccc3, 0xcccc_cccc),
-    };
-    Instructions { call: call.to_le_bytes(), scratch, ret: ret.to_le_bytes(), trap: trap.to_le_bytes() }
-}
+/// The top of what callee-saved registers hold.
+const MARK: u128 = 0xca11_ee00;
 
 /// Whether the function at pc is a bare return, as the slots of the host page and of the linker are.
 pub(super) fn is_at_slot(now: &Now<'_>) -> bool {
-    let mut bytes = [0; 4];
-    now.memory.peek(now.space, now.registers.pc, &mut bytes);
-    bytes == instructions(now.arch).ret
+    now.memory.peek_number(now.space, now.registers.pc, 4) == Some(table(now.arch).ret.into())
 }
 
 #[derive(Clone, Copy)]
@@ -68,7 +50,7 @@ impl HostPage {
 
     /// Makes the next instruction a call of `function`.
     pub fn aim(self, arch: Arch, function: u64, registers: &mut Registers) {
-        registers.gpr[usize::from(instructions(arch).scratch)] = function;
+        registers.gpr[usize::from(table(arch).scratch)] = function;
         registers.jump(arch, self.start);
     }
 }
@@ -83,8 +65,8 @@ impl Sandbox {
         let (space, end) = (now.space, start + SIZE.next_multiple_of(now.kernel.page_size()));
         let mapping = Mapping { label: Label::Special(HOST_LABEL), ..Mapping::zeros(start..end, Prot::RX) };
         self.edit(move |kernel| kernel.memory_mut().map(space, mapping.clone()));
-        let Instructions { call, ret, trap, .. } = instructions(self.machine_arch());
-        self.write(start, &[call, trap, trap, trap, ret].concat())?;
+        let &Table { call, ret, trap, .. } = table(self.machine_arch());
+        self.write(start, &[call, trap, trap, trap, ret].map(u32::to_le_bytes).concat())?;
         Ok(*self.state.calls.host.insert(HostPage { start, slots_used: 1 }))
     }
 
@@ -95,25 +77,26 @@ impl Sandbox {
         if !host.contains(address) {
             return Err(Error::invalid(format!("a sandbox has room for {} stubs", host.slots_used - 1)));
         }
-        self.write(address, &instructions(self.machine_arch()).ret)?;
+        self.write(address, &table(self.machine_arch()).ret.to_le_bytes())?;
         self.state.calls.host = Some(HostPage { slots_used: host.slots_used + 1, ..host });
         Ok(address)
     }
 
     /// Maps the host page ahead of any saved state, and gives each callee-saved register a value of its own, so that
-    /// no write to one goes unnoticed.
+    /// no write to one goes unnoticed. RISC-V's `gp` and `tp` keep what the C library has put there.
     pub(crate) fn get_ready_for_calls(&mut self) -> Result<(), Error> {
         self.host_page()?;
         let (arch, thread) = (self.machine_arch(), self.live()?.thread);
         self.edit(move |kernel| {
-            // RISC-V's `gp` and `tp` belong to the C library.
-            for register in arch.callee_saved().filter(|register| !matches!(register.name, "gp" | "tp")) {
-                let number = match register.slot {
-                    Slot::Gpr(number) => number,
-                    Slot::Half(number) => 0x80 | number,
+            let (registers, ..) = kernel.context(thread);
+            for register in arch.callee_saved() {
+                let value = match (register.name, register.slot) {
+                    ("gp" | "tp", slot) if registers.get(slot) != 0 => continue,
+                    (_, Slot::Gpr(number)) => MARK << (register.bits - 32) | u128::from(number),
+                    (_, Slot::Half(number)) => MARK << (register.bits - 32) | u128::from(0x80 | number),
                     _ => continue,
                 };
-                kernel.context(thread).0.set(register.slot, 0xca11_ee00 << (register.bits - 32) | u128::from(number));
+                registers.set(register.slot, value);
             }
         });
         Ok(())

@@ -7,9 +7,9 @@
 use std::{ops::Range, rc::Rc};
 
 use trapbox_loader::link::Linked;
-use trapbox_machine::{Arch, Registers};
+use trapbox_machine::Registers;
 
-use super::{Arg, Returns, convention::Scalar, signature::Signature, stubs::Action};
+use super::{Arg, Returns, arch::table, convention::Scalar, signature::Signature, stubs::Action};
 use crate::{
     Error, Outcome, Report, Sandbox,
     runner::{End, Halt, Moment},
@@ -17,7 +17,6 @@ use crate::{
 
 /// A low instruction limit is meant for the call, so start-up gets at least this many.
 const STARTUP_INSTRUCTIONS: u64 = 100_000_000;
-const AT_ENTRY: u64 = 9;
 
 #[derive(Clone, Default)]
 pub(super) struct Lifetime {
@@ -154,8 +153,7 @@ impl Sandbox {
         let (start, main) = (self.address_of("__libc_start_main")?, self.new_slot()?);
         let now = self.live()?;
         let (arch, sp) = (now.arch, now.registers.sp(now.arch));
-        // The dynamic loader hands over the function that runs the destructors of all modules.
-        let finaliser = self.argument(if arch == Arch::X86_64 { 2 } else { 0 })?;
+        let finaliser = now.registers.gpr[usize::from(table(arch).finaliser)];
         let argc = self.pointers(sp..sp + arch.word_size() as u64)?[0];
         let args = [main, argc, sp + arch.word_size() as u64, 0, 0, finaliser, sp].map(Arg::from);
         self.prepare_call(start, &args, Returns::Void)?;
@@ -181,8 +179,7 @@ impl Sandbox {
     }
 
     pub(super) fn entry_point(&self) -> Result<u64, Error> {
-        let now = self.live()?;
-        Ok(now.kernel.auxv(now.space).iter().find(|(key, _)| *key == AT_ENTRY).map_or(0, |&(_, entry)| entry))
+        Ok(self.live()?.entry_point().unwrap_or(0))
     }
 
     fn argument(&self, index: usize) -> Result<u64, Error> {

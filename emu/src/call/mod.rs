@@ -3,6 +3,9 @@
 //! The host page holds one call instruction, through which every call goes, so checks and stacks see nothing unusual.
 //! The host gets control back at breakpoints: after that instruction, and at each stub.
 
+mod arch;
+mod arguments;
+mod builder;
 mod code;
 mod convention;
 mod files;
@@ -20,20 +23,20 @@ mod values;
 
 use std::{collections::BTreeMap, rc::Rc};
 
+pub use builder::{Call, Function};
 pub use code::Code;
 pub(crate) use files::LinkSettings;
 pub(crate) use host_page::HOST_LABEL;
 use host_page::HostPage;
-pub use invoke::{Call, Function};
 pub(crate) use request::{Named, Request};
 use trapbox_linux::{Event, ThreadId};
+use trapbox_loader::link::FloatAbi;
 use trapbox_machine::{Arch, Branch, DataAccess, Flow, Registers};
 pub use values::{Arg, Returns};
 
 use crate::{
     Error, Sandbox,
     checks::abi,
-    report::StubCall,
     runner::{Halt, Instrument, Instruments, Moment, Needs, Now, Scene, Verdict},
 };
 
@@ -41,7 +44,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub(crate) struct Calls {
     host: Option<HostPage>,
-    soft_float: bool,
+    float_abi: FloatAbi,
     /// By the address of their first instruction.
     stubs: Rc<BTreeMap<u64, stubs::Stub>>,
     /// The guest paths of the modules that the user named, in order.
@@ -50,8 +53,8 @@ pub(crate) struct Calls {
     /// The call that is running, or else the last one.
     active: Option<invoke::Active>,
     trace: Option<steps::Trace>,
-    /// Stub calls since the last call returned, and how many more there were than are kept.
-    stub_calls: (Vec<StubCall>, u64),
+    /// Since the last call returned.
+    stub_calls: stubs::Log,
     /// How much of standard output and error belongs to earlier calls.
     pub output_from: [usize; 2],
     notes: Rc<[String]>,

@@ -5,10 +5,10 @@ use std::{
     str::FromStr,
 };
 
-use trapbox_machine::Arch;
+use trapbox_machine::{Arch, Register, Slot};
 
 use super::{Arg, Code, Function, Returns, files::read_file, signature::name_of};
-use crate::{Builder, Error, Prot, Sandbox};
+use crate::{Builder, Error, Prot, Sandbox, sandbox::named_register};
 
 /// Each field is the option of `trapbox call` with that name. Paths start from the builder's current folder.
 #[derive(Clone, Debug, Default)]
@@ -74,13 +74,29 @@ impl Request {
             (Some(code), _) => Function::Address(sandbox.load(code)?),
             (None, symbol) => Function::Name(symbol.clone().unwrap_or_default()),
         };
-        for Named { name, value } in &self.registers {
-            let value = value.as_ref().ok_or_else(|| Error::invalid(format!("--register takes {name}=VALUE")))?;
-            let bits = sandbox.scalar(value)?.0.boxed(sandbox.machine_arch());
-            sandbox.set_register(name, bits)?;
-        }
+        let registers = self.register_values(&mut sandbox)?;
+        // The call takes its stack and the values to preserve from these, and then overwrites some.
+        registers.iter().try_for_each(|&(register, bits)| sandbox.set_register(register.name, bits))?;
         sandbox.call(function).args(self.args.iter().cloned()).returns(self.returns).start()?;
+        let (sp, is_live) = (Slot::Gpr(sandbox.machine_arch().convention().sp), sandbox.state.guest.end.is_none());
+        for (register, bits) in registers.into_iter().filter(|(register, _)| is_live && register.slot != sp) {
+            sandbox.set_register(register.name, bits)?;
+        }
         Ok(sandbox)
+    }
+
+    fn register_values(&self, sandbox: &mut Sandbox) -> Result<Vec<(&'static Register, u64)>, Error> {
+        let arch = sandbox.machine_arch();
+        let value_of = |Named { name, value }: &Named| {
+            let value = value.as_ref().ok_or_else(|| Error::invalid(format!("--register takes {name}=VALUE")))?;
+            let register = named_register(arch, name)?;
+            if register.slot == Slot::Pc || Some(register.slot) == arch.convention().link.map(Slot::Gpr) {
+                return Err(Error::invalid(format!("--register can't set {name}: the call needs it")));
+            }
+            let scalar = sandbox.scalar(value)?.0;
+            Ok((register, if let Slot::Half(_) = register.slot { scalar.boxed(arch) } else { scalar.bits }))
+        };
+        self.registers.iter().map(value_of).collect()
     }
 
     /// `None` where a symbol is to be called.

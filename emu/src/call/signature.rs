@@ -4,7 +4,7 @@ use super::{
     Returns,
     convention::{Class, Convention},
 };
-use crate::{Error, checks::abi, names, report::guest_text, runner::Now};
+use crate::{Error, names, report::guest_text, runner::Now};
 
 /// The most bytes of a string that are shown.
 const LONGEST_STRING: usize = 256;
@@ -62,7 +62,15 @@ impl Signature {
         let others = [(Parameter::Pointer, "ptr"), (Parameter::Str, "str"), (Parameter::Ellipsis, "...")];
         let choices: Vec<_> = numbers.map(|(number, name)| (Parameter::Number(number), name)).chain(others).collect();
         let types = list.split(',').filter(|_| !matches!(list.trim(), "" | "void"));
-        Ok(Self(Some(types.map(|name| names::choose("type", name, &choices)).collect::<Result<_, _>>()?)))
+        let parameters: Vec<_> = types.map(|name| names::choose("type", name, &choices)).collect::<Result<_, _>>()?;
+        if parameters.iter().skip_while(|it| **it != Parameter::Ellipsis).any(|it| it.class() == Class::F32) {
+            return Err(Error::invalid(format!("{declaration:?} has an f32 after its `...`, where C passes an f64")));
+        }
+        Ok(Self(Some(parameters)))
+    }
+
+    pub fn is_declared(&self) -> bool {
+        self.0.is_some()
     }
 
     pub fn convention(&self, usual: Convention) -> Convention {
@@ -74,7 +82,7 @@ impl Signature {
         let registers = &[Parameter::Pointer; 8][..now.arch.convention().arguments.len()];
         let read_stack = |offset: usize| {
             let mut bytes = [0; 8];
-            let address = now.registers.sp(now.arch).wrapping_add(abi::pushed(now.arch) + offset as u64);
+            let address = now.registers.sp(now.arch).wrapping_add(now.arch.pushed_by_call() + offset as u64);
             now.memory.peek(now.space, address, &mut bytes);
             u64::from_le_bytes(bytes)
         };
@@ -82,8 +90,8 @@ impl Signature {
         let read = |parameter: &Parameter| {
             let class = parameter.class();
             let mut bits = convention.load(allocator.next(class), class, now.registers, read_stack);
-            if matches!(parameter, Parameter::Number(Returns::I32 | Returns::U32)) {
-                bits &= u64::from(u32::MAX);
+            if let Parameter::Number(number) = parameter {
+                bits &= number.mask();
             }
             Some((bits, parameter.show(bits, now)?))
         };

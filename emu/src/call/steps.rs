@@ -8,7 +8,7 @@ use trapbox_machine::{Access, DataAccess, Registers};
 use super::Calls;
 use crate::{
     Report,
-    checks::abi::CodeMap,
+    code_map::CodeMap,
     report::{Change, Instruction, Step},
     runner::{Needs, Now},
     trace::step::{Executed, changes},

@@ -8,12 +8,31 @@ use super::{
     host_page::is_at_slot,
     signature::{Signature, name_of},
 };
-use crate::{Builder, Error, Sandbox, report::StubCall};
+use crate::{Builder, Error, Report, Sandbox, report::StubCall};
 
 /// The most calls of stubs that one report lists.
 const MOST_LISTED: usize = 10_000;
 
 type Closure = dyn FnMut(&mut Sandbox, &[u64]) -> Result<Arg, Error>;
+
+#[derive(Clone, Default)]
+pub(super) struct Log {
+    listed: Vec<StubCall>,
+    unlisted: u64,
+}
+
+impl Log {
+    fn add(&mut self, call: StubCall) {
+        if self.listed.len() < MOST_LISTED { self.listed.push(call) } else { self.unlisted += 1 }
+    }
+
+    pub fn describe(&self, report: &mut Report) {
+        report.calls.clone_from(&self.listed);
+        if self.unlisted > 0 {
+            report.notes.push(format!("{} more calls of stubs are not listed", self.unlisted));
+        }
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct Stub {
@@ -136,12 +155,11 @@ impl Sandbox {
         }
         let convention = stub.signature.convention(usual);
         let (args, shown) = stub.signature.read(&now, convention);
-        let (listed, unlisted) = &mut calls.stub_calls;
-        if listed.len() < MOST_LISTED {
-            listed.push(StubCall { stub: stub.name.to_string(), args: shown });
-        } else {
-            *unlisted += 1;
-        }
+        calls.stub_calls.add(StubCall {
+            stub: stub.name.to_string(),
+            args: shown,
+            declared: stub.signature.is_declared(),
+        });
         // A compiler need not align the stack for a function whose body it knows, so a replacement can't ask for it.
         if let Some(violation) =
             calls.abi.as_mut().filter(|_| is_at_slot(&now)).and_then(|abi| abi.check_entry(&now, &stub.name))

@@ -6,18 +6,21 @@ use trapbox_linux::Kernel;
 use trapbox_loader::link::{File, Library, System};
 use trapbox_machine::Arch;
 
-/// Searched in this order after the C library, and loaded only where a symbol is needed.
-const LIBRARIES: [&str; 4] = ["libm.so.6", "libgcc_s.so.1", "libstdc++.so.6", "libatomic.so.1"];
+use super::arch::table;
 
-/// The dynamic loaders of glibc and musl. musl's is its C library too.
-fn interpreters(arch: Arch) -> [&'static str; 2] {
-    match arch {
-        Arch::Riscv64 => ["/lib/ld-linux-riscv64-lp64d.so.1", "/lib/ld-musl-riscv64.so.1"],
-        Arch::Aarch64 => ["/lib/ld-linux-aarch64.so.1", "/lib/ld-musl-aarch64.so.1"],
-        Arch::Arm => ["/lib/ld-linux-armhf.so.3", "/lib/ld-musl-armhf.so.1"],
-        Arch::X86_64 => ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-musl-x86_64.so.1"],
-    }
-}
+/// Searched in this order after the C library, and loaded only where a symbol is needed.
+/// The last four are part of the C library since glibc 2.34.
+const LIBRARIES: [&str; 9] = [
+    "libm.so.6",
+    "libmvec.so.1",
+    "libgcc_s.so.1",
+    "libstdc++.so.6",
+    "libatomic.so.1",
+    "libpthread.so.0",
+    "libdl.so.2",
+    "librt.so.1",
+    "libutil.so.1",
+];
 
 pub(super) fn find(kernel: &Kernel, sysroot: Option<&Path>) -> System {
     let arch = kernel.cpu().arch();
@@ -35,9 +38,9 @@ pub(super) fn find(kernel: &Kernel, sysroot: Option<&Path>) -> System {
 
     let mut system = System::default();
     system.archives.extend(compiler_support(arch, sysroot));
-    let Some((interpreter, loader)) = interpreters(arch).into_iter().find_map(loader) else { return system };
+    let Some((interpreter, loader)) = table(arch).interpreters.into_iter().find_map(loader) else { return system };
     system.interpreter = Some(interpreter.to_owned());
-    if interpreter == interpreters(arch)[0] {
+    if interpreter == table(arch).interpreters[0] {
         system.libraries.extend(library("libc.so.6"));
         // glibc keeps `atexit` and a few more out of its shared library. A root without headers lacks this file.
         let name = "libc_nonshared.a";

@@ -10,12 +10,10 @@ use super::{
 };
 use crate::{Error, names};
 
-/// The largest buffer argument. Reports show buffers in full.
-pub(super) const LARGEST_BUFFER: usize = 16 << 20;
-
 /// An argument of a call, or what a stub returns.
 ///
-/// Integers, floats, strings and byte slices convert into it, and it parses from the spelling of `--arg`.
+/// Integers, floats, strings and byte slices convert into it, and it parses from the spelling of `--arg`. An `i64`
+/// becomes a `long long`. A `u64` becomes a word, since addresses have that type: on arm, [`Arg::U64`] is not the same.
 ///
 /// ```
 /// use trapbox::Arg;
@@ -27,12 +25,16 @@ pub(super) const LARGEST_BUFFER: usize = 16 << 20;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Arg {
-    /// A `long` or a pointer, signed or not. On arm it has to fit in 32 bits.
+    /// A `long` or a pointer, signed or not, or any narrower integer. On arm it has to fit in 32 bits.
     Word(i128),
-    /// An `int` or an `unsigned`, extended as the architecture wants it.
-    Int32(u32),
-    /// A `long long`, signed or not. On arm it takes a pair of registers.
-    Int64(u64),
+    /// An `int`.
+    I32(i32),
+    /// An `unsigned`, which riscv64 extends as if it had a sign.
+    U32(u32),
+    /// A `long long`. On arm it takes a pair of registers.
+    I64(i64),
+    /// An `unsigned long long`.
+    U64(u64),
     /// A `float`.
     F32(f32),
     /// A `double`.
@@ -60,14 +62,21 @@ macro_rules! arg_from {
 }
 
 arg_from! {
+    bool: |value| Self::Word(value.into());
+    i8: |value| Self::Word(value.into());
+    u8: |value| Self::Word(value.into());
+    i16: |value| Self::Word(value.into());
+    u16: |value| Self::Word(value.into());
     i32: |value| Self::Word(value.into());
-    u32: |value| Self::Int32(value);
-    i64: |value| Self::Word(value.into());
+    u32: |value| Self::U32(value);
+    i64: |value| Self::I64(value);
     u64: |value| Self::Word(value.into());
+    isize: |value| Self::Word(value as i128);
     usize: |value| Self::Word(value as i128);
     f32: |value| Self::F32(value);
     f64: |value| Self::F64(value);
     &str: |value| Self::Str(value.to_owned());
+    String: |value| Self::Str(value);
     &[u8]: |value| Self::Bytes(value.to_vec());
     Vec<u8>: |value| Self::Bytes(value);
 }
@@ -109,8 +118,14 @@ fn parse_arg(text: &str) -> Result<Arg, String> {
     let (kind, value) = text.split_once(':').unwrap_or(("", text));
     Ok(match kind.trim().to_ascii_lowercase().as_str() {
         "" if value.trim() == "..." => Arg::Ellipsis,
-        "i32" | "u32" => Arg::Int32(integer(value, 32)? as u32),
-        "i64" | "u64" => Arg::Int64(integer(value, 64)? as u64),
+        "i8" => Arg::from(integer(value, 8)? as i8),
+        "u8" => Arg::from(integer(value, 8)? as u8),
+        "i16" => Arg::from(integer(value, 16)? as i16),
+        "u16" => Arg::from(integer(value, 16)? as u16),
+        "i32" => Arg::I32(integer(value, 32)? as i32),
+        "u32" => Arg::U32(integer(value, 32)? as u32),
+        "i64" => Arg::I64(integer(value, 64)? as i64),
+        "u64" => Arg::U64(integer(value, 64)? as u64),
         "f32" => Arg::F32(float(value)?),
         "f64" => Arg::F64(float(value)?),
         "str" => Arg::Str(value.to_owned()),
@@ -145,6 +160,14 @@ pub enum Returns {
     /// A `long`: signed, and as wide as a pointer.
     #[default]
     Word,
+    /// A `signed char`.
+    I8,
+    /// An `unsigned char` or a `bool`.
+    U8,
+    /// A `short`.
+    I16,
+    /// An `unsigned short`.
+    U16,
     /// An `int`.
     I32,
     /// An `unsigned`.
@@ -162,8 +185,12 @@ pub enum Returns {
 }
 
 impl Returns {
-    pub(super) const NAMES: [(Self, &str); 8] = [
+    pub(super) const NAMES: [(Self, &str); 12] = [
         (Self::Word, "word"),
+        (Self::I8, "i8"),
+        (Self::U8, "u8"),
+        (Self::I16, "i16"),
+        (Self::U16, "u16"),
         (Self::I32, "i32"),
         (Self::U32, "u32"),
         (Self::I64, "i64"),
@@ -175,10 +202,22 @@ impl Returns {
 
     pub(super) fn class(self) -> Class {
         match self {
-            Self::Word | Self::I32 | Self::U32 | Self::Void => Class::Word,
+            Self::Word | Self::I8 | Self::U8 | Self::I16 | Self::U16 | Self::I32 | Self::U32 | Self::Void => {
+                Class::Word
+            }
             Self::I64 | Self::U64 => Class::Int64,
             Self::F32 => Class::F32,
             Self::F64 => Class::F64,
+        }
+    }
+
+    /// The bits of a register that belong to the value. Not every convention says what the others hold.
+    pub(super) fn mask(self) -> u64 {
+        match self {
+            Self::I8 | Self::U8 => u8::MAX.into(),
+            Self::I16 | Self::U16 => u16::MAX.into(),
+            Self::I32 | Self::U32 | Self::F32 => u32::MAX.into(),
+            Self::Word | Self::I64 | Self::U64 | Self::F64 | Self::Void => u64::MAX,
         }
     }
 
@@ -186,10 +225,11 @@ impl Returns {
     pub(super) fn show(self, bits: u64, arch: Arch) -> Option<String> {
         Some(match self {
             Self::Word => arch.signed(bits).to_string(),
+            Self::I8 => (bits as i8).to_string(),
+            Self::I16 => (bits as i16).to_string(),
             Self::I32 => (bits as i32).to_string(),
-            Self::U32 => (bits as u32).to_string(),
             Self::I64 => (bits as i64).to_string(),
-            Self::U64 => bits.to_string(),
+            Self::U8 | Self::U16 | Self::U32 | Self::U64 => (bits & self.mask()).to_string(),
             Self::F32 => f32::from_bits(bits as u32).to_string(),
             Self::F64 => f64::from_bits(bits).to_string(),
             Self::Void => return None,
@@ -216,8 +256,9 @@ mod tests {
             (" -0x2A", Arg::Word(-42)),
             ("16r2a", Arg::Word(42)),
             ("18_446_744_073_709_551_615", Arg::Word(u64::MAX.into())),
-            ("i32:-1", Arg::Int32(u32::MAX)),
-            ("u64:0x100000000", Arg::Int64(1 << 32)),
+            ("u32:-1", Arg::U32(u32::MAX)),
+            ("i8:0xff", Arg::Word(-1)),
+            ("u64:0x100000000", Arg::U64(1 << 32)),
             ("F32:-1.5", Arg::F32(-1.5)),
             ("str: a:b", Arg::Str(" a:b".into())),
             ("hex:0x00, 0xFF", Arg::Bytes(vec![0, 255])),

@@ -57,13 +57,13 @@ pub(crate) struct CallInputs {
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true, value_parser = str::parse::<Arg>)]
     #[arg(help_heading = "Arguments and results")]
     arg: Vec<Arg>,
-    /// i32, u32, i64, u64, f32, f64 or void [default: a signed word]
+    /// i8, u8, i16, u16, i32, u32, i64, u64, f32, f64 or void [default: a signed word]
     #[arg(long, value_name = "TYPE", help_heading = "Arguments and results")]
     returns: Option<Returns>,
     /// A function that records its arguments and returns VALUE, or 0. NAME may declare them: log(str,i32,f64)
     #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Arguments and results")]
     stub: Vec<Named>,
-    /// Set a register before the call
+    /// What a register holds at the function's first instruction
     #[arg(long, value_name = "NAME=VALUE", help_heading = "Arguments and results")]
     register: Vec<Named>,
 

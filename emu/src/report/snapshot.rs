@@ -17,7 +17,7 @@ pub(super) fn write(out: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     }
     write_list(out, "steps", report.steps.iter().map(step))?;
     write_list(out, "calls", report.calls.iter().map(|call| stub_call(report, call)))?;
-    write_list(out, "buffers", report.buffers.iter().map(|buffer| format!("{}: {}", buffer.argument, buffer.bytes)))?;
+    write_list(out, "buffers", report.buffers.iter().map(buffer))?;
     for child in &report.children {
         writeln!(out, "child:")?;
         write_ending(out, "  ", &child.outcome, child.fault.as_ref(), &child.frames)?;
@@ -127,7 +127,16 @@ fn step(step: &Step) -> String {
 /// Compiled code leaves addresses and leftovers in the argument registers, which a rebuild changes.
 fn stub_call(report: &Report, call: &super::StubCall) -> String {
     let args = call.args.join(", ");
-    format!("{}({})", printable(&call.stub), if report.steps.is_empty() { without_addresses(&args) } else { args })
+    let stable = match (report.steps.is_empty(), call.declared) {
+        (false, _) => args,
+        (true, true) => without_addresses(&args),
+        (true, false) => "...".to_owned(),
+    };
+    format!("{}({stable})", printable(&call.stub))
+}
+
+fn buffer(buffer: &super::Buffer) -> String {
+    format!("{}: {}{}", buffer.argument, buffer.bytes, if buffer.overrun { " (overrun)" } else { "" })
 }
 
 fn write_list(out: &mut Formatter<'_>, title: &str, lines: impl ExactSizeIterator<Item = String>) -> fmt::Result {

@@ -49,6 +49,9 @@ pub struct StubCall {
     pub stub: String,
     /// The arguments that the stub declares. Where it declares none, every integer argument register, in hex.
     pub args: Vec<String>,
+    /// Whether the stub declares its parameters. If not, some of `args` may be leftovers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub declared: bool,
 }
 
 /// A buffer argument after the call.
@@ -61,6 +64,9 @@ pub struct Buffer {
     pub address: Address,
     /// Its contents, in hex.
     pub bytes: String,
+    /// Whether the call wrote just outside it. A note says how far.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overrun: bool,
 }
 
 /// Shows bytes as a listing of that architecture does: words on the fixed-width ones, bytes on x86_64.

@@ -147,7 +147,7 @@ impl Sandbox {
 /// The room that [`Sandbox::map`] leaves below the stack, so that an overflow is seen as one.
 const STACK_DISTANCE: u64 = 128 << 20;
 
-fn named_register(arch: Arch, name: &str) -> Result<&'static Register, Error> {
+pub(crate) fn named_register(arch: Arch, name: &str) -> Result<&'static Register, Error> {
     arch.register(name).ok_or_else(|| Error::invalid(format!("{arch} has no register {name:?}")))
 }
 

@@ -10,6 +10,7 @@ mod start;
 use std::rc::Rc;
 
 pub use access::Prot;
+pub(crate) use access::named_register;
 pub use builder::{Builder, Engine};
 use hooks::Hooks;
 pub use hooks::{Hook, MemoryAccess, Syscall, View};

@@ -11,13 +11,11 @@ use std::{
 use trapbox_linux::{Event, ThreadId};
 use trapbox_machine::{Arch, Branch, BranchKind, Flow};
 
-use super::{
-    Sink,
-    places::{Freshness, Functions, code_mappings, range_of},
-    record::Record,
-};
+use super::{Sink, places::Functions, record::Record};
 use crate::{
-    Error, Outcome, Report, names,
+    Error, Outcome, Report,
+    code_map::{CodeMap, Freshness, range_of},
+    names,
     runner::{Instrument, Needs, Now, Scene, Verdict},
     stack::CallRecorder,
 };
@@ -120,8 +118,7 @@ impl Instrument for Breaks {
     fn prepare(&mut self, now: &Now<'_>, needs: &mut Needs) {
         if self.freshness.renew(now) {
             self.functions.refresh(now);
-            let generated = || code_mappings(now).filter(|it| now.target().is_generated(it.start)).map(|it| it.range());
-            self.generated.iter_mut().for_each(|ranges| *ranges = generated().collect());
+            self.generated.iter_mut().for_each(|ranges| *ranges = CodeMap::of(now).generated);
         }
         // A call of raw code starts inside it.
         if !std::mem::replace(&mut self.has_started, true) && self.generated_range(now.registers.pc).is_some() {

@@ -3,62 +3,22 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     fmt,
-    ops::Range,
     rc::Rc,
 };
 
 use serde::Serialize;
-use trapbox_linux::{Event, Pid, ThreadId};
+use trapbox_linux::ThreadId;
 use trapbox_loader::{Binary, Symbol, SymbolKind, demangle};
-use trapbox_machine::{
-    Prot,
-    memory::{Label, Mapping},
-};
+use trapbox_machine::memory::{Label, Mapping};
 
 use crate::{
     Frame,
+    code_map::code_mappings,
     report::{Address, printable},
     runner::{Needs, Now},
 };
 
 const MOST_CACHED: usize = 1 << 16;
-
-/// Tells when what is known of an address space's code is out of date.
-#[derive(Default)]
-pub(super) struct Freshness {
-    known: Option<Pid>,
-}
-
-impl Freshness {
-    /// Whether the caller must look at the mappings again, which it is then taken to have done.
-    pub fn renew(&mut self, now: &Now<'_>) -> bool {
-        self.known.replace(now.pid) != Some(now.pid)
-    }
-
-    pub fn event(&mut self, event: &Event) {
-        const MAPPING_SYSCALLS: [&str; 7] = ["mmap", "mmap2", "mprotect", "pkey_mprotect", "mremap", "munmap", "shmat"];
-        match event {
-            Event::SyscallFinished { call, .. } if call.name.is_some_and(|it| MAPPING_SYSCALLS.contains(&it)) => {}
-            Event::Executed { .. } => {}
-            _ => return,
-        }
-        self.forget();
-    }
-
-    pub fn forget(&mut self) {
-        self.known = None;
-    }
-}
-
-pub(super) fn code_mappings<'a>(now: &Now<'a>) -> impl Iterator<Item = &'a Mapping> {
-    now.memory.mappings(now.space).filter(|mapping| mapping.prot.contains(Prot::EXEC))
-}
-
-/// Which of the ranges, which are in order, holds `address`.
-pub(super) fn range_of(ranges: &[Range<u64>], address: u64) -> Option<usize> {
-    let index = ranges.partition_point(|range| range.end <= address);
-    ranges.get(index).is_some_and(|range| range.contains(&address)).then_some(index)
-}
 
 /// Where a function that the thread has just entered will return to, and the stack pointer then.
 pub(super) fn return_site(now: &Now<'_>) -> (u64, u64) {

@@ -12,12 +12,13 @@ use trapbox_machine::{Branch, BranchKind, DataAccess, Flow, Registers};
 use super::{
     Filter, Kind, Sink,
     calls::{Activation, CallStack},
-    places::{Freshness, Functions, Location, Locations, Role, code_mappings, range_of, result, return_site},
+    places::{Functions, Location, Locations, Role, result, return_site},
     record::Record,
     step::{Disassembly, Executed, changes},
     syscalls::Syscalls,
 };
 use crate::{
+    code_map::{Freshness, code_mappings, range_of},
     report::{Address, Change, Step},
     runner::{Instrument, Needs, Now, Scene, Verdict},
 };

@@ -5,10 +5,10 @@ use trapbox_machine::Arch;
 
 use super::{
     Export,
-    layout::Role,
     object::Binding,
     relocate::Linker,
     resolve::{Definition, STUBS},
+    role::Role,
     write::{Bytes, SymbolEntry, SymbolTable, describe_symbol, section_number},
 };
 

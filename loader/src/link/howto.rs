@@ -34,6 +34,17 @@ pub enum Operand {
     Paired,
 }
 
+impl Operand {
+    /// Whether S has to be thread-local or must not be. `None` where either will do.
+    pub fn wants_thread_local(self) -> Option<bool> {
+        match self {
+            Self::Symbol | Self::Branch(_) | Self::Slot(SlotKind::Address | SlotKind::Destination) => Some(false),
+            Self::Nothing | Self::Got | Self::Size | Self::Paired | Self::Slot(SlotKind::Module) => None,
+            Self::ThreadOffset | Self::BlockOffset | Self::Slot(_) => Some(true),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Jump {
     pub from: Mode,

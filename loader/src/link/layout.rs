@@ -2,45 +2,13 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use object::elf;
 use trapbox_machine::{Arch, Prot};
 
 use super::{
     LinkError, Options, SIZE_LIMIT,
-    object::Section,
-    resolve::{Program, SectionId},
+    resolve::{Program, STUBS, SectionId},
+    role::{Classifier, Role, belongs_to, priority},
 };
-
-/// What an output section is for, in the order of the image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Role {
-    Headers,
-    Interpreter,
-    Hash,
-    DynamicSymbols,
-    DynamicStrings,
-    SymbolVersions,
-    VersionsNeeded,
-    DynamicRelocations,
-    Code,
-    Veneers,
-    Constants,
-    EhFrameHeader,
-    EhFrame,
-    Exidx,
-    WritableCode,
-    ThreadLocal,
-    PreinitArray,
-    InitArray,
-    FiniArray,
-    Dynamic,
-    Got,
-    Data,
-    /// Variables of libraries that the code expects at a fixed distance.
-    Copies,
-    Zeros,
-    Debug,
-}
 
 /// An address that the linker defines where a program asks for it by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -107,72 +75,15 @@ pub struct Layout<'a> {
     first_of: HashMap<(usize, Role), usize>,
 }
 
-impl Role {
-    pub fn prot(self) -> Prot {
-        match self {
-            Self::Code | Self::Veneers => Prot::RX,
-            Self::WritableCode => Prot::RWX,
-            Self::Debug => Prot::empty(),
-            _ if self >= Self::ThreadLocal => Prot::RW,
-            _ => Prot::READ,
-        }
-    }
-
-    pub fn is_zeros(self) -> bool {
-        matches!(self, Self::Copies | Self::Zeros)
-    }
-}
-
 impl Output<'_> {
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.size
     }
 }
 
-/// Whether `name` is `family`, or a member such as `.text.startup` is of `.text`.
-fn belongs_to(name: &str, family: &str) -> bool {
-    name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
-
-fn classify<'a>(section: &Section<'a>, arch: Arch) -> (Role, &'a str) {
-    const FAMILIES: [&str; 9] =
-        [".text", ".rodata", ".srodata", ".data", ".sdata", ".bss", ".sbss", ".gcc_except_table", ".ARM.extab"];
-    let (name, writable) = (section.name, section.flags.contains(elf::SHF_WRITE));
-    let role = match section.kind {
-        _ if !section.is_loaded() => return (Role::Debug, name),
-        _ if section.flags.contains(elf::SHF_TLS) => return (Role::ThreadLocal, ".tdata"),
-        _ if name == ".eh_frame" => return (Role::EhFrame, name),
-        elf::SHT_ARM_EXIDX if arch == Arch::Arm => return (Role::Exidx, ".ARM.exidx"),
-        kind if kind == elf::SHT_PREINIT_ARRAY || name == ".preinit_array" => {
-            return (Role::PreinitArray, ".preinit_array");
-        }
-        kind if kind == elf::SHT_INIT_ARRAY || belongs_to(name, ".init_array") => {
-            return (Role::InitArray, ".init_array");
-        }
-        kind if kind == elf::SHT_FINI_ARRAY || belongs_to(name, ".fini_array") => {
-            return (Role::FiniArray, ".fini_array");
-        }
-        _ if section.is_code() && writable => Role::WritableCode,
-        _ if section.is_code() => Role::Code,
-        elf::SHT_NOBITS => Role::Zeros,
-        _ if writable => Role::Data,
-        _ => Role::Constants,
-    };
-    (role, FAMILIES.into_iter().find(|family| belongs_to(name, family)).unwrap_or(name))
-}
-
-/// Lower numbers come first in the array, and sections without a number last.
-fn priority(name: &str) -> u32 {
-    match name.rsplit_once('.').and_then(|(family, number)| Some((family, number.parse::<u16>().ok()?))) {
-        Some((".ctors" | ".dtors", number)) => u32::from(u16::MAX - number),
-        Some((_, number)) => number.into(),
-        None => u32::MAX,
-    }
-}
-
 fn region_of(name: &str, role: Role, placements: &[(String, u64)]) -> usize {
-    let movable = matches!(role, Role::Code | Role::WritableCode | Role::Constants | Role::Data | Role::Zeros);
-    let fitting = placements.iter().enumerate().filter(|(_, (family, _))| movable && belongs_to(name, family));
+    let fitting =
+        placements.iter().enumerate().filter(|(_, (family, _))| role.is_movable() && belongs_to(name, family));
     fitting.max_by_key(|(_, (family, _))| family.len()).map_or(0, |(number, _)| number + 1)
 }
 
@@ -181,23 +92,26 @@ impl<'a> Layout<'a> {
         let mut gathered: HashMap<(usize, Role, &str), usize> = HashMap::new();
         let mut layout =
             Self { outputs: Vec::new(), segments: Vec::new(), places: HashMap::new(), first_of: HashMap::new() };
+        let classifier = Classifier::new(program);
         for (id, section) in program.sections() {
-            let (role, name) = classify(section, program.arch);
+            let (role, name) = classifier.classify(section);
             let region = region_of(section.name, role, options.placements);
+            // The dynamic loader protects only one range.
+            let role = if region != 0 && role == Role::RelocatedConstants { Role::Data } else { role };
             let name = if region == 0 { name } else { &options.placements[region - 1].0 };
             let index = *gathered.entry((region, role, name)).or_insert_with(|| layout.add(region, role, name, 1));
             layout.outputs[index].pieces.push(id);
         }
         for (region, (name, _)) in (1..).zip(options.placements) {
             if !layout.outputs.iter().any(|output| output.region == region) {
-                return Err(LinkError::Layout(no_such_section(name, program)));
+                return Err(LinkError::Layout(no_such_section(name, program, &classifier)));
             }
         }
         layout.add_tables(program, options.placements.len());
         layout.outputs.sort_by_key(|output| (output.role == Role::Debug, output.region, output.role));
         for index in 0..layout.outputs.len() {
             layout.first_of.entry((layout.outputs[index].region, layout.outputs[index].role)).or_insert(index);
-            layout.stack_pieces(index, program)?;
+            layout.stack_pieces(index, program, options.page_size)?;
         }
         let stored = layout.outputs.iter().filter(|output| !output.role.is_zeros());
         if stored.fold(0, |total: u64, output| total.saturating_add(output.size)) > SIZE_LIMIT {
@@ -236,7 +150,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    fn stack_pieces(&mut self, index: usize, program: &Program<'a>) -> Result<(), LinkError> {
+    fn stack_pieces(&mut self, index: usize, program: &Program<'a>, page_size: u64) -> Result<(), LinkError> {
         let output = &mut self.outputs[index];
         if matches!(output.role, Role::InitArray | Role::FiniArray) {
             output.pieces.sort_by_key(|&id| priority(program.section(id).name));
@@ -256,10 +170,15 @@ impl<'a> Layout<'a> {
             output.alignment = output.alignment.max(alignment);
             self.places.insert(id, (index, offset));
         }
-        // Room for the terminator of `.eh_frame`, and for an entry of `.ARM.exidx` after each section of code.
         match output.role {
+            // Room for the terminator.
             Role::EhFrame => output.size += 4,
+            // Room for an entry after each section of code.
             Role::Exidx => output.size += 8 * output.pieces.len() as u64,
+            Role::RelocatedConstants => {
+                (output.size, output.alignment) =
+                    (output.size.next_multiple_of(page_size), output.alignment.max(page_size));
+            }
             _ => {}
         }
         Ok(())
@@ -356,12 +275,10 @@ impl<'a> Layout<'a> {
     }
 }
 
-fn no_such_section(wanted: &str, program: &Program<'_>) -> String {
-    let movable = |section: &&Section| {
-        let role = classify(section, program.arch).0;
-        section.size > 0 && region_of(section.name, role, &[(section.name.to_owned(), 0)]) != 0
-    };
-    let mut names: Vec<&str> = program.sections().skip(1).map(|(_, it)| it).filter(movable).map(|it| it.name).collect();
+fn no_such_section<'a>(wanted: &str, program: &Program<'a>, classifier: &Classifier<'a>) -> String {
+    let sections = program.sections().filter(|(id, section)| *id != STUBS && section.size > 0);
+    let mut names: Vec<&str> =
+        sections.filter(|(_, it)| classifier.classify(it).0.is_movable()).map(|(_, it)| it.name).collect();
     names.sort_unstable();
     names.dedup();
     names.truncate(20);

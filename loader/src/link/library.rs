@@ -22,13 +22,13 @@ pub struct Library {
 }
 
 #[derive(Clone, Debug)]
-pub struct Export {
+pub(super) struct Export {
     pub name: String,
     /// In the file, before the library is moved.
     pub address: u64,
-    pub(super) version: Option<(String, u32)>,
-    pub(super) size: u64,
-    pub(super) kind: elf::SymbolType,
+    pub version: Option<(String, u32)>,
+    pub size: u64,
+    pub kind: elf::SymbolType,
 }
 
 impl Export {
@@ -37,7 +37,7 @@ impl Export {
         self.kind == elf::STT_GNU_IFUNC
     }
 
-    pub(super) fn is_data(&self) -> bool {
+    pub fn is_data(&self) -> bool {
         self.kind == elf::STT_OBJECT || self.kind == elf::STT_COMMON
     }
 }
@@ -83,7 +83,7 @@ impl Library {
     }
 
     /// Finds `name` in its default version, or `name@version`.
-    pub fn export(&self, name: &str) -> Option<&Export> {
+    pub(super) fn export(&self, name: &str) -> Option<&Export> {
         let find = |key| self.by_name.get(key).map(|&index| &self.exports[index]);
         find(name).or_else(|| {
             let (name, version) = name.split_once('@')?;

@@ -5,29 +5,29 @@
 
 mod arch;
 mod archive;
+mod branch;
 mod dynamic;
 mod error;
+mod float_abi;
 mod howto;
 mod layout;
 mod library;
 mod object;
 mod relocate;
 mod resolve;
+mod role;
 mod tables;
 mod unwind;
 mod write;
 
 use std::ops::Range;
 
-pub use error::{LinkError, Reference};
-pub use library::{Export, Library};
+pub use error::LinkError;
+pub use float_abi::FloatAbi;
+pub use library::Library;
 use trapbox_machine::Arch;
 
-use self::{
-    layout::{Layout, Role},
-    relocate::Linker,
-    resolve::Program,
-};
+use self::{error::Reference, layout::Layout, library::Export, relocate::Linker, resolve::Program, role::Role};
 
 /// The most bytes that the linked file, or one decompressed section, may take.
 const SIZE_LIMIT: u64 = 512 << 20;
@@ -99,11 +99,16 @@ impl File {
         Ok((kind, Some(arch)))
     }
 
-    /// Whether the file's functions take floating-point arguments in integer registers.
-    pub fn is_soft_float(&self) -> bool {
+    /// What a RISC-V executable's entry point would put in `gp`.
+    pub fn global_pointer(&self) -> Option<u64> {
+        object::global_pointer(&self.bytes)
+    }
+
+    /// `None` where the file doesn't say.
+    pub fn float_abi(&self) -> Option<FloatAbi> {
         match archive::Archive::parse(self) {
-            Ok(archive) => archive.contents().any(object::is_soft_float),
-            Err(_) => object::is_soft_float(&self.bytes),
+            Ok(archive) => archive.contents().find_map(FloatAbi::of),
+            Err(_) => FloatAbi::of(&self.bytes),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use object::{
-    LittleEndian as LE, Object as _, ObjectSection, SymbolIndex, elf,
+    Architecture, LittleEndian as LE, Object as _, ObjectSection, ObjectSymbol, SymbolIndex, elf,
     read::elf::{Crel, Dyn, ElfFile, FileHeader, ProgramHeader, SectionHeader, Sym},
 };
 use trapbox_machine::Arch;
@@ -131,35 +131,9 @@ fn is_program<Elf: FileHeader<Endian = LE>>(bytes: &[u8]) -> object::Result<bool
     Ok(true)
 }
 
-pub fn is_soft_float(bytes: &[u8]) -> bool {
-    match identify("", bytes) {
-        Ok((_, Arch::Riscv64)) => {
-            Elf64::parse(bytes).is_ok_and(|header| header.e_flags(LE).riscv_float_abi() == elf::EF_RISCV_FLOAT_ABI_SOFT)
-        }
-        Ok((_, Arch::Arm)) => has_soft_float_attributes(bytes).unwrap_or(false),
-        _ => false,
-    }
-}
-
-/// Compilers state a floating-point model, and VFP arguments if they use them. Assembly states neither.
-fn has_soft_float_attributes(bytes: &[u8]) -> object::Result<bool> {
-    const NUMBER_MODEL: u64 = 23;
-    const VFP_ARGUMENTS: u64 = 28;
-    let sections = Elf32::parse(bytes)?.sections(LE, bytes)?;
-    let Some((_, section)) = sections.section_by_name(LE, b".ARM.attributes") else { return Ok(false) };
-    let Some(vendor) = section.attributes(LE, bytes)?.subsections()?.next()? else { return Ok(false) };
-    let Some(whole_file) = vendor.subsubsections().next()? else { return Ok(false) };
-    let (mut attributes, mut compiled) = (whole_file.attributes(), false);
-    while let Some(tag) = attributes.read_tag()? {
-        match tag {
-            4 | 5 | 67 => _ = attributes.read_string()?,
-            VFP_ARGUMENTS => return Ok(attributes.read_integer()? == 0),
-            NUMBER_MODEL => compiled = attributes.read_integer()? != 0,
-            29.. => break,
-            _ => _ = attributes.read_integer()?,
-        }
-    }
-    Ok(compiled)
+pub fn global_pointer(bytes: &[u8]) -> Option<u64> {
+    let file = ElfFile::<Elf64>::parse(bytes).ok().filter(|file| file.architecture() == Architecture::Riscv64)?;
+    Some(file.symbol_by_name("__global_pointer$")?.address())
 }
 
 /// Why an object can't be read.

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use object::elf;
-use trapbox_machine::{Arch, Mode, Prot};
+use trapbox_machine::Prot;
 
 use super::{
     LinkError, Options,
-    arch::{self, Abi, arm},
-    howto::{Base, Combine, FieldError, Howto, Jump, Operand, SlotKind},
-    layout::{Layout, Role},
+    arch::{self, Abi},
+    howto::{Base, Combine, FieldError, Howto, Operand, SlotKind},
+    layout::Layout,
     object::{Home, Relocation},
     resolve::{Definition, Program, SectionId, SymbolId},
+    role::Role,
     tables::{Slot, Tables},
     unwind,
 };
@@ -27,14 +27,14 @@ pub struct Linker<'l, 'a> {
 
 /// One relocation, and where its section went.
 #[derive(Clone, Copy)]
-struct Site<'a> {
+pub struct Site<'a> {
     section: SectionId,
-    relocation: Relocation,
-    howto: &'static Howto,
-    target: Definition<'a>,
+    pub relocation: Relocation,
+    pub howto: &'static Howto,
+    pub target: Definition<'a>,
     address: u64,
     role: Role,
-    region: usize,
+    pub region: usize,
 }
 
 pub enum Problem {
@@ -116,8 +116,11 @@ impl<'l, 'a> Linker<'l, 'a> {
     /// Tables that describe code are no reason to refuse the code itself.
     fn tolerate(&mut self, role: Role, id: SectionId, relocation: &Relocation, problem: &Problem) -> bool {
         match (problem, role) {
-            (Problem::Discarded, _) => !role.prot().contains(Prot::EXEC),
-            (_, Role::Debug) => true,
+            (_, Role::Debug) | (Problem::Discarded, Role::EhFrame | Role::Exidx) => true,
+            (Problem::Discarded, _) => {
+                let name = self.program.section(id).name;
+                [".gcc_except_table", ".ARM.extab", ".sframe"].iter().any(|table| name.starts_with(table))
+            }
             (Problem::Overflow { .. }, Role::EhFrame | Role::Exidx) => {
                 let object = &self.program.objects[id.object];
                 let section = match object.symbols[relocation.symbol].home {
@@ -168,9 +171,12 @@ impl<'l, 'a> Linker<'l, 'a> {
     fn apply(&mut self, section: SectionId, relocation: &Relocation, bytes: &mut [u8]) -> Result<(), Problem> {
         let site = self.site(section, relocation)?;
         let place = bytes.get_mut(relocation.offset as usize..).unwrap_or_default();
+        let locality = site.howto.operand.wants_thread_local().zip(self.program.is_thread_local(site.target));
         match site.howto.operand {
             Operand::Nothing => Ok(()),
             _ if site.role == Role::Debug => self.apply_to_debug(&site, place),
+            _ if locality == Some((true, false)) => Err("is for thread-local storage, but the symbol is not".into()),
+            _ if locality == Some((false, true)) => Err("needs an address, but the symbol is thread-local".into()),
             Operand::Branch(jump) => self.apply_branch(&site, jump, place),
             _ if let Some(stored) = self.leave_to_loader(&site) => store(&site, place, 0, stored),
             _ => {
@@ -211,7 +217,7 @@ impl<'l, 'a> Linker<'l, 'a> {
         })
     }
 
-    fn value(&self, site: &Site<'a>, base: Base, operand: u64) -> i64 {
+    pub fn value(&self, site: &Site<'a>, base: Base, operand: u64) -> i64 {
         self.program.arch.signed(base.apply(operand, site.address, self.layout.start(0, Role::Got)))
     }
 
@@ -254,52 +260,14 @@ impl<'l, 'a> Linker<'l, 'a> {
         Ok(self.value(&site, Base::Place, operand))
     }
 
-    fn apply_branch(&mut self, site: &Site<'a>, jump: Jump, place: &mut [u8]) -> Result<(), Problem> {
-        let addend = site.relocation.addend;
-        let symbol = match site.target {
-            Definition::Symbol(id) => Some(self.program.symbol(id)),
-            _ => None,
-        };
-        let is_label = symbol.is_some_and(|symbol| !symbol.is_function());
-        let mut thumb_bit = 0;
-        if !matches!(site.target, Definition::Import(_)) && symbol.is_none_or(|it| it.kind != elf::STT_GNU_IFUNC) {
-            let mut start = self.address(site.target)?;
-            let mut exchange = false;
-            if self.program.arch == Arch::Arm {
-                // Only a function's symbol tells its instruction set. For a label, the instruction is believed.
-                let from_thumb = jump.from == Mode::Thumb;
-                let written = jump.can_exchange && arm::exchanges(jump.from, place);
-                let to_thumb = if is_label { from_thumb != written } else { start & 1 == 1 };
-                thumb_bit = i64::from(to_thumb && start & 1 == 0);
-                (start, exchange) = (start & !1, to_thumb != from_thumb);
-            }
-            let operand = start.wrapping_add_signed(addend);
-            let base = if exchange && jump.from == Mode::Thumb { Base::AlignedPlace } else { Base::Place };
-            let value = self.value(site, base, operand);
-            let direct = site.howto.field.holds(value) && (!exchange || jump.can_exchange);
-            if direct || (is_label && !jump.to_any_label) {
-                return store_branch(site, jump, place, operand, value, exchange);
-            }
-        }
-        let addend = addend.wrapping_add(jump.bias).wrapping_add(thumb_bit);
-        let veneer = self.veneer(site.region, site.target, addend)?;
-        let operand = if jump.from == Mode::Thumb { veneer } else { veneer + self.abi.veneer.entry };
-        store_branch(site, jump, place, operand, self.value(site, Base::Place, operand) - jump.bias, false)
-    }
-
     /// The address that the program knows something by. A function that only the dynamic loader can find goes by its
     /// veneer, and a library's variable by its copy.
     pub fn address(&mut self, target: Definition<'a>) -> Result<u64, Problem> {
         match target {
             Definition::Null => return Ok(0),
             Definition::Marker(marker) => return Ok(self.layout.marker(marker)),
-            Definition::Symbol(id) if self.program.symbol(id).kind != elf::STT_GNU_IFUNC => {
-                return self.symbol_address(id);
-            }
+            Definition::Symbol(id) if !self.program.is_left_to_loader(target) => return self.symbol_address(id),
             Definition::Import(index) if self.program.imports[index].export.is_data() => return self.copy(index),
-            Definition::Import(index) if self.program.imports[index].export.kind == elf::STT_TLS => {
-                return Err("needs an address, but the symbol is thread-local".into());
-            }
             Definition::Symbol(_) | Definition::Import(_) => {}
         }
         let veneer = self.veneer(0, target, 0)? + self.abi.veneer.entry;
@@ -334,26 +302,11 @@ impl<'l, 'a> Linker<'l, 'a> {
     }
 }
 
-fn store(site: &Site<'_>, place: &mut [u8], operand: u64, value: i64) -> Result<(), Problem> {
+pub fn store(site: &Site<'_>, place: &mut [u8], operand: u64, value: i64) -> Result<(), Problem> {
     let field = &site.howto.field;
     field.write(place, value).map_err(|error| match error {
         FieldError::Overflow => Problem::Overflow { operand, value },
         FieldError::Misaligned => Problem::Other(format!("needs a multiple of {}, not {value:#x}", field.alignment)),
         FieldError::OutsideSection => "runs past the end of its section".into(),
     })
-}
-
-fn store_branch(
-    site: &Site<'_>,
-    jump: Jump,
-    place: &mut [u8],
-    operand: u64,
-    distance: i64,
-    exchange: bool,
-) -> Result<(), Problem> {
-    store(site, place, operand, distance)?;
-    if jump.can_exchange {
-        arm::set_exchange(jump.from, place, exchange, distance);
-    }
-    Ok(())
 }

@@ -283,6 +283,26 @@ impl<'a> Program<'a> {
         &self.objects[id.object].sections[id.index]
     }
 
+    /// Whether only the dynamic loader can find it: it is in a library, or an ifunc.
+    pub fn is_left_to_loader(&self, target: Definition<'a>) -> bool {
+        match target {
+            Definition::Symbol(id) => self.symbol(id).kind == elf::STT_GNU_IFUNC,
+            Definition::Import(_) => true,
+            Definition::Marker(_) | Definition::Null => false,
+        }
+    }
+
+    /// `None` for what is in no section or library.
+    pub fn is_thread_local(&self, target: Definition<'a>) -> Option<bool> {
+        match target {
+            Definition::Symbol(id) if let Home::Section(index) = self.symbol(id).home => {
+                Some(self.objects[id.object].sections[index].flags.contains(elf::SHF_TLS))
+            }
+            Definition::Import(index) => Some(self.imports[index].export.kind == elf::STT_TLS),
+            _ => None,
+        }
+    }
+
     /// The sections that take part.
     pub fn sections(&self) -> impl Iterator<Item = (SectionId, &Section<'a>)> {
         self.objects.iter().enumerate().flat_map(|(object, it)| {

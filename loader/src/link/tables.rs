@@ -2,14 +2,12 @@
 
 use std::{collections::HashMap, hash::Hash};
 
-use object::elf;
-
 use super::{
     LinkError, SIZE_LIMIT, dynamic,
     howto::SlotKind,
-    layout::Role,
     relocate::{Linker, Problem},
     resolve::Definition,
+    role::Role,
     unwind,
     write::{self, Bytes},
 };
@@ -165,7 +163,7 @@ impl<'a> Linker<'_, 'a> {
         }
         let in_block = |linker: &Self| Ok::<_, Problem>(linker.block_offset(slot.target)?.wrapping_add(addend));
         Ok(match (slot.kind, slot.target) {
-            (SlotKind::Destination, Definition::Symbol(id)) if self.program.symbol(id).kind == elf::STT_GNU_IFUNC => {
+            (SlotKind::Destination, Definition::Symbol(id)) if self.program.is_left_to_loader(slot.target) => {
                 let resolver = self.symbol_address(id)?;
                 [self.tables.ask_loader(at, types.indirect, None, resolver), 0]
             }

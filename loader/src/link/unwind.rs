@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{
     arch::arm::PREL31,
-    layout::{Layout, Role},
+    layout::Layout,
     resolve::{Program, SectionId},
+    role::Role,
 };
 
 fn word_at(data: &[u8], at: usize) -> Option<u32> {

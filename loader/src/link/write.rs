@@ -7,10 +7,11 @@ use trapbox_machine::{Arch, Prot};
 
 use super::{
     LinkError, SIZE_LIMIT,
-    layout::{Output, Role},
+    layout::Output,
     object::{Binding, Home},
     relocate::Linker,
     resolve::{Definition, SectionId, SymbolId},
+    role::Role,
 };
 
 /// Little-endian output whose words have the guest's size.
@@ -168,9 +169,9 @@ fn header_sizes(arch: Arch) -> (u16, u16, u16) {
 }
 
 pub fn room_for_headers(linker: &Linker<'_, '_>) -> usize {
-    /// A region has at most five protections to load. Seven headers load nothing.
+    /// A region has at most five protections to load. Eight headers load nothing.
     const PER_REGION: usize = 5;
-    const OTHERS: usize = 7;
+    const OTHERS: usize = 8;
     let (file, program, _) = header_sizes(linker.program.arch);
     usize::from(file) + usize::from(program) * (OTHERS + PER_REGION * (linker.options.placements.len() + 1))
 }
@@ -288,6 +289,7 @@ impl Writer<'_, '_, '_> {
             (elf::PT_TLS, Role::ThreadLocal),
             (elf::PT_GNU_EH_FRAME, Role::EhFrameHeader),
             (elf::PT_ARM_EXIDX, Role::Exidx),
+            (elf::PT_GNU_RELRO, Role::RelocatedConstants),
         ];
         headers.extend(tables.into_iter().filter_map(covering));
         let mut sections = program.objects.iter().flat_map(|object| &object.sections);

@@ -2,14 +2,14 @@
 
 use crate::{
     link::{C_OUTPUT, CXX_OUTPUT, exercise, objects},
-    support::{Arch, debian_root, finish, guest_source, real_linux, tool},
+    support::{Arch, build, debian_root, finish, guest_source, real_linux, tool},
 };
 
 fn variants(arch: Arch, compiler: &str) -> Vec<&'static str> {
     let own: &[&str] = match (arch, compiler) {
         (Arch::Riscv64, "gcc") => &["-fno-pic -mcmodel=medany -msave-restore"],
-        (Arch::Aarch64, "gcc") => &["-fpic -mtls-dialect=trad", "-fno-pic -mcmodel=large"],
-        (Arch::Arm, "gcc") => &["-marm -fno-pic", "-fPIC -mtls-dialect=gnu2"],
+        (Arch::Aarch64, "gcc") => &["-fpic -mtls-dialect=trad", "-fPIC -mcmodel=tiny", "-fno-pic -mcmodel=large"],
+        (Arch::Arm, "gcc") => &["-marm -fno-pic", "-marm -fPIC -mtls-dialect=gnu2", "-fPIC -mtls-dialect=gnu2"],
         (Arch::Arm, _) => &["-mthumb -fno-pic"],
         (Arch::X86_64, "gcc") => &["-fPIC -mtls-dialect=gnu2 -fno-plt"],
         _ => &[],
@@ -37,6 +37,14 @@ fn agrees_with_ld(arch: Arch) {
     }
     let root = debian_root(arch);
     assert_eq!(exercise(&objects(arch, "gcc", "c", &["-O2"]), &["-L", root.to_str().unwrap()]), C_OUTPUT);
+}
+
+#[test]
+fn ld_gives_the_relocations_of_assembly_the_same_values() {
+    for arch in [Arch::Aarch64, Arch::Arm] {
+        let program = build(arch, "link/rare.S", &[guest_source("link/main.c").to_str().unwrap(), "-no-pie"]);
+        finish(&mut real_linux(arch, &program)).assert_success();
+    }
 }
 
 #[test]

@@ -51,6 +51,7 @@ pub(super) static TABLE: Table = Table {
             "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "d8", "d9", "d10", "d11",
             "d12", "d13", "d14", "d15",
         ],
+        float_modes: 0x07c8_9f07,
         stack_alignment: 16,
         red_zone: 0,
     },

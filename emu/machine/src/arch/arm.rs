@@ -43,6 +43,7 @@ pub(super) static TABLE: Table = Table {
         callee_saved: &[
             "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "d8", "d9", "d10", "d11", "d12", "d13", "d14", "d15",
         ],
+        float_modes: 0x07ff_9f00,
         stack_alignment: 8,
         red_zone: 0,
     },

@@ -43,6 +43,8 @@ pub struct Convention {
     pub float_arguments: &'static [Slot],
     /// Without the stack pointer.
     pub callee_saved: &'static [&'static str],
+    /// The bits of [`crate::Registers::fp_control`] that are modes, such as that of rounding, and not results.
+    pub float_modes: u32,
     /// Of the stack pointer just before a call instruction.
     pub stack_alignment: u64,
     /// Bytes below the stack pointer that a function may use.
@@ -162,6 +164,15 @@ impl Arch {
 
     pub fn dwarf_register(self, number: u16) -> Option<&'static Register> {
         self.registers().iter().find(|row| row.dwarf == Some(number))
+    }
+
+    pub fn register_in(self, slot: Slot) -> Option<&'static Register> {
+        self.registers().iter().find(|row| row.slot == slot)
+    }
+
+    /// The bytes that a call instruction puts on the stack.
+    pub const fn pushed_by_call(self) -> u64 {
+        if self.convention().link.is_some() { 0 } else { self.word_size() as u64 }
     }
 
     pub const fn convention(self) -> &'static Convention {

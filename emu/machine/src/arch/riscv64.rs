@@ -47,6 +47,7 @@ pub(super) static TABLE: Table = Table {
             "s0", "s1", "s2", "s3", "s4", "s5", "s6", "s7", "s8", "s9", "s10", "s11", "fs0", "fs1", "fs2", "fs3",
             "fs4", "fs5", "fs6", "fs7", "fs8", "fs9", "fs10", "fs11", "gp", "tp",
         ],
+        float_modes: 0xe0,
         stack_alignment: 16,
         red_zone: 0,
     },

@@ -45,6 +45,7 @@ pub(super) static TABLE: Table = Table {
             Slot::Half(14),
         ],
         callee_saved: &["rbx", "rbp", "r12", "r13", "r14", "r15"],
+        float_modes: 0xffc0,
         stack_alignment: 16,
         red_zone: 128,
     },

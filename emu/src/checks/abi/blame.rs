@@ -5,7 +5,7 @@ use std::ops::Range;
 use trapbox_linux::ThreadId;
 use trapbox_machine::{Branch, BranchKind, DataAccess, Flow, Registers, Slot};
 
-use super::{Suspect, X86_DIRECTION_FLAG};
+use super::rules::{Suspect, X86_DIRECTION_FLAG};
 use crate::{
     Error, Sandbox,
     replay::Rerun,
@@ -122,7 +122,7 @@ fn search(
         return Ok(None);
     };
     let (branch, value) = (before.registers.pc, search.value(before.registers));
-    let is_sp = slot == super::stack_pointer(runner.cpu.arch()).1;
+    let is_sp = slot == Slot::Gpr(runner.cpu.arch().convention().sp);
     let writer = match (search.callee, search.writer.take()) {
         // The branch may load the register itself, as arm's `pop {r4, pc}` does.
         _ if !is_sp && search.value(after.registers) != value => Some(Writer::Instruction(branch)),

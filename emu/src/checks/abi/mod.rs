@@ -5,16 +5,19 @@
 //! and its own traces agree on conventions of their own.
 
 mod blame;
+mod rules;
 
-use std::{collections::BTreeMap, ops::Range, rc::Rc};
+use std::{collections::BTreeMap, rc::Rc};
 
 pub(crate) use blame::investigate;
+pub(crate) use rules::Entry;
+use rules::{Breach, Suspect};
 use trapbox_linux::{Event, ThreadId};
-use trapbox_machine::{Arch, Branch, BranchKind, Flow, Prot, Register, Registers, Slot, SpaceId, memory::Label};
+use trapbox_machine::{Arch, Branch, BranchKind, Flow, Register, Registers};
 
 use crate::{
     Cause, Fault,
-    call::HOST_LABEL,
+    code_map::{CodeMap, Freshness},
     runner::{End, Instrument, Needs, Now, Scene, Verdict},
 };
 
@@ -22,47 +25,6 @@ use crate::{
 const MOST_PENDING: usize = 4096;
 /// A return with the stack pointer off by more than this is taken for one on another stack.
 const LARGEST_FRAME: u64 = 1024;
-const X86_DIRECTION_FLAG: u64 = 1 << 10;
-
-/// Where a space's executable memory is.
-#[derive(Clone, Default)]
-pub(crate) struct CodeMap {
-    /// In order.
-    pub generated: Vec<Range<u64>>,
-    /// Calls through it are checked by whoever makes them.
-    host: Range<u64>,
-    has_compiled: bool,
-}
-
-impl CodeMap {
-    pub fn of(now: &Now<'_>) -> Self {
-        let (mut map, target) = (Self::default(), now.target());
-        for mapping in now.memory.mappings(now.space).filter(|it| it.prot.contains(Prot::EXEC)) {
-            match mapping.label {
-                Label::Special(HOST_LABEL) => map.host = mapping.range(),
-                _ if target.is_generated(mapping.start) => map.generated.push(mapping.range()),
-                Label::Special(_) => {}
-                _ => map.has_compiled = true,
-            }
-        }
-        map
-    }
-
-    fn is_generated(&self, address: u64) -> bool {
-        let index = self.generated.partition_point(|range| range.end <= address);
-        self.generated.get(index).is_some_and(|range| range.contains(&address))
-    }
-}
-
-/// What a function has to give back.
-#[derive(Clone)]
-pub(crate) struct Entry {
-    saved: Vec<(&'static Register, u64)>,
-    sp: u64,
-    flags: u64,
-    /// The instruction count at its first instruction.
-    since: u64,
-}
 
 /// A call that hasn't returned yet.
 #[derive(Clone)]
@@ -81,109 +43,40 @@ enum Crossing {
     Return(Entry),
 }
 
-/// A violation whose origin hasn't been looked for yet.
-#[derive(Clone, Copy)]
-struct Suspect {
-    slot: Slot,
-    since: u64,
-}
-
 #[derive(Clone)]
 pub(crate) struct AbiCheck {
     arch: Arch,
     callee_saved: Rc<[&'static Register]>,
-    /// Of the running thread; `None` once it may have changed.
-    space: Option<SpaceId>,
+    freshness: Freshness,
     code: CodeMap,
     pending: BTreeMap<ThreadId, Vec<Pending>>,
     crossing: Option<Crossing>,
     suspect: Option<Suspect>,
 }
 
-/// The bytes that a call instruction pushes.
-pub(crate) fn pushed(arch: Arch) -> u64 {
-    if arch.convention().link.is_some() { 0 } else { arch.word_size() as u64 }
-}
-
-fn stack_pointer(arch: Arch) -> (&'static str, Slot) {
-    (if arch == Arch::X86_64 { "rsp" } else { "sp" }, Slot::Gpr(arch.convention().sp))
-}
-
 impl AbiCheck {
     pub fn new(arch: Arch) -> Self {
         let (callee_saved, code, pending) = (arch.callee_saved().collect(), CodeMap::default(), BTreeMap::new());
-        Self { arch, callee_saved, space: None, code, pending, crossing: None, suspect: None }
+        Self { arch, callee_saved, freshness: Freshness::default(), code, pending, crossing: None, suspect: None }
     }
 
     /// `sp` is that before the call instruction.
     pub fn entry(&self, registers: &Registers, sp: u64, since: u64) -> Entry {
-        let saved = self.callee_saved.iter().map(|&register| (register, registers.get(register.slot) as u64)).collect();
-        Entry { saved, sp, flags: registers.flags, since }
+        Entry::new(&self.callee_saved, registers, sp, since)
     }
 
     /// The thread is at the first instruction of `callee`.
     pub fn check_entry(&mut self, now: &Now<'_>, callee: &str) -> Option<End> {
-        /// How far back the write that misaligned the stack is looked for.
-        const WINDOW: u64 = 20_000;
-        let (alignment, pushed) = (now.arch.convention().stack_alignment, pushed(now.arch));
-        let (name, slot) = stack_pointer(now.arch);
-        let excess = now.registers.sp(now.arch).wrapping_add(pushed) % alignment;
-        (excess != 0).then(|| {
-            let summary = format!("{callee} is called with {name} {excess} bytes off a multiple of {alignment}");
-            let hint = match pushed {
-                0 => format!("move {name} in multiples of {alignment}"),
-                _ => format!("a function starts with {name} 8 bytes off: before a call, push an odd number of words"),
-            };
-            self.accuse(
-                now,
-                name,
-                Suspect { slot, since: now.moment.instructions.saturating_sub(WINDOW) },
-                summary,
-                hint,
-            )
-        })
+        rules::at_entry(now, callee).map(|breach| self.accuse(now, breach))
     }
 
     /// The thread has returned from the function that `entry` describes.
     pub fn check_return(&mut self, now: &Now<'_>, entry: &Entry) -> Option<End> {
-        let (registers, since) = (now.registers, entry.since);
-        let moved = now.arch.signed(registers.sp(now.arch).wrapping_sub(entry.sp));
-        if moved != 0 {
-            let (name, slot) = stack_pointer(now.arch);
-            let direction = if moved < 0 { "lower" } else { "higher" };
-            let summary =
-                format!("the function returns with {name} {} bytes {direction} than it should", moved.unsigned_abs());
-            return Some(self.accuse(
-                now,
-                name,
-                Suspect { slot, since },
-                summary,
-                "free exactly the stack that was taken".into(),
-            ));
-        }
-        let mut changed = entry.saved.iter().filter(|(register, value)| registers.get(register.slot) as u64 != *value);
-        if let Some(&(&Register { name, slot, .. }, before)) = changed.next() {
-            let after = registers.get(slot);
-            let others: String = changed.map(|(register, _)| format!(", {}", register.name)).collect();
-            let summary =
-                format!("the function returns with callee-saved {name} changed from {before:#x} to {after:#x}");
-            let hint = format!("save {name}{others} on entry and restore before the return, or use a scratch register");
-            return Some(self.accuse(now, name, Suspect { slot, since }, summary, hint));
-        }
-        (now.arch == Arch::X86_64 && registers.flags & !entry.flags & X86_DIRECTION_FLAG != 0).then(|| {
-            let summary = "the function returns with the direction flag set".to_owned();
-            self.accuse(
-                now,
-                "rflags",
-                Suspect { slot: Slot::Flags, since },
-                summary,
-                "run cld before the return".into(),
-            )
-        })
+        entry.at_return(now).map(|breach| self.accuse(now, breach))
     }
 
-    fn accuse(&mut self, now: &Now<'_>, register: &str, suspect: Suspect, summary: String, hint: String) -> End {
-        self.suspect = Some(suspect);
+    fn accuse(&mut self, now: &Now<'_>, Breach { register, suspect, summary, hint }: Breach) -> End {
+        self.suspect = suspect;
         let mut fault = Fault::new(Cause::Abi, now.registers.pc, summary, hint);
         fault.register = Some(register.to_owned());
         End::Violation(now.thread, Box::new(fault))
@@ -204,7 +97,7 @@ impl AbiCheck {
 
 impl Instrument for AbiCheck {
     fn prepare(&mut self, now: &Now<'_>, needs: &mut Needs) {
-        if self.space.replace(now.space) != Some(now.space) {
+        if self.freshness.renew(now) {
             self.code = CodeMap::of(now);
         }
         needs.events = true;
@@ -226,8 +119,10 @@ impl Instrument for AbiCheck {
             return if self.crossing.is_some() { Flow::Stop } else { Flow::Continue };
         }
         let is_call = branch.kind.is_call();
-        let (return_address, sp) =
-            (branch.from + u64::from(branch.length), branch.sp.wrapping_add(if is_call { pushed(arch) } else { 0 }));
+        let (return_address, sp) = (
+            branch.from + u64::from(branch.length),
+            branch.sp.wrapping_add(if is_call { arch.pushed_by_call() } else { 0 }),
+        );
         if !from_generated {
             // Compiled code runs above these frames, so a longjmp or an exception has left them.
             let is_left = |call: &mut Pending| {
@@ -261,7 +156,7 @@ impl Instrument for AbiCheck {
                 self.check_entry(now, callee.as_deref().unwrap_or("compiled code"))
             }
             Some(Crossing::Enter) => {
-                let sp = branch.sp.wrapping_add(pushed(now.arch));
+                let sp = branch.sp.wrapping_add(now.arch.pushed_by_call());
                 let entry = Some(self.entry(now.registers, sp, now.moment.instructions));
                 let pending = self.pending.entry(now.thread).or_default();
                 if pending.len() >= MOST_PENDING {
@@ -278,22 +173,14 @@ impl Instrument for AbiCheck {
     }
 
     fn event(&mut self, _: &Scene<'_>, event: &Event) -> Verdict {
-        const REMAPPING: [&str; 8] =
-            ["mmap", "mmap2", "mprotect", "pkey_mprotect", "munmap", "mremap", "shmat", "shmdt"];
-        match event {
-            Event::SyscallFinished { call, .. } if call.name.is_some_and(|name| REMAPPING.contains(&name)) => {
-                self.space = None;
-            }
-            Event::Executed { thread, .. } | Event::Exited { thread, .. } => {
-                self.pending.remove(thread);
-                self.space = None;
-            }
-            _ => {}
+        self.freshness.event(event);
+        if let Event::Executed { thread, .. } | Event::Exited { thread, .. } = event {
+            self.pending.remove(thread);
         }
         Verdict::Continue
     }
 
     fn edited(&mut self, _: &Scene<'_>) {
-        self.space = None;
+        self.freshness.forget();
     }
 }

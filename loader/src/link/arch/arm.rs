@@ -65,6 +65,23 @@ const fn load_offset(runs: &'static [Run]) -> Field {
         .decoded(|bits| if bits < 0 { bits & 0xfff } else { -bits })
 }
 
+/// `adr.w` is an `addw` or a `subw`, which differ in two bits, carried in bits 62 and 63.
+const THUMB_ADR: Field = Field::new(4, &[(0, 8, 16), (8, 3, 28), (11, 1, 10), (62, 1, 5), (63, 1, 7)])
+    .within(-4095, 4095)
+    .encoded(|value| if value < 0 { -value | 3 << 62 } else { value })
+    .decoded(|bits| if bits < 0 { -(bits & 0xfff) } else { bits });
+/// It reaches only forwards, so the addend of -4 is stored as 1020.
+const THUMB_LITERAL: Field =
+    Field::new(2, &[(2, 8, 0)]).unsigned(10).aligned(4).decoded(|bits| ((bits + 4) & 0x3ff) - 4);
+
+/// A descriptor's call is replaced by a load of the offset that it would have returned. The addend leads from the
+/// call to the place, and is odd for Thumb; the load counts from its own pc.
+const DESCRIPTOR_ARGUMENT: Field = DATA32.decoded(|addend| addend - if addend & 1 == 1 { 5 } else { 8 });
+/// ldr r0, [pc, r0]
+const DESCRIPTOR_CALL: Field = DATA32.encoded(|_| 0xe79f_0000);
+/// add r0, pc; ldr r0, [r0]
+const THUMB_DESCRIPTOR_CALL: Field = DATA32.encoded(|_| 0x6800_4478);
+
 howtos! { "R_ARM_";
     0 "NONE": Nothing, Zero, NOTHING;
     1 "PC24": Branch(ARM_JUMP), Place, BRANCH.aligned(4);
@@ -74,6 +91,7 @@ howtos! { "R_ARM_";
     5 "ABS16": Symbol, Zero, DATA16.signed_or_unsigned(16);
     8 "ABS8": Symbol, Zero, DATA8.signed_or_unsigned(8);
     10 "THM_CALL": Branch(Jump { can_exchange: true, ..THUMB_JUMP }), Place, THUMB_BRANCH;
+    11 "THM_PC8": Symbol, AlignedPlace, THUMB_LITERAL;
     24 "GOTOFF32": Symbol, Got, DATA32;
     25 "BASE_PREL": Got, Place, DATA32;
     26 "GOT_BREL": Slot(SlotKind::Address), Got, DATA32;
@@ -94,11 +112,11 @@ howtos! { "R_ARM_";
     49 "THM_MOVW_PREL_NC": Symbol, Place, THUMB_MOVW;
     50 "THM_MOVT_PREL": Symbol, Place, THUMB_MOVT;
     51 "THM_JUMP19": Branch(THUMB_SHORT), Place, THUMB_CONDITIONAL;
+    53 "THM_ALU_PREL_11_0": Symbol, AlignedPlace, THUMB_ADR;
     54 "THM_PC12": Symbol, AlignedPlace, load_offset(&[(0, 12, 16), (63, 1, 7)]);
-    // A descriptor's call becomes a no-op, and its argument the offset that the call would have returned.
-    90 "TLS_GOTDESC": ThreadOffset, Zero, DATA32.decoded(|_| 0);
-    91 "TLS_CALL": ThreadOffset, Zero, DATA32.encoded(|_| 0xe1a0_0000);
-    93 "THM_TLS_CALL": ThreadOffset, Zero, DATA32.encoded(|_| 0x46c0_46c0);
+    90 "TLS_GOTDESC": Slot(SlotKind::ThreadOffset), Place, DESCRIPTOR_ARGUMENT;
+    91 "TLS_CALL": Slot(SlotKind::ThreadOffset), Zero, DESCRIPTOR_CALL;
+    93 "THM_TLS_CALL": Slot(SlotKind::ThreadOffset), Zero, THUMB_DESCRIPTOR_CALL;
     95 "GOT_ABS": Slot(SlotKind::Address), Zero, DATA32;
     96 "GOT_PREL": Slot(SlotKind::Address), Place, DATA32;
     102 "THM_JUMP11": Branch(THUMB_SHORT), Place, Field::new(2, &[(1, 11, 0)]).signed(12);

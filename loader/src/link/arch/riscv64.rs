@@ -98,6 +98,11 @@ howtos! { "R_RISCV_";
     59 "PLT32": Symbol, Place, DATA32.signed(32);
     60 "SET_ULEB128": Symbol, Zero, ULEB128;
     61 "SUB_ULEB128": Symbol, Zero, ULEB128.combining(Combine::Subtract);
+    // Few C libraries have descriptors, so the offset stands in for one, and `ld a0, 0(a0)` for its call.
+    62 "TLSDESC_HI20": Slot(SlotKind::ThreadOffset), Place, U_TYPE;
+    63 "TLSDESC_LOAD_LO12": Paired, Zero, I_TYPE;
+    64 "TLSDESC_ADD_LO12": Paired, Zero, I_TYPE;
+    65 "TLSDESC_CALL": Paired, Zero, DATA32.encoded(|_| 0x0005_3503);
 }
 
 /// Bytes deleted from a section, in order: where each run started, its length, and how many went before it.

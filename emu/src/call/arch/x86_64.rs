@@ -1,0 +1,12 @@
+use super::Table;
+
+pub(super) static TABLE: Table = Table {
+    // call *%r11, with a redundant prefix
+    call: 0xd3ff_412e,
+    scratch: 11,
+    ret: 0xcccc_ccc3,
+    trap: 0xcccc_cccc,
+    interpreters: ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-musl-x86_64.so.1"],
+    finaliser: 2,
+    sign_extends_unsigned: false,
+};
