@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf, process::Stdio};
 
-use trapbox::{Cause, Report};
+use trapbox::{Cause, Prot, Report, Sandbox};
 
 use crate::support::{Arch, Run, assert_snapshot, build, run, trapbox};
 
@@ -55,6 +55,23 @@ fn a_use_after_munmap_shows_who_unmapped() {
         let last = run.fault().history.last().unwrap();
         assert!(last.what.starts_with("munmap("), "{arch}: {last}");
         assert_eq!(last.by.as_ref().unwrap().function.as_deref(), Some("after_munmap"));
+    }
+}
+
+#[test]
+fn what_follows_a_page_does_not_change_why_arm_code_ran_off_its_end() {
+    let push_mov_pop = [0xe92d_4010_u32, 0xe3a0_0000, 0xe8bd_8010];
+    let swapped: Vec<u8> = push_mov_pop.into_iter().flat_map(u32::to_be_bytes).collect();
+    for (code, cause) in [(&swapped[..], Cause::ByteOrder), (&[], Cause::Undefined)] {
+        for length in [4096, 8192] {
+            let (mut sandbox, page) = (Sandbox::new(trapbox::Arch::Arm).unwrap(), 0x4000_0000);
+            sandbox.map_at(page, length, Prot::ReadWrite).unwrap();
+            sandbox.write(page, code).unwrap();
+            sandbox.protect(page, 4096, Prot::ReadExecute).unwrap();
+            let report = sandbox.call(page).run().unwrap();
+            let fault = report.fault.as_ref().unwrap();
+            assert_eq!((fault.cause, fault.pc.0), (cause, page + 4096), "{}", report.text());
+        }
     }
 }
 

@@ -24,7 +24,7 @@ impl Case<'_> {
     pub(super) fn generated_entry(&self) -> Option<Entry> {
         let is_generated = |address| self.target.is_generated(address);
         let (inside, mode, earlier) = match (self.jump_to_pc(), self.arrival()) {
-            _ if is_generated(self.pc()) => (self.pc(), self.mode(), self.branches),
+            _ if is_generated(self.pc()) && self.is_executable(self.pc()) => (self.pc(), self.mode(), self.branches),
             (Some(away), _) if is_generated(away.from) => {
                 (away.from, self.mode_of_branch(away), &self.branches[..self.branches.len() - 1])
             }
