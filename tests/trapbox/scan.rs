@@ -22,6 +22,12 @@ fn scan(cpu: &str, options: &[&str], file: &Path) -> (i32, Value) {
 }
 
 #[test]
+fn an_unused_entry_into_a_variants_body_is_no_finding() {
+    let library = build(Arch::X86_64, "scan/sibling.s", &["-shared", "-nostdlib", "-g0", "-Wa,--noexecstack"]);
+    assert_eq!(scan("x86-64-v1", &[], &library), (1, json!([["caller", "avx2", 1]])));
+}
+
+#[test]
 fn only_unguarded_code_is_found_in_each_kind_of_file() {
     let folder = tempfile::tempdir().unwrap();
     for (arch, cpu, extension) in CASES {

@@ -82,7 +82,9 @@ impl<'a> Dispatch<'a> {
             |index: &usize| functions.all[*index].name.as_ref().is_some_and(|name| is_named_after(name, ifuncs));
         variants.extend((0..functions.all.len()).filter(is_variant));
         if !variants.is_empty() && !is_object {
-            add_helpers(&mut variants, &callers(image.arch(), functions, swept), functions);
+            let links = Links::of(image.arch(), functions, swept);
+            add_siblings(&mut variants, &links);
+            add_helpers(&mut variants, &links.callers, functions);
         }
         let mentions = |text: &[u8]| image.bytes().windows(text.len()).any(|window| window == text);
         let may_matter = swept.uses.iter().any(habits.is_guarded_by_system);
@@ -171,20 +173,41 @@ fn relocated_in(image: &Image, functions: &Functions, resolvers: &HashSet<usize>
     variants
 }
 
-/// For each function, the others that branch into it; `None` for code outside any function.
-fn callers(arch: Arch, functions: &Functions, swept: &Swept) -> HashMap<usize, Vec<Option<usize>>> {
-    let mut readers = [Mode::Standard, Mode::Thumb].map(|mode| Reader::new(arch, mode));
-    let mut callers: HashMap<_, Vec<_>> = HashMap::new();
-    for branch in &swept.branches {
-        let target = readers[usize::from(branch.mode == Mode::Thumb)].next(branch.bytes, branch.address).target;
-        let caller = functions.holding(0, branch.address);
-        if let Some(callee) =
-            target.and_then(|target| functions.holding(0, target)).filter(|&callee| Some(callee) != caller)
-        {
-            callers.entry(callee).or_default().push(caller);
+/// The direct branches between functions.
+#[derive(Default)]
+struct Links {
+    /// For each function, the others that branch into it; `None` for code outside any function.
+    callers: HashMap<usize, Vec<Option<usize>>>,
+    /// A function, and another into whose middle it branches.
+    shared_bodies: Vec<(usize, usize)>,
+}
+
+impl Links {
+    fn of(arch: Arch, functions: &Functions, swept: &Swept) -> Self {
+        let mut readers = [Mode::Standard, Mode::Thumb].map(|mode| Reader::new(arch, mode));
+        let mut links = Self::default();
+        for branch in &swept.branches {
+            let caller = functions.holding(0, branch.address);
+            let reader = &mut readers[usize::from(branch.mode == Mode::Thumb)];
+            if let Some(target) = reader.next(branch.bytes, branch.address).target
+                && let Some(callee) = functions.holding(0, target).filter(|&callee| Some(callee) != caller)
+            {
+                links.callers.entry(callee).or_default().push(caller);
+                if arch.code_address(target) != functions.all[callee].addresses.start {
+                    links.shared_bodies.extend(caller.map(|caller| (caller, callee)));
+                }
+            }
         }
+        links
     }
-    callers
+}
+
+/// A static link brings in glibc's `wmemset` variants with those of `memset`, whose bodies they share, and leaves out
+/// their resolver if nothing calls `wmemset`.
+fn add_siblings(variants: &mut HashSet<usize>, links: &Links) {
+    let is_sibling = |(entry, body): &&(usize, usize)| variants.contains(body) && !links.callers.contains_key(entry);
+    let siblings: Vec<usize> = links.shared_bodies.iter().filter(is_sibling).map(|(entry, _)| *entry).collect();
+    variants.extend(siblings);
 }
 
 fn add_helpers(variants: &mut HashSet<usize>, callers: &HashMap<usize, Vec<Option<usize>>>, functions: &Functions) {
