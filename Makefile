@@ -2,7 +2,7 @@
 CARGO ?= cargo
 TRAPBOX := target/release/trapbox
 
-.PHONY: build demo test test-real lint bench dist tools roots
+.PHONY: build demo test test-real lint fuzz bench dist tools roots
 
 build:
 	@scripts/install-tools build
@@ -20,13 +20,18 @@ test: tools
 
 # Real Debian programs, with qemu-user as the judge.
 test-real: roots
-	$(CARGO) test --release --locked --workspace --test trapbox real::
+	$(CARGO) test --release --locked --workspace --lib --test trapbox real::
 
 lint:
 	@scripts/install-tools build
 	$(CARGO) fmt --all --check
 	$(CARGO) check --release --locked --workspace
 	$(CARGO) clippy --release --locked --workspace --all-targets -- --deny warnings
+
+# Not a part of CI: `make test` runs each target briefly, without a fuzzer.
+FUZZ_SECONDS ?= 300
+fuzz: tools
+	fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 bench: build roots
 	bench/run $(BENCH_OPTIONS)

@@ -53,7 +53,10 @@ impl Binary {
 
     /// What was wrong with the files that have been read so far.
     pub fn notes(&self, name: &str) -> Vec<String> {
-        let damage = self.lines.get().and_then(|lines| lines.as_ref().err());
+        let damage = self.lines.get().and_then(|lines| match lines {
+            Ok(lines) => lines.error().as_ref().map(LoadError::to_string),
+            Err(error) => Some(error.to_string()),
+        });
         let damage = damage.map(|error| format!("the debug information of {name} is not used: {error}"));
         self.notes.iter().cloned().chain(damage).collect()
     }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Image, LoadError, symbols::string_at};
+use crate::{Image, LoadError, hex, symbols::string_at};
 
 const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
 
@@ -143,10 +143,6 @@ fn check_link(found: &Image, id: Option<&[u8]>, wanted: u32) -> Result<(), Strin
         return Ok(());
     }
     Err(format!("its CRC does not match ({crc:08x}, not {wanted:08x}), so it is from another build"))
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn section<'a>(image: &'a Image, name: &str) -> Option<&'a [u8]> {

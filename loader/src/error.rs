@@ -8,7 +8,6 @@ use crate::FileKind;
 
 /// Reads as the end of a sentence that begins with the file's name and a colon.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum LoadError {
     /// The file has no bytes at all.
     #[error("the file is empty")]

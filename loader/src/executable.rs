@@ -6,7 +6,6 @@ use trapbox_machine::{Arch, Prot};
 use crate::{
     FileKind, LoadError, ReadAt, Segment,
     header::{Headers, Input, notes},
-    limits,
 };
 
 /// A program or an interpreter, from its headers alone.
@@ -31,8 +30,6 @@ pub struct Executable {
     pub bti: bool,
 }
 
-/// Linux's own bounds, on the table of program headers and on a path.
-const TABLE_LIMIT: u64 = 65536;
 const PATH_MAX: u64 = 4096;
 const SMALLEST_PAGE: u64 = 4096;
 
@@ -44,9 +41,6 @@ impl Executable {
         if matches!(headers.kind, FileKind::Object | FileKind::Core) {
             return Err(LoadError::NotAProgram(headers.kind));
         }
-        let table_size = headers.table.end - headers.table.start;
-        limits::check("bytes of program headers", table_size, TABLE_LIMIT)?;
-
         let loads = headers.of_type(elf::PT_LOAD).filter(|segment| segment.memory_size > 0);
         let segments = loads.map(|segment| loadable(input, segment)).collect::<Result<Vec<_>, _>>()?;
         if segments.is_empty() {
@@ -66,7 +60,7 @@ impl Executable {
             interpreter: headers.of_type(elf::PT_INTERP).next().map(|path| interpreter(input, path)).transpose()?,
             phdr_address: holder.map_or(0, |segment| segment.vaddr + (headers.table.start - segment.offset)),
             phdr_count,
-            phdr_entry_size: table_size / phdr_count,
+            phdr_entry_size: (headers.table.end - headers.table.start) / phdr_count,
             executable_stack: headers.of_type(elf::PT_GNU_STACK).last().map(|stack| stack.prot.contains(Prot::EXEC)),
             bti: headers.arch == Arch::Aarch64 && has_bti(input, &headers)?,
             segments,

@@ -8,7 +8,7 @@ use object::{
 };
 use trapbox_machine::{Arch, Prot};
 
-use crate::{LoadError, limits};
+use crate::{LoadError, host_file::reserve, limits};
 
 pub(crate) type Elf32 = elf::FileHeader32<LE>;
 pub(crate) type Elf64 = elf::FileHeader64<LE>;
@@ -77,7 +77,8 @@ impl Input<'_> {
     /// The caller bounds `size`.
     pub fn read(&self, what: &'static str, offset: u64, size: u64) -> Result<Vec<u8>, LoadError> {
         self.require(what, offset, size)?;
-        let mut bytes = vec![0; size as usize];
+        let mut bytes = reserve(size)?;
+        bytes.resize(size as usize, 0);
         (self.read_at)(offset, &mut bytes)?;
         Ok(bytes)
     }
@@ -117,6 +118,12 @@ impl Headers {
         }
     }
 
+    /// Of a file that is in memory.
+    pub fn parse(bytes: &[u8]) -> Result<Self, LoadError> {
+        let read_at = |offset, buffer: &mut [u8]| io::Read::read_exact(&mut &bytes[offset as usize..], buffer);
+        Self::read(Input { length: bytes.len() as u64, read_at: &read_at })
+    }
+
     fn read_class<Elf: FileHeader<Endian = LE>>(input: Input<'_>) -> Result<Self, LoadError> {
         let header = input.read_pod::<Elf>("the ELF header", 0, 1)?[0];
         let arch = arch_of(header.e_machine(LE).0, header.is_type_64())?;
@@ -133,8 +140,10 @@ impl Headers {
             let first = input.read_pod::<Elf::SectionHeader>("the section table", header.e_shoff(LE).into(), 1)?[0];
             count = first.sh_info(LE).into();
         }
-        limits::check("segments", count, limits::SEGMENTS)?;
         let entry_size = size_of::<Elf::ProgramHeader>() as u64;
+        let most =
+            if kind == FileKind::Core { limits::CORE_SEGMENTS } else { limits::PROGRAM_HEADER_SIZE / entry_size };
+        limits::check("segments", count, most)?;
         if count > 0 && u64::from(header.e_phentsize(LE)) != entry_size {
             return Err(LoadError::malformed("its program headers have the wrong size"));
         }

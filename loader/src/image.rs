@@ -1,8 +1,6 @@
 //! One ELF file in memory. Only its headers are read until more is asked for.
 
 use std::{
-    fs::File,
-    io,
     ops::Range,
     os::unix::fs::FileExt,
     path::Path,
@@ -14,15 +12,16 @@ use object::elf;
 use trapbox_machine::{Arch, Prot};
 
 use crate::{
-    FileKind, LoadError, Section, Segment, Symbols,
+    AddressMap, FileKind, LoadError, Section, Segment, Symbols,
     header::{Headers, Input, notes},
-    limits, section,
+    host_file::{open_regular, reserve},
+    limits, proportion, section,
 };
 
 /// Shared bytes, which are cheap to clone and to slice.
 pub type Bytes = gimli::EndianArcSlice<gimli::LittleEndian>;
 
-pub(crate) fn share(bytes: impl Into<Arc<[u8]>>) -> Bytes {
+pub(crate) fn share(bytes: &[u8]) -> Bytes {
     Bytes::new(bytes.into(), gimli::LittleEndian)
 }
 
@@ -32,16 +31,6 @@ pub(crate) fn slice(bytes: &Bytes, range: Range<u64>) -> Option<Bytes> {
         .then(|| bytes.range(range.start as usize..range.end as usize))
 }
 
-/// With its length. Opening a FIFO would wait for a writer.
-pub fn open_regular(path: &Path) -> io::Result<(File, u64)> {
-    let metadata = path.metadata()?;
-    if metadata.is_file() {
-        Ok((File::open(path)?, metadata.len()))
-    } else {
-        Err(io::Error::other("it is not a regular file"))
-    }
-}
-
 /// All addresses are the file's own, before any load bias.
 pub struct Image {
     pub(crate) bytes: Bytes,
@@ -49,33 +38,34 @@ pub struct Image {
     sections: Vec<Section>,
     section_error: Option<LoadError>,
     symbols: OnceLock<Symbols>,
+    /// For each segment and section in memory: its address, and its place in the file.
+    parts: OnceLock<AddressMap<(u64, Range<u64>)>>,
 }
 
 impl Image {
+    /// Copies a file that is in memory.
+    pub fn parse(bytes: &[u8]) -> Result<Self, LoadError> {
+        Self::read(bytes.len() as u64, &|offset, buffer| {
+            std::io::Read::read_exact(&mut &bytes[offset as usize..], buffer)
+        })
+    }
+
+    /// Reads a file of `length` bytes, having checked its size and its headers first.
     /// A program runs without its section table, so damage there is only an error in an object file.
-    pub fn parse(bytes: impl Into<Arc<[u8]>>) -> Result<Self, LoadError> {
-        let bytes = share(bytes);
-        limits::check("bytes", bytes.len() as u64, limits::FILE_SIZE)?;
-        let read_at = |offset, buffer: &mut [u8]| {
-            buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]);
-            Ok(())
-        };
-        let headers = Headers::read(Input { length: bytes.len() as u64, read_at: &read_at })?;
-        let (sections, section_error) = match section::read_table(headers.arch, &bytes) {
+    pub fn read(length: u64, read_at: crate::ReadAt<'_>) -> Result<Self, LoadError> {
+        let headers = Headers::read(Input { length, read_at })?;
+        limits::check("bytes", length, limits::FILE_SIZE)?;
+        drop(reserve(length)?);
+        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, length as usize).collect();
+        read_at(0, Arc::make_mut(&mut bytes))?;
+        let bytes = Bytes::new(bytes, gimli::LittleEndian);
+        let table = proportion::check(headers.arch, &bytes).and_then(|()| section::read_table(headers.arch, &bytes));
+        let (sections, section_error) = match table {
             Ok(sections) => (sections, None),
             Err(error) if headers.kind == FileKind::Object => return Err(error),
             Err(error) => (Vec::new(), Some(error)),
         };
-        Ok(Self { bytes, headers, sections, section_error, symbols: OnceLock::new() })
-    }
-
-    /// Reads a file of `length` bytes, having checked its size and its headers first.
-    pub fn read(length: u64, read_at: crate::ReadAt<'_>) -> Result<Self, LoadError> {
-        Headers::read(Input { length, read_at })?;
-        limits::check("bytes", length, limits::FILE_SIZE)?;
-        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, length as usize).collect();
-        read_at(0, Arc::make_mut(&mut bytes))?;
-        Self::parse(bytes)
+        Ok(Self { bytes, headers, sections, section_error, symbols: OnceLock::new(), parts: OnceLock::new() })
     }
 
     pub fn open(path: &Path) -> Result<Self, LoadError> {
@@ -133,13 +123,21 @@ impl Image {
 
     /// The file's bytes from `address` to the end of the segment or section that holds it.
     pub fn bytes_at(&self, address: u64) -> Option<Bytes> {
+        let (start, file) = self.parts.get_or_init(|| self.parts()).get(address)?;
+        slice(&self.bytes, file.start + (address - start)..file.end)
+    }
+
+    /// A segment counts before a section, and an earlier one before a later one.
+    fn parts(&self) -> AddressMap<(u64, Range<u64>)> {
         let segments = self.segments().map(|segment| (segment.vaddr, segment.file_range()));
         let sections = self.sections.iter().filter(|section| section.is_allocated);
-        let mut parts = segments.chain(sections.map(|section| (section.address, section.file_range.clone())));
-        parts.find_map(|(start, file)| {
-            let offset = file.start.checked_add(address.checked_sub(start)?).filter(|offset| *offset < file.end)?;
-            slice(&self.bytes, offset..file.end)
-        })
+        let parts = segments.chain(sections.map(|section| (section.address, section.file_range.clone())));
+        let parts: Vec<_> = parts.filter(|(_, file)| file.end <= self.bytes.len() as u64).collect();
+        parts
+            .into_iter()
+            .rev()
+            .map(|(start, file)| (start..start.saturating_add(file.end - file.start), (start, file)))
+            .collect()
     }
 
     /// The addresses that hold instructions: executable segments, or sections where there are no segments.

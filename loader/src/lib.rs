@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod address_map;
 mod binary;
 pub mod core_file;
 mod debug_file;
@@ -11,24 +12,33 @@ mod demangle;
 mod error;
 mod executable;
 mod header;
+mod host_file;
 mod image;
 pub mod limits;
 mod lines;
 pub mod link;
 mod mini_debug_info;
+mod proportion;
 mod section;
 mod symbols;
 
+pub use address_map::AddressMap;
 pub use binary::Binary;
 pub use debug_file::DebugSearch;
 pub use demangle::demangle;
 pub use error::LoadError;
 pub use executable::Executable;
 pub use header::{FileKind, ReadAt, Segment};
-pub use image::{Bytes, Image, open_regular};
+pub use host_file::{open_regular, read_whole};
+pub use image::{Bytes, Image};
 pub use lines::Location;
 pub use section::Section;
 pub use symbols::{Binding, Contents, Symbol, SymbolKind, Symbols};
+
+/// Two lower-case digits for each byte.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
 
 /// The little-endian number in up to eight bytes.
 fn number(bytes: &[u8]) -> u64 {

@@ -1,17 +1,17 @@
 //! MiniDebugInfo: an ELF file of symbols, packed with xz into `.gnu_debugdata`.
 
-use crate::{Image, LoadError, limits};
+use crate::{Image, LoadError, host_file::reserve, limits};
 
 pub(crate) fn read(image: &Image) -> Option<Result<Image, LoadError>> {
-    Some(image.section_bytes(image.section(".gnu_debugdata")?).and_then(unpack))
+    Some(image.section_bytes(image.section(".gnu_debugdata")?).and_then(|packed| unpack(packed, image.bytes().len())))
 }
 
-fn unpack(mut packed: &[u8]) -> Result<Image, LoadError> {
+fn unpack(mut packed: &[u8], file_size: usize) -> Result<Image, LoadError> {
     let size = unpacked_size(packed).ok_or_else(|| LoadError::malformed("it is not plain xz data"))?;
-    limits::check("bytes once unpacked", size, limits::unpacked_size(packed.len()))?;
-    let mut bytes = Vec::new();
+    limits::check("bytes once unpacked", size, limits::expanded_size(file_size))?;
+    let mut bytes = reserve(size)?;
     lzma_rs::xz_decompress(&mut packed, &mut bytes).map_err(LoadError::malformed)?;
-    Image::parse(bytes)
+    Image::parse(&bytes)
 }
 
 /// Adds up the headers of the LZMA2 chunks, since the decoder takes no limit.

@@ -12,6 +12,7 @@ use trapbox_machine::Arch;
 use crate::{
     Bytes, FileKind, Image, LoadError,
     header::{Elf32, Elf64},
+    host_file::reserve,
     image::{share, slice},
     limits,
     symbols::string_at,
@@ -51,27 +52,32 @@ pub(crate) fn read_table(arch: Arch, file: &Bytes) -> Result<Vec<Section>, LoadE
     if arch.word_size() == 8 { read_class::<Elf64>(file) } else { read_class::<Elf32>(file) }
 }
 
-fn read_class<Elf: FileHeader<Endian = LE>>(file: &Bytes) -> Result<Vec<Section>, LoadError> {
-    let (data, length) = (file.bytes(), file.len() as u64);
-    let header = Elf::parse(data).map_err(LoadError::malformed)?;
+/// The section table, and that entry of it which holds the names.
+type Table<'a, Header> = (&'a [Header], Option<&'a Header>);
+
+pub(crate) fn headers<Elf: FileHeader<Endian = LE>>(file: &[u8]) -> Result<Table<'_, Elf::SectionHeader>, LoadError> {
+    let (header, length) = (Elf::parse(file).map_err(LoadError::malformed)?, file.len() as u64);
     let require = |count: u64| {
         let needed = header.e_shoff(LE).into().saturating_add(count * size_of::<Elf::SectionHeader>() as u64);
         if needed > length { Err(LoadError::Truncated { what: "the section table", needed, length }) } else { Ok(()) }
     };
     if header.e_shoff(LE).into() == 0 {
-        return Ok(Vec::new());
+        return Ok((&[], None));
     }
     require(1)?;
-    let count = u64::from(header.shnum(LE, data).map_err(LoadError::malformed)?);
+    let count = u64::from(header.shnum(LE, file).map_err(LoadError::malformed)?);
     limits::check("sections", count, limits::SECTIONS)?;
     require(count)?;
-    let table = header.section_headers(LE, data).map_err(LoadError::malformed)?;
+    let table = header.section_headers(LE, file).map_err(LoadError::malformed)?;
+    Ok((table, header.shstrndx(LE, file).ok().and_then(|index| table.get(index as usize))))
+}
 
+fn read_class<Elf: FileHeader<Endian = LE>>(file: &Bytes) -> Result<Vec<Section>, LoadError> {
+    let (table, names) = headers::<Elf>(file)?;
     let file_range = |raw: &Elf::SectionHeader| {
         raw.file_range(LE).map_or(0..0, |(offset, size)| offset..offset.saturating_add(size))
     };
-    let names = header.shstrndx(LE, data).ok().and_then(|index| slice(file, file_range(table.get(index as usize)?)));
-    let names = names.unwrap_or_else(|| file.range(0..0));
+    let names = names.and_then(|names| slice(file, file_range(names))).unwrap_or_else(|| file.range(0..0));
     let sections = table.iter().enumerate().map(|(index, raw)| {
         let has = |flag: elf::SectionFlags| raw.sh_flags(LE).0 & flag.0 != 0;
         Section {
@@ -89,12 +95,7 @@ fn read_class<Elf: FileHeader<Endian = LE>>(file: &Bytes) -> Result<Vec<Section>
             is_compressed: has(elf::SHF_COMPRESSED),
         }
     });
-    let sections: Vec<_> = sections.collect();
-    let symbol_tables = sections.iter().filter(|section| matches!(section.kind, elf::SHT_SYMTAB | elf::SHT_DYNSYM));
-    for table in symbol_tables {
-        limits::check("symbols", table.size / size_of::<Elf::Sym>() as u64, limits::SYMBOLS)?;
-    }
-    Ok(sections)
+    Ok(sections.collect())
 }
 
 impl Image {
@@ -107,14 +108,14 @@ impl Image {
     pub(crate) fn contents(&self, section: &Section) -> Result<Bytes, LoadError> {
         let raw = self.section_bytes(section)?;
         let contents = match self.compression(section, raw)? {
-            Some(compressed) => share(decompress(compressed)?),
+            Some(compressed) => decompress(compressed, self.bytes.len())?,
             None => self.bytes.range(section.file_range.start as usize..section.file_range.end as usize),
         };
         let relocates =
             |other: &Section| matches!(other.kind, elf::SHT_REL | elf::SHT_RELA) && other.info == section.index;
         if self.kind() == FileKind::Object && self.sections().iter().any(relocates) {
             let relocated = self.relocate(section, contents.to_vec());
-            return relocated.map(share).ok_or_else(|| LoadError::malformed("a section can't be relocated"));
+            return relocated.as_deref().map(share).ok_or_else(|| LoadError::malformed("a section can't be relocated"));
         }
         Ok(contents)
     }
@@ -166,8 +167,9 @@ impl Image {
     }
 }
 
-fn decompress(compressed: CompressedData<'_>) -> Result<Cow<'_, [u8]>, LoadError> {
-    let limit = limits::unpacked_size(compressed.data.len());
-    limits::check("bytes in a compressed section", compressed.uncompressed_size, limit)?;
-    compressed.decompress().map_err(LoadError::malformed)
+fn decompress(compressed: CompressedData<'_>, file_size: usize) -> Result<Bytes, LoadError> {
+    limits::check("bytes in a compressed section", compressed.uncompressed_size, limits::expanded_size(file_size))?;
+    // To share the bytes is to copy them.
+    drop(reserve(2 * compressed.uncompressed_size)?);
+    Ok(share(&compressed.decompress().map_err(LoadError::malformed)?))
 }

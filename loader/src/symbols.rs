@@ -5,15 +5,18 @@ use std::{borrow::Cow, cmp::Reverse, ffi::CStr, ops::Range};
 use object::{LittleEndian as LE, elf, pod, read::elf::Sym};
 use trapbox_machine::{Arch, Mode};
 
-use crate::{Bytes, FileKind, Image, Section, image::slice};
+use crate::{AddressMap, Bytes, FileKind, Image, Section, image::slice, limits};
 
-/// Longer names are cut, so that a table without terminators costs no more than one with them.
-const NAME_LIMIT: usize = 4096;
-
+/// Long names are cut, so that a table without terminators costs no more than one with them.
 pub(crate) fn string_at(table: &[u8], offset: usize) -> &[u8] {
     let rest = table.get(offset..).unwrap_or_default();
-    let rest = &rest[..rest.len().min(NAME_LIMIT)];
+    let rest = &rest[..rest.len().min(limits::NAME_SIZE)];
     CStr::from_bytes_until_nul(rest).map_or(rest, CStr::to_bytes)
+}
+
+/// The whole rows of a table.
+pub(crate) fn rows<Row: pod::Pod>(table: &[u8]) -> &[Row] {
+    pod::slice_from_bytes(table, table.len() / size_of::<Row>()).map_or(&[], |(rows, _)| rows)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,8 +90,8 @@ pub struct Symbols {
     marks: Vec<(u32, u64, Contents)>,
     /// Whether `marks` are mapping symbols, and not only the modes of functions, which don't tell of data in them.
     has_mapping_symbols: bool,
-    /// By address: the sections that are in memory.
-    sections: Vec<(Range<u64>, u32)>,
+    /// The sections that are in memory.
+    sections: AddressMap<u32>,
     /// Whether there is a `.symtab`. `.dynsym` alone has gaps, which a label before them doesn't name.
     is_complete: bool,
 }
@@ -116,15 +119,13 @@ impl Symbols {
         let in_memory = |it: &&Section| it.is_allocated && it.size > 0 && !it.is_named(".tbss");
         symbols.sections =
             image.sections().iter().filter(in_memory).map(|it| (it.addresses(), it.index as u32)).collect();
-        symbols.sections.sort_by_key(|(addresses, _)| addresses.start);
         symbols
     }
 
     fn add_table<Raw: Sym<Endian = LE>>(&mut self, image: &Image, table: &Section) -> Option<()> {
         const HIDDEN_VERSION: u8 = 0x80;
         let strings = slice(&image.bytes, image.sections().get(table.link)?.file_range.clone())?;
-        let bytes = image.section_bytes(table).ok()?;
-        let (rows, _) = pod::slice_from_bytes::<Raw>(bytes, bytes.len() / size_of::<Raw>()).ok()?;
+        let rows = rows::<Raw>(image.section_bytes(table).ok()?);
         let beside = |kind| {
             let section = image.sections().iter().find(|section| section.kind == kind && section.link == table.index);
             section.and_then(|section| image.section_bytes(section).ok()).unwrap_or_default()
@@ -187,20 +188,15 @@ impl Symbols {
         matches.min_by_key(|entry| (entry.is_superseded, entry.binding)).map(|entry| self.view(entry))
     }
 
-    /// The symbol that holds an address. Objects that aren't placed need [`Self::containing_in`].
-    pub fn containing(&self, address: u64) -> Option<Symbol<'_>> {
-        self.containing_in(self.section_at(address)?, address)
-    }
-
     /// The symbol whose size covers the address, else a label before it with nothing in between.
-    pub fn containing_in(&self, section: usize, address: u64) -> Option<Symbol<'_>> {
+    pub fn containing(&self, address: u64) -> Option<Symbol<'_>> {
         // Enough to get past the labels and aliases inside a function.
         const LOOK_BACK: usize = 256;
         const LABEL_REACH: u64 = 48;
-        let end = self.entries.partition_point(|entry| (entry.section as usize, entry.address) <= (section, address));
+        let section = *self.sections.get(address)?;
+        let end = self.entries.partition_point(|entry| (entry.section, entry.address) <= (section, address));
         let before = self.entries[..end].iter().rev().take(LOOK_BACK);
-        let before =
-            before.take_while(|it| it.section as usize == section).filter(|it| it.kind != SymbolKind::ThreadLocal);
+        let before = before.take_while(|it| it.section == section).filter(|it| it.kind != SymbolKind::ThreadLocal);
         let nearest = before.clone().next()?.address;
         let at_nearest = before.clone().take_while(|entry| entry.address == nearest);
         let covering = before.filter(|entry| address - entry.address < entry.size);
@@ -221,14 +217,9 @@ impl Symbols {
         })
     }
 
-    fn section_at(&self, address: u64) -> Option<usize> {
-        let end = self.sections.partition_point(|(addresses, _)| addresses.start <= address);
-        self.sections[..end].last().filter(|(addresses, _)| addresses.contains(&address)).map(|it| it.1 as usize)
-    }
-
     /// What the nearest mapping symbol says of an address, if there is one.
     pub fn contents_at(&self, address: u64) -> Option<Contents> {
-        let section = self.section_at(address)? as u32;
+        let section = *self.sections.get(address)?;
         let end = self.marks.partition_point(|&(index, start, _)| (index, start) <= (section, address));
         self.marks[..end].last().filter(|mark| mark.0 == section).map(|mark| mark.2)
     }

@@ -15,6 +15,7 @@ mod files;
 mod gdb;
 mod jit;
 mod kernel;
+mod limits;
 mod link;
 mod scan;
 mod stack;

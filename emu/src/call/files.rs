@@ -2,7 +2,6 @@
 
 use std::{
     cell::OnceCell,
-    io::Read,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -166,18 +165,7 @@ impl Builder {
 }
 
 pub(super) fn read_file(settings: &Builder, path: &Path) -> Result<Vec<u8>, Error> {
-    let read = || {
-        let file = std::fs::File::open(settings.host_path(path))?;
-        let kind = file.metadata()?;
-        // A pipe tells no length, and a device may have no end.
-        let limit = if kind.is_file() { LARGEST_FILE } else { LARGEST_FILE / 32 };
-        let mut bytes = Vec::new();
-        match kind.len() > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-            true => Err(std::io::Error::other(format!("it is larger than {} MiB", limit >> 20))),
-            false => Ok(bytes),
-        }
-    };
-    read().map_err(|error| Error::reading(path, &error))
+    trapbox_loader::read_whole(&settings.host_path(path), LARGEST_FILE).map_err(|error| Error::reading(path, &error))
 }
 
 /// ld would refuse such files, but they work for as long as no float passes between them.

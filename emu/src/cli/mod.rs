@@ -1,6 +1,5 @@
 //! The command line. Not a part of the library's API.
 
-mod audit;
 mod call;
 mod cpus;
 mod debug;
@@ -22,7 +21,7 @@ use clap::{Parser, Subcommand};
 pub(crate) use options::SandboxOptions;
 pub(crate) use run::Program;
 
-use crate::Error;
+use crate::{Error, report::printable};
 
 /// Runs riscv64, aarch64, arm and x86_64 code deterministically, and explains why it trapped.
 #[derive(Parser)]
@@ -51,8 +50,6 @@ enum Command {
     Man { folder: std::path::PathBuf },
     /// Report on a core file that was made elsewhere
     Explain(Box<explain::Explain>),
-    #[command(hide = true)]
-    AuditStacks(Box<audit::AuditStacks>),
 }
 
 /// The status of a wrong command line. Statuses below it may be the guest's.
@@ -60,15 +57,18 @@ const USAGE: u8 = 125;
 
 /// The whole of the `trapbox` command.
 pub fn main() -> ExitCode {
-    let command = match Cli::try_parse_from(qemu::translate(std::env::args_os().collect())) {
+    let arguments = qemu::translate(std::env::args_os().collect());
+    let command = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli.command,
         Err(message) => {
+            // clap quotes what it refuses as it is, and a shell's `*` may have put any file's name there.
+            let shown = arguments.iter().map(|argument| printable(&argument.to_string_lossy()).into_owned());
+            let message = Cli::try_parse_from(shown).err().unwrap_or(message);
             let _ = message.print();
             return ExitCode::from(if message.use_stderr() { USAGE } else { 0 });
         }
     };
     let status: Result<u8, Error> = match command {
-        Command::AuditStacks(audit) => audit.execute(),
         Command::Explain(explain) => explain.execute(),
         Command::Run(run) => run.execute(),
         Command::Call(call) => call.execute(),

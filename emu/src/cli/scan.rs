@@ -10,6 +10,8 @@ use crate::{
     scan::{self, AllowList},
 };
 
+const LARGEST_ALLOW_FILE: u64 = 8 << 20;
+
 #[derive(Args)]
 pub(super) struct Scan {
     /// CPU profile, or a RISC-V ISA string [default: that of each file's architecture]
@@ -34,7 +36,9 @@ impl Scan {
         let (mut allow, mut scan) = (AllowList::default(), scan::Scan::default());
         self.allow.iter().for_each(|pattern| allow.add_lines(pattern));
         for path in &self.allow_file {
-            allow.add_lines(&std::fs::read_to_string(path).map_err(|error| Error::reading(path, &error))?);
+            let text =
+                trapbox_loader::read_whole(path, LARGEST_ALLOW_FILE).map_err(|error| Error::reading(path, &error))?;
+            allow.add_lines(&String::from_utf8_lossy(&text));
         }
         for path in &self.files {
             scan.add_file(path, self.cpu.as_deref(), &allow)?;

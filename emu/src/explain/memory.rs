@@ -28,7 +28,7 @@ impl Source for FilePart {
     }
 }
 
-struct WholeImage(Image);
+struct WholeImage(Rc<Image>);
 
 impl Source for WholeImage {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
@@ -52,6 +52,14 @@ pub(super) struct Rebuilt {
 pub(super) struct MappedObject {
     id: ObjectId,
     label: Rc<FileLabel>,
+}
+
+impl MappedObject {
+    /// The same file under another name.
+    pub fn at(&self, path: &[u8]) -> Self {
+        let FileLabel { device, inode, .. } = *self.label;
+        Self { id: self.id, label: Rc::new(FileLabel { path: path.to_vec(), device, inode }) }
+    }
 }
 
 impl Rebuilt {
@@ -81,7 +89,7 @@ impl Rebuilt {
     }
 
     /// `contents` is `None` for a file that isn't at hand: its mappings get a name and no bytes.
-    pub fn add_file(&mut self, path: &[u8], contents: Option<Image>) -> MappedObject {
+    pub fn add_file(&mut self, path: &[u8], contents: Option<Rc<Image>>) -> MappedObject {
         self.files += 1;
         let id = match contents {
             Some(image) => self.memory.create_object(image.bytes().len() as u64, Some(Rc::new(WholeImage(image)))),
@@ -103,7 +111,7 @@ impl Rebuilt {
             return;
         };
         let (backing, label) = (Backing::Object { id: object.id, offset }, Label::File(Rc::clone(&object.label)));
-        let nothing = backing;
+        let of_file = backing;
         let has_bytes = self.memory.object_length(object.id) > 0;
         let known: Vec<_> = self.memory.mappings_in(self.dumped, addresses.clone()).cloned().collect();
         self.memory
@@ -115,7 +123,7 @@ impl Rebuilt {
                 self.copy_changes(part);
             } else {
                 let (start, end, backing) = (part.start, part.end, mapping.backing_at(part.start));
-                let backing = if mapping.prot.contains(Prot::EXEC) { nothing } else { backing };
+                let backing = if mapping.prot.contains(Prot::EXEC) { of_file } else { backing };
                 self.memory.map(self.space, Mapping { start, end, backing, label: label.clone(), ..mapping });
             }
         }

@@ -1,5 +1,6 @@
 //! The report on a core file: the same stacks and diagnosis as for a live guest, without what only replay knows.
 
+mod arch;
 mod memory;
 mod modules;
 mod trap;
@@ -12,6 +13,7 @@ use std::{
     rc::Rc,
 };
 
+use arch::Operand;
 use memory::Rebuilt;
 use modules::Mapper;
 use trap::{Crash, Finding};
@@ -24,10 +26,10 @@ use trapbox_loader::{
 use trapbox_machine::Access;
 
 use crate::{
-    Arch, Builder, Error, ErrorKind, Outcome, Report,
+    Arch, Builder, Cause, Error, ErrorKind, Outcome, Report,
     diagnosis::{self, Case, Symptom},
     report::{Thread, guest_text},
-    stack::{Backtrace, MOST_FRAMES, MOST_THREAD_FRAMES, Target},
+    stack::{Backtrace, MOST_FRAMES, Target, ThreadStacks},
 };
 
 const AT_SYSINFO_EHDR: u64 = 33;
@@ -47,7 +49,7 @@ pub(crate) fn explain(mut settings: Builder, core_path: &Path, program: Option<&
     let mut rebuilt =
         Rebuilt::new(&core, &file).map_err(|error| Error::host(format!("can't reserve memory: {error}")))?;
     let mut report = Report { from_core: true, ..Report::new(cpu, 0, 0, Outcome::Stopped) };
-    let mut mapper = Mapper { core: &core, rebuilt: &mut rebuilt, files, notes: &mut report.notes };
+    let mut mapper = Mapper { core: &core, rebuilt: &mut rebuilt, files, notes: &mut report.notes, mapped: Vec::new() };
     mapper.map_all(image, path.as_os_str().as_bytes()).map_err(|why| {
         let (path, name) = (path.display(), guest_text(&core.name));
         let message = format!("{path} is not the program that this core is of: {why}\nhelp: give the very build of {name:?} that crashed with --exe");
@@ -73,7 +75,10 @@ pub(crate) fn explain(mut settings: Builder, core_path: &Path, program: Option<&
     };
     describe_crash(&core, cpu, target, &mut report);
     if core.threads.len() > 1 {
-        report.threads = core.threads.iter().map(|thread| describe_thread(&core, &target, thread)).collect();
+        let mut stacks = ThreadStacks::new();
+        let describe =
+            |thread: &CoreThread| describe_thread(&core, thread, stacks.next(&target, &thread.registers, None));
+        report.threads = core.threads.iter().map(describe).collect();
         // The text shows the crashed thread among the others, so its stack must be as whole there.
         (report.threads[0].frames, report.threads[0].unwind_end) = (report.frames.clone(), report.unwind_end.clone());
     }
@@ -97,7 +102,7 @@ fn open_program(core: &Core, given: Option<PathBuf>, files: &Kernel) -> Result<(
     let named = Mapper::program_path(core).and_then(|path| Some((files.read_file(path)?, path)));
     let (image, path) = match (given, named) {
         (Some(path), _) => (Image::open(&path), path),
-        (None, Some((bytes, path))) => (Image::parse(bytes), PathBuf::from(OsStr::from_bytes(path))),
+        (None, Some((bytes, path))) => (Image::parse(&bytes), PathBuf::from(OsStr::from_bytes(path))),
         (None, None) => {
             let name = guest_text(Mapper::program_path(core).unwrap_or(&core.name));
             return Err(Error::new(
@@ -123,8 +128,7 @@ fn name_mappings(core: &Core, rebuilt: &mut Rebuilt) {
     }
 }
 
-fn describe_thread(core: &Core, target: &Target<'_>, thread: &CoreThread) -> Thread {
-    let Backtrace { frames, end, .. } = target.backtrace(&thread.registers, None, MOST_THREAD_FRAMES);
+fn describe_thread(core: &Core, thread: &CoreThread, Backtrace { frames, end, .. }: Backtrace) -> Thread {
     Thread {
         id: thread.id,
         pid: core.pid,
@@ -153,12 +157,12 @@ fn describe_crash(core: &Core, cpu: &Cpu, target: Target<'_>, report: &mut Repor
     (report.frames, report.unwind_end) = (frames, Some(end));
     report.notes.extend(notes);
 
-    let cpu = machine_cpu(cpu, finding.as_ref(), &mut report.notes);
+    let (profile, cpu) = (cpu, machine_cpu(cpu, finding.as_ref(), &mut report.notes));
     report.cpu = cpu.name().to_owned();
     let case = Case { cpu: &cpu, target, registers: &registers, branches: &[], frames: &report.frames };
     report.code = case.code_around_pc();
-    let symptom = match (finding, signal) {
-        (Some(Finding { trap: Trap::Memory(fault), knows_access: false, .. }), _) if fault.access == Access::Read => {
+    let symptom = match (&finding, signal) {
+        (&Some(Finding { trap: Trap::Memory(fault), knows_access: false, .. }), _) if fault.access == Access::Read => {
             Symptom::Access(fault)
         }
         (Some(finding), _) => Symptom::Trap(finding.trap),
@@ -169,6 +173,28 @@ fn describe_crash(core: &Core, cpu: &Cpu, target: Target<'_>, report: &mut Repor
     report.fault = diagnosis::diagnose(&case, symptom).map(|(fault, _)| fault);
     if report.fault.is_none() {
         report.notes.push("nothing in the core shows that the instruction at pc raised the signal".to_owned());
+    }
+    if let Some(finding) = &finding {
+        qualify(report, finding, profile, &cpu);
+    }
+}
+
+/// Says where a core tells less than a run, and replaces the hints that are meant for one.
+fn qualify(report: &mut Report, finding: &Finding, profile: &Cpu, machine: &Cpu) {
+    let Some(fault) = &mut report.fault else { return };
+    match (finding.trap, finding.operand) {
+        (Trap::MissingExtension(name), _) if fault.cause == Cause::MissingExtension && profile.has(name) => {
+            fault.hint = format!("build with {}, or test for {name} at run time", machine.flags_avoiding(name));
+        }
+        (Trap::Exception(_), Some(Operand { alignment, .. })) => {
+            fault.hint = format!("align the data to {alignment} bytes, or use the unaligned form of the instruction");
+        }
+        (_, Some(Operand { is_exact: false, .. })) => report.notes.push(
+            "which bytes the instruction touched depends on a mask or on the length of vectors: \
+             the address is that of the nearest one that it can't access"
+                .to_owned(),
+        ),
+        _ => {}
     }
 }
 
@@ -186,8 +212,8 @@ fn machine_cpu(profile: &Cpu, finding: Option<&Finding>, notes: &mut Vec<String>
         return profile.clone();
     }
     notes.push(format!(
-        "{} has {extension}, but the machine refused the instruction: name its CPU with --cpu",
+        "{} has {extension}, but the machine refused the instruction: its CPU is another, or its kernel has turned {extension} off",
         profile.name()
     ));
-    Cpu::parse(profile.arch(), &format!("{},-{extension}", profile.name())).unwrap_or_else(|_| profile.clone())
+    trap::without(profile, extension).unwrap_or_else(|| profile.clone())
 }

@@ -1,15 +1,15 @@
 //! Finds the program and the libraries of a core file, checks that they are the ones that ran, and maps them.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, rc::Rc};
 
 use trapbox_linux::Kernel;
 use trapbox_loader::{
-    Image, Segment,
+    Image,
     core_file::{Core, MappedFile},
 };
 use trapbox_machine::{Prot, memory::PAGE_SIZE};
 
-use super::memory::Rebuilt;
+use super::memory::{MappedObject, Rebuilt};
 
 const AT_PHDR: u64 = 3;
 const AT_PHNUM: u64 = 5;
@@ -36,6 +36,8 @@ pub(super) struct Mapper<'a> {
     pub rebuilt: &'a mut Rebuilt,
     pub files: &'a Kernel,
     pub notes: &'a mut Vec<String>,
+    /// A core may name one file any number of times, by as many paths.
+    pub mapped: Vec<(Rc<Image>, MappedObject)>,
 }
 
 impl Mapper<'_> {
@@ -66,9 +68,14 @@ impl Mapper<'_> {
     }
 
     fn map(&mut self, image: Image, path: &[u8], bias: u64) {
-        let segments: Vec<Segment> = image.segments().cloned().collect();
-        let object = self.rebuilt.add_file(path, Some(image));
-        segments.iter().for_each(|segment| self.rebuilt.map_segment(&object, segment, bias));
+        let image = Rc::new(image);
+        let known = self.mapped.iter().find(|(known, _)| known.bytes() == image.bytes());
+        let object = known.map(|(_, object)| object.at(path)).unwrap_or_else(|| {
+            let object = self.rebuilt.add_file(path, Some(Rc::clone(&image)));
+            self.mapped.push((Rc::clone(&image), object.clone()));
+            object
+        });
+        image.segments().for_each(|segment| self.rebuilt.map_segment(&object, segment, bias));
     }
 
     fn map_library(&mut self, library: &Library, program_folder: &[u8]) {
@@ -79,7 +86,7 @@ impl Mapper<'_> {
         let mut trouble = None;
         for path in std::iter::once(library.path.clone()).chain(elsewhere) {
             let Some(bytes) = self.files.read_file(&path) else { continue };
-            match self.placed(bytes, &library.place) {
+            match self.placed(&bytes, &library.place) {
                 Ok((image, bias)) => return self.map(image, &path, bias),
                 Err(why) => trouble = trouble.or(Some(format!("is not the one that ran ({why})"))),
             }
@@ -93,7 +100,7 @@ impl Mapper<'_> {
     }
 
     /// The library with its load bias, if it is the right file.
-    fn placed(&self, bytes: Vec<u8>, place: &Place) -> Result<(Image, u64), String> {
+    fn placed(&self, bytes: &[u8], place: &Place) -> Result<(Image, u64), String> {
         let image = Image::parse(bytes).map_err(|error| error.to_string())?;
         if image.arch() != self.core.arch {
             return Err(format!("it is for {}", image.arch()));

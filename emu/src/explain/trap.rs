@@ -6,9 +6,11 @@ use trapbox_linux::Signal;
 use trapbox_loader::core_file::CoreSignal;
 use trapbox_machine::{
     Access, Arch, Engine, Exception, FaultKind, Job, Memory, MemoryFault, Probes, Random, Registers, SpaceId, Stop,
+    memory::PAGE_SIZE,
 };
 use trapbox_unicorn::UnicornEngine;
 
+use super::arch::Operand;
 use crate::runner::{Assisted, LONGEST_INSTRUCTION, Surroundings, assist};
 
 pub(super) struct Crash<'a> {
@@ -27,6 +29,13 @@ pub(super) struct Finding {
     pub code: i32,
     /// Whether a fault of the memory system is known to be a load, a store or a fetch.
     pub knows_access: bool,
+    /// Where the trap was worked out from this, for an instruction that trapbox can't run.
+    pub operand: Option<Operand>,
+}
+
+/// `None` for an extension that every CPU has.
+pub(super) fn without(cpu: &Cpu, extension: &str) -> Option<Cpu> {
+    Cpu::parse(cpu.arch(), &format!("{},-{extension}", cpu.name())).ok()
 }
 
 impl Crash<'_> {
@@ -44,8 +53,36 @@ impl Crash<'_> {
         } else {
             self.repeat(self.cpu).filter(|trap| self.is_its_signal(pc, trap)).or_else(|| self.unprofiled(pc))
         };
-        let trap = repeated.or_else(|| self.described_by_info())?;
-        Some(Finding { pc, trap, code: self.signal_for(pc, &trap).code, knows_access: repeated.is_some() })
+        let (trap, operand) = match repeated.or_else(|| self.described_by_info()) {
+            Some(trap) => (trap, None),
+            None => self.by_operand(pc).map(|(trap, operand)| (trap, Some(operand)))?,
+        };
+        let knows_access = repeated.is_some() || operand.is_some();
+        Some(Finding { pc, trap, code: self.signal_for(pc, &trap).code, knows_access, operand })
+    }
+
+    fn by_operand(&self, pc: u64) -> Option<(Trap, Operand)> {
+        let Trap::NotEmulated(_) = self.repeat(&self.cpu.with_everything())? else { return None };
+        let operand @ Operand { access, address, above, below, alignment, .. } =
+            Operand::of(self.cpu.arch(), &self.bytes(pc), self.registers)?;
+        let fault_at = |address| {
+            let kind = match self.memory.mapping(self.space, address) {
+                Some(mapping) if mapping.prot.allows(access) => return None,
+                Some(_) => FaultKind::Protection,
+                None => FaultKind::Unmapped,
+            };
+            Some(Trap::Memory(MemoryFault { address, access, kind }))
+        };
+        // The byte nearest to the address in each page that it may reach.
+        let upwards =
+            (PAGE_SIZE - address % PAGE_SIZE..above).step_by(PAGE_SIZE as usize).map(|n| address.wrapping_add(n));
+        let downwards = (address % PAGE_SIZE + 1..=below).step_by(PAGE_SIZE as usize).map(|n| address.wrapping_sub(n));
+        let trap = if address.is_multiple_of(alignment) {
+            [address].into_iter().chain(upwards).chain(downwards).find_map(fault_at)?
+        } else {
+            Trap::Exception(Exception::Misaligned { address })
+        };
+        self.is_its_signal(pc, &trap).then_some((trap, operand))
     }
 
     /// For a machine whose CPU was not like the profile: it lacked an extension, or had one more.
@@ -54,7 +91,9 @@ impl Crash<'_> {
             return self.repeat(&self.cpu.with_everything()).filter(|trap| self.is_its_signal(pc, trap));
         }
         match trapbox_isa::classify(self.cpu.arch(), self.registers.mode(self.cpu.arch()), &self.bytes(pc)) {
-            Class::Valid { needs } => needs.last().copied().map(Trap::MissingExtension),
+            Class::Valid { needs } => {
+                needs.last().copied().filter(|name| without(self.cpu, name).is_some()).map(Trap::MissingExtension)
+            }
             _ => None,
         }
     }
@@ -77,7 +116,7 @@ impl Crash<'_> {
         // What the core left out says nothing of the process.
         let is_ours =
             matches!(trap, Trap::Memory(MemoryFault { kind: FaultKind::NoData | FaultKind::OutOfMemory, .. }));
-        Some(trap).filter(|_| !is_ours && !matches!(trap, Trap::NotEmulated(_)))
+        Some(trap).filter(|_| !is_ours)
     }
 
     fn job<'a>(&self, registers: &'a mut Registers, memory: &'a mut Memory) -> Job<'a> {
@@ -97,7 +136,9 @@ impl Crash<'_> {
             Trap::Memory(_) => expected.address.is_some_and(|address| address.abs_diff(info.address) < 64),
             _ => true,
         };
-        expected.signal == i32::from(self.signal.number()) && self.info.is_none_or(has_its_address)
+        !matches!(trap, Trap::NotEmulated(_))
+            && expected.signal == i32::from(self.signal.number())
+            && self.info.is_none_or(has_its_address)
     }
 
     /// From the kernel's own account, where the instruction is missing from the core or isn't emulated.

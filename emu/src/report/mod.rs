@@ -14,6 +14,7 @@ mod text;
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
+pub(crate) use trapbox_loader::hex;
 
 pub use address::Address;
 pub use fault::{Cause, Fault, Jump, Mapping, PageAction, PageEvent};
@@ -196,11 +197,6 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         snapshot::write(out, self)
     }
-}
-
-/// Bytes in memory order, as reports spell them.
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// A file, as reports name it.

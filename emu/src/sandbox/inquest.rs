@@ -10,7 +10,7 @@ use crate::{
     replay::{Evidence, History, Progress, Replay},
     report::{Child, Thread},
     runner::{End, Guest, Now, Runner, Scene},
-    stack::{Backtrace, CallRecorder, MOST_FRAMES, MOST_THREAD_FRAMES},
+    stack::{Backtrace, CallRecorder, MOST_FRAMES, MOST_THREAD_FRAMES, ThreadStacks},
 };
 
 /// A replay needs as much memory again, which the host may not have.
@@ -109,9 +109,10 @@ impl Inquest<'_> {
 }
 
 fn threads(scene: Scene<'_>, calls: Option<&CallRecorder>) -> Vec<Thread> {
+    let mut stacks = ThreadStacks::new();
     let described = scene.guest.kernel.threads().filter_map(|view| {
         let Backtrace { frames, end, .. } =
-            scene.thread(view.id)?.target().backtrace(view.registers, calls.zip(Some(view.id)), MOST_THREAD_FRAMES);
+            stacks.next(&scene.thread(view.id)?.target(), view.registers, calls.zip(Some(view.id)));
         let (id, pid, name, waiting_for) = (view.id.0, view.pid.0, view.name, view.waiting_for);
         Some(Thread { id, pid, name, waiting_for, frames, unwind_end: Some(end) })
     });

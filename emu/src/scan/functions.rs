@@ -1,6 +1,6 @@
 //! Where functions start and end: from symbols, and in stripped files from unwind tables.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
 use trapbox_loader::{Binding, FileKind, Image, SymbolKind};
@@ -83,11 +83,13 @@ fn unwind_ranges(image: &Image) -> Vec<Range<u64>> {
     };
     let (mut frames, bases) = (EhFrame::from(bytes), BaseAddresses::default().set_eh_frame(address));
     frames.set_address_size(image.arch().word_size() as u8);
-    let (mut entries, mut ranges) = (frames.entries(&bases), Vec::new());
+    let (mut entries, mut ranges, mut cies) = (frames.entries(&bases), Vec::new(), HashMap::new());
     while let Ok(Some(entry)) = entries.next() {
         // A signal frame's entry starts a byte early.
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(fde) = partial.parse(EhFrame::cie_from_offset)
+            && let Ok(fde) = partial.parse(|frames, bases, at| {
+                cies.entry(at.0).or_insert_with(|| frames.cie_from_offset(bases, at)).clone()
+            })
             && !fde.is_signal_trampoline()
         {
             ranges.push(fde.initial_address()..fde.end_address());

@@ -139,6 +139,9 @@ fn open(path: &Path) -> Result<Vec<(String, Image)>, Error> {
     let mut images = Vec::new();
     for member in archive.members() {
         let member = member.map_err(damaged)?;
+        if member.name().len() > limits::NAME_SIZE {
+            return Err(unusable(&name, &"the archive is damaged: a member's name has no end"));
+        }
         // Rust's libraries keep their metadata in a member.
         if !member.name().ends_with(b".rmeta") {
             let name = format!("{name}({})", String::from_utf8_lossy(member.name()));
@@ -157,9 +160,5 @@ fn read_archive(path: &Path) -> std::io::Result<Option<Vec<u8>>> {
     if bytes != b"!<arch>\n" && bytes != b"!<thin>\n" {
         return Ok(None);
     }
-    if file.metadata()?.len() > limits::FILE_SIZE {
-        return Err(std::io::ErrorKind::FileTooLarge.into());
-    }
-    (&file).read_to_end(&mut bytes)?;
-    Ok(Some(bytes))
+    trapbox_loader::read_whole(path, limits::FILE_SIZE).map(Some)
 }

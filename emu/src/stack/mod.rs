@@ -1,7 +1,8 @@
 //! From addresses to modules, symbols and stacks, for a live guest and a core file alike.
 
+#[cfg(test)]
 mod audit;
-mod jit;
+pub(crate) mod jit;
 mod modules;
 mod names;
 mod recorder;
@@ -9,10 +10,9 @@ mod system;
 mod target;
 mod walk;
 
-pub(crate) use audit::audit;
 pub(crate) use jit::Registrations;
 pub(crate) use modules::Modules;
-pub(crate) use names::Backtrace;
+pub(crate) use names::{Backtrace, ThreadStacks};
 pub(crate) use recorder::{CallRecorder, pushed_by_call};
 pub(crate) use system::is_system_file;
 pub(crate) use target::Target;

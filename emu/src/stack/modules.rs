@@ -1,7 +1,7 @@
 //! The files behind a target's mappings, each read when a report first needs it.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::HashMap,
     ffi::OsStr,
     os::unix::ffi::OsStrExt,
@@ -9,7 +9,7 @@ use std::{
     rc::Rc,
 };
 
-use trapbox_loader::{Binary, DebugSearch, Image};
+use trapbox_loader::{Binary, DebugSearch, Image, LoadError};
 use trapbox_machine::{
     Prot,
     memory::{Backing, FileLabel, Label, Mapping, ObjectId},
@@ -35,6 +35,18 @@ pub(super) fn reported_method(method: Option<unwind::Method>) -> Method {
     METHODS.iter().find(|row| Some(row.1) == method).map_or(Method::Recorded, |row| row.0)
 }
 
+/// A guest may map any number of sparse files, which cost it nothing.
+const MOST_BYTES_READ: u64 = 8 << 30;
+
+#[derive(Clone)]
+enum MappedFile {
+    Elf(Module),
+    /// An ELF file that is too large, and why.
+    Unread(String),
+    /// Such as the memfd behind a JIT's two mappings.
+    Other,
+}
+
 /// Device, inode and length.
 type FileKey = (u64, u64, u64);
 /// A process and an epoch.
@@ -46,8 +58,8 @@ pub(crate) struct Modules {
     /// `None` permits all.
     methods: Option<Vec<Method>>,
     debug_directories: Vec<PathBuf>,
-    /// `None` for a file that isn't ELF, such as the memfd behind a JIT's two mappings.
-    files: RefCell<HashMap<FileKey, Option<Module>>>,
+    files: RefCell<HashMap<FileKey, MappedFile>>,
+    bytes_read: Cell<u64>,
     generated: RefCell<Option<(ReadWhen, Rc<Generated>)>>,
     /// By process: what it has passed to `__register_frame`.
     registered: RefCell<HashMap<u32, Vec<u64>>>,
@@ -84,22 +96,55 @@ impl Modules {
     }
 
     pub(super) fn of_mapping(&self, target: &Target<'_>, mapping: &Mapping) -> Option<Module> {
+        let (MappedFile::Elf(module), offset) = self.file(target, mapping)? else { return None };
+        Some(module.with_bias(bias(target, module.binary()?.image(), mapping, offset)?))
+    }
+
+    pub(super) fn why_unread(&self, target: &Target<'_>, mapping: &Mapping) -> Option<String> {
+        if let (MappedFile::Unread(why), _) = self.file(target, mapping)? { Some(why) } else { None }
+    }
+
+    /// With the offset at which the mapping starts in it.
+    fn file(&self, target: &Target<'_>, mapping: &Mapping) -> Option<(MappedFile, u64)> {
         let (Label::File(label), Backing::Object { id, offset }) = (&mapping.label, mapping.backing) else {
             return None;
         };
         let key = (label.device, label.inode, target.memory.object_length(id));
-        let mut files = self.files.borrow_mut();
-        let module = files.entry(key).or_insert_with(|| self.read(target, label, id)).as_ref()?;
-        Some(module.with_bias(bias(target, module.binary()?.image(), mapping, offset)?))
+        Some((self.files.borrow_mut().entry(key).or_insert_with(|| self.read(target, label, id)).clone(), offset))
     }
 
-    fn read(&self, target: &Target<'_>, label: &FileLabel, id: ObjectId) -> Option<Module> {
-        let read_at = |offset, buffer: &mut [u8]| target.memory.read_object(id, offset, buffer).map(drop);
-        let image =
-            Image::read(target.memory.object_length(id), &read_at).ok().filter(|it| it.arch() == target.arch)?;
-        let open = |path: &Path| target.files.read_file(path.as_os_str().as_bytes()).map(Image::parse);
+    fn read(&self, target: &Target<'_>, label: &FileLabel, id: ObjectId) -> MappedFile {
+        let read_at = |offset, buffer: &mut [u8]| {
+            self.count(buffer.len())?;
+            target.memory.read_object(id, offset, buffer).map(drop)
+        };
+        let mut magic = [0; 4];
+        let _ = target.memory.read_object(id, 0, &mut magic);
+        let image = match Image::read(target.memory.object_length(id), &read_at) {
+            Ok(image) if image.arch() == target.arch => image,
+            Err(why @ (LoadError::TooLarge { .. } | LoadError::Io(_))) if magic == *b"\x7fELF" => {
+                return MappedFile::Unread(why.to_string());
+            }
+            _ => return MappedFile::Other,
+        };
+        let open = |path: &Path| {
+            let bytes = self.count(0).ok().and_then(|()| target.files.read_file(path.as_os_str().as_bytes()))?;
+            Some(self.count(bytes.len()).map_err(LoadError::Io).and_then(|()| Image::parse(&bytes)))
+        };
         let search = DebugSearch { open: &open, directories: &self.debug_directories };
-        Some(Module::from_binary(Binary::with_debug_files(image, Path::new(OsStr::from_bytes(&label.path)), search)))
+        let path = Path::new(OsStr::from_bytes(&label.path));
+        MappedFile::Elf(Module::from_binary(Binary::with_debug_files(image, path, search)))
+    }
+
+    fn count(&self, bytes: usize) -> std::io::Result<()> {
+        self.bytes_read.update(|total| total + bytes as u64);
+        if self.bytes_read.get() > MOST_BYTES_READ {
+            return Err(std::io::Error::other(format!(
+                "the guest's files have more than {} GiB",
+                MOST_BYTES_READ >> 30
+            )));
+        }
+        Ok(())
     }
 }
 

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use trapbox_linux::ThreadId;
 use trapbox_loader::Location;
 use trapbox_machine::{Registers, memory::Label};
-use trapbox_unwind::{CodeAddress, End, Process};
+use trapbox_unwind::{CodeAddress, End};
 
 use super::{
-    CallRecorder, Target,
+    CallRecorder, MOST_THREAD_FRAMES, Target,
     modules::reported_method,
     system::{is_system_code, is_system_file},
     walk::{Lie, Step, walk},
@@ -19,12 +19,39 @@ use crate::{
 };
 
 const MOST_LIES: usize = 3;
+/// Bytes that the frames of one stack may take with their names, and those of all other threads together.
+const STACK_ROOM: usize = 128 << 20;
+/// An instruction that is read for want of a table takes no room, but as much time as this many bytes.
+const INSTRUCTION_COST: usize = 2;
 
 pub(crate) struct Backtrace {
     pub frames: Vec<Frame>,
     /// `outermost` where the stack is whole.
     pub end: String,
     pub notes: Vec<String>,
+}
+
+/// The stacks of any number of threads, at a bounded cost.
+pub(crate) struct ThreadStacks {
+    room: usize,
+}
+
+impl ThreadStacks {
+    pub fn new() -> Self {
+        Self { room: STACK_ROOM }
+    }
+
+    pub fn next(
+        &mut self,
+        target: &Target<'_>,
+        registers: &Registers,
+        recorded: Option<(&CallRecorder, ThreadId)>,
+    ) -> Backtrace {
+        if self.room == 0 {
+            return Backtrace { frames: Vec::new(), end: end_name(&End::TooDeep).to_owned(), notes: Vec::new() };
+        }
+        target.backtrace_within(registers, recorded, MOST_THREAD_FRAMES, &mut self.room)
+    }
 }
 
 impl Target<'_> {
@@ -40,19 +67,35 @@ impl Target<'_> {
         recorded: Option<(&CallRecorder, ThreadId)>,
         most_frames: usize,
     ) -> Backtrace {
+        self.backtrace_within(registers, recorded, most_frames, &mut { STACK_ROOM })
+    }
+
+    fn backtrace_within(
+        &self,
+        registers: &Registers,
+        recorded: Option<(&CallRecorder, ThreadId)>,
+        most_frames: usize,
+        room: &mut usize,
+    ) -> Backtrace {
         let recorded = recorded.filter(|_| self.modules.permits(Method::Recorded));
         let calls = recorded.and_then(|(recorder, thread)| recorder.calls(self, thread, registers, most_frames));
-        let walked = walk(self, registers, calls.as_ref(), most_frames);
+        let mut walked = walk(self, registers, calls.as_ref(), most_frames);
 
         let (mut frames, mut notes, mut named) = (Vec::new(), Vec::new(), HashMap::new());
         for step in &walked.steps {
+            if *room == 0 {
+                walked.end = End::TooDeep;
+                break;
+            }
             let names = named.entry((step.address, step.is_signal)).or_insert_with(|| {
                 let names = self.frames_of(step);
                 notes.extend(self.notes_on(step.address.for_lookup(), &names[0]));
                 names
             });
             frames.extend(names.iter().map(|frame| Frame { method: reported_method(step.method), ..frame.clone() }));
+            *room = room.saturating_sub(names.iter().map(size_of_frame).sum());
         }
+        *room = room.saturating_sub(walked.instructions_read * INSTRUCTION_COST);
         // A smashed stack makes a liar of each table in a row, of which the first says it all.
         let lies = walked.lies.chunk_by(|lie, next| lie.index + 1 == next.index).map(|row| &row[0]);
         notes.extend(lies.take(MOST_LIES).map(|lie| self.describe_lie(lie, &walked.steps)));
@@ -108,7 +151,9 @@ impl Target<'_> {
             Some(generated) => generated.notes.clone(),
             None => {
                 let name = frame.module.as_deref().unwrap_or_default();
-                self.module(address).and_then(|module| Some(module.binary()?.notes(name))).unwrap_or_default()
+                let mut notes = self.binary_at(address).map(|(binary, _)| binary.notes(name)).unwrap_or_default();
+                notes.extend(self.unread_file(address).map(|why| format!("{name} has no symbols or tables: {why}")));
+                notes
             }
         }
     }
@@ -126,6 +171,11 @@ impl Target<'_> {
         };
         format!("the unwind table for {callee} does not lead to its true caller, {caller}: {why}")
     }
+}
+
+fn size_of_frame(frame: &Frame) -> usize {
+    let texts = [&frame.function, &frame.module, &frame.file, &frame.path];
+    size_of::<Frame>() + texts.into_iter().flatten().map(String::len).sum::<usize>()
 }
 
 fn located(base: &Frame, location: Location) -> Frame {

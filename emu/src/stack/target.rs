@@ -49,7 +49,12 @@ impl<'a> Target<'a> {
         self.modules.of_mapping(self, self.memory.mapping(self.space, address)?)
     }
 
-    /// The same as its symbols and lines, and its load bias.
+    /// Why the ELF file at `address` is not read, if it is too large.
+    pub(super) fn unread_file(&self, address: u64) -> Option<String> {
+        self.modules.why_unread(self, self.memory.mapping(self.space, address)?)
+    }
+
+    /// The symbols and lines of the ELF file at `address`, and its load bias.
     pub fn binary_at(&self, address: u64) -> Option<(Arc<Binary>, u64)> {
         self.file_at(address).and_then(|module| Some((Arc::clone(module.binary()?), module.bias())))
     }
@@ -62,7 +67,9 @@ impl<'a> Target<'a> {
             Label::Anonymous => true,
             // A core's library that isn't at hand has no bytes.
             Label::File(_) => {
-                mapping.object().is_some_and(|id| self.memory.object_length(id) > 0) && self.file_at(address).is_none()
+                mapping.object().is_some_and(|id| self.memory.object_length(id) > 0)
+                    && self.file_at(address).is_none()
+                    && self.unread_file(address).is_none()
             }
         }
     }
@@ -85,12 +92,6 @@ impl<'a> Target<'a> {
 
     pub fn word(&self, address: u64) -> Option<u64> {
         self.memory.peek_number(self.space, address, self.arch.word_size())
-    }
-
-    /// The caller bounds `length`.
-    pub(super) fn bytes(&self, address: u64, length: usize) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; length];
-        self.read(address, &mut bytes).then_some(bytes)
     }
 
     pub fn is_host_page(&self, address: u64) -> bool {

@@ -30,6 +30,8 @@ pub(super) struct Walked {
     pub steps: Vec<Step>,
     pub end: End,
     pub lies: Vec<Lie>,
+    /// Where there was no table.
+    pub instructions_read: usize,
 }
 
 impl From<&Frame> for Step {
@@ -51,7 +53,8 @@ pub(super) fn walk(
 ) -> Walked {
     let unwinder = &target.unwinder();
     let frame = unwinder.frame_at(unwind::Registers::from_machine(target.arch, registers), true);
-    let walked = Walked { steps: vec![Step::from(&frame)], end: End::Outermost, lies: Vec::new() };
+    let walked =
+        Walked { steps: vec![Step::from(&frame)], end: End::Outermost, lies: Vec::new(), instructions_read: 0 };
     let mut walker = Walker { target, unwinder, frame, walked, most_frames };
     match recorded.map_or(Root::Unknown, |calls| walker.follow(calls)) {
         Root::ThreadStart => {}
@@ -66,7 +69,7 @@ pub(super) fn walk(
             }
         }
     }
-    walker.walked
+    Walked { instructions_read: unwinder.instructions_read(), ..walker.walked }
 }
 
 struct Walker<'a> {
@@ -110,7 +113,7 @@ impl Walker<'_> {
         let method = found.as_ref().map(|caller| caller.method).filter(is_table).or(entry.inferred);
         self.frame = found.unwrap_or_else(|| {
             self.note_lie(entry);
-            let mut registers = unwind::Registers::new(self.target.arch, entry.address);
+            let mut registers = unwind::Registers::unknown(self.target.arch, entry.address);
             registers.set_sp(entry.sp);
             self.unwinder.frame_in_either_mode(registers, entry.kind == Kind::Interrupted)
         });

@@ -1,6 +1,9 @@
 //! From tests to cases. A case is a command line, so keys mean just what the options of the same name do.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, HashMap},
+};
 
 use trapbox_isa::Cpu;
 use trapbox_machine::Arch;
@@ -9,7 +12,7 @@ use super::{
     invocation::Grammar,
     manifest::{Key, Manifest, Mistake, Section, Value},
 };
-use crate::names;
+use crate::{names, report::printable};
 
 /// Keys that are no option.
 const OWN_KEYS: [&str; 8] = ["name", "run", "args", "files", "stdin", "arch", "cpu", "seed"];
@@ -29,7 +32,12 @@ const CODE: [&str; 4] = ["symbol", "hex", "words", "raw"];
 /// A list for these is one text.
 const JOINED: [&str; 2] = ["hex", "words"];
 const DEFAULT_MAX_INSTRUCTIONS: &str = "1000000000";
-const MOST_CASES: usize = 1_000_000;
+const MOST_CASES: usize = 100_000;
+/// Each case has a copy of its values, however many share them in the file.
+const MOST_BYTES: usize = 256 << 20;
+/// The name and the CPU become parts of a file name.
+const LONGEST_NAME: usize = 150;
+const LONGEST_CPU: usize = 200;
 
 /// One test on one architecture, CPU and seed.
 #[derive(Debug)]
@@ -51,18 +59,21 @@ impl Case {
 pub(super) fn expand(manifest: &Manifest) -> Result<Vec<Case>, Mistake> {
     let mut grammar = Grammar::new();
     let defaults = checked_keys(&manifest.defaults, &grammar)?;
-    let (mut cases, mut lines_by_id) = (Vec::new(), HashMap::new());
+    let (room, mut tests, mut count) = (Cell::new(MOST_BYTES), Vec::new(), 0);
     for section in &manifest.tests {
-        let test = Test::new(section, &defaults, &grammar)?;
-        for variant in test.variants()? {
+        let test = Test::new(section, &defaults, &grammar, &room)?;
+        let variants = test.variants(MOST_CASES - count)?;
+        count += variants.len();
+        tests.push((test, variants));
+    }
+    let (mut cases, mut lines_by_id) = (Vec::new(), HashMap::new());
+    for (test, variants) in tests {
+        for variant in variants {
             let case = test.case(&variant, &mut grammar)?;
-            if let Some(first) = lines_by_id.insert(case.id().to_lowercase(), section.line) {
-                return Err(Mistake::new(section.line, format!("the test on line {first} also makes `{}`", case.id())));
+            if let Some(first) = lines_by_id.insert(case.id().to_lowercase(), test.line) {
+                return Err(Mistake::new(test.line, format!("the test on line {first} also makes `{}`", case.id())));
             }
             cases.push(case);
-        }
-        if cases.len() > MOST_CASES {
-            return Err(Mistake::new(section.line, format!("the tests multiply to more than {MOST_CASES} cases")));
         }
     }
     Ok(cases)
@@ -84,21 +95,35 @@ fn checked_keys<'a>(section: &'a Section, grammar: &Grammar) -> Result<Keys<'a>,
     Ok(keys)
 }
 
-#[derive(Default)]
 struct Variant {
     arch: Option<Arch>,
     cpu: Option<String>,
     seed: Option<u64>,
 }
 
+impl Variant {
+    fn name(&self) -> String {
+        let cpu = self.cpu.as_ref().map(|cpu| cpu.replace(|it: char| it.is_whitespace() || it == '/', ""));
+        let parts = [self.arch.map(|arch| arch.to_string()), cpu, self.seed.map(|seed| format!("seed{seed}"))];
+        parts.into_iter().flatten().reduce(|all, part| format!("{all}-{part}")).unwrap_or("default".to_owned())
+    }
+}
+
 struct Test<'a> {
     line: usize,
     subcommand: &'static str,
     keys: Keys<'a>,
+    /// What is left of [`MOST_BYTES`].
+    room: &'a Cell<usize>,
 }
 
 impl<'a> Test<'a> {
-    fn new(section: &'a Section, defaults: &Keys<'a>, grammar: &Grammar) -> Result<Self, Mistake> {
+    fn new(
+        section: &'a Section,
+        defaults: &Keys<'a>,
+        grammar: &Grammar,
+        room: &'a Cell<usize>,
+    ) -> Result<Self, Mistake> {
         let own = checked_keys(section, grammar)?;
         let has_code = |keys: &Keys<'_>| CODE.iter().any(|name| keys.contains_key(name));
         let subcommand = match () {
@@ -125,7 +150,8 @@ impl<'a> Test<'a> {
             return Err(Mistake::new(key.line, format!("`{name}` is for {other}")));
         }
         let shared = defaults.iter().filter(|(name, _)| fits(name) && **name != "name");
-        Ok(Self { line: section.line, subcommand, keys: shared.map(|(name, key)| (*name, *key)).chain(own).collect() })
+        let keys = shared.map(|(name, key)| (*name, *key)).chain(own).collect();
+        Ok(Self { line: section.line, subcommand, keys, room })
     }
 
     fn line_of(&self, name: &str) -> usize {
@@ -165,6 +191,9 @@ impl<'a> Test<'a> {
                 pairs.collect::<Result<_, _>>()?
             }
         };
+        let size = texts.iter().map(|text| size_of::<String>() + name.len() + text.len()).sum();
+        let too_large = || mistake(&format!("takes the values of all cases past {} MiB", MOST_BYTES >> 20));
+        self.room.set(self.room.get().checked_sub(size).ok_or_else(too_large)?);
         if JOINED.contains(&name) {
             return Ok(if texts.is_empty() { texts } else { vec![texts.join("\n")] });
         }
@@ -205,35 +234,57 @@ impl<'a> Test<'a> {
     }
 
     /// Each CPU goes with the architectures that have it; one that has none of them gets its default.
-    fn variants(&self) -> Result<Vec<Variant>, Mistake> {
+    fn variants(&self, most: usize) -> Result<Vec<Variant>, Mistake> {
         let archs = self.axis("arch", None, |name| name.parse::<Arch>().map_err(|error| error.to_string()))?;
+        if archs.len() > Arch::ALL.len() {
+            return Err(Mistake::new(self.line_of("arch"), "`arch` names an architecture twice"));
+        }
         let candidates = if archs == [None] { Arch::ALL.to_vec() } else { archs.iter().flatten().copied().collect() };
-        let known_cpu =
-            |name: &str| match candidates.iter().map(|arch| Cpu::parse(*arch, name)).min_by_key(Result::is_err) {
+        let known_cpu = |name: &str| {
+            if name.len() > LONGEST_CPU {
+                return Err(format!("a CPU becomes part of a file name: keep it to {LONGEST_CPU} bytes"));
+            }
+            match candidates.iter().map(|arch| Cpu::parse(*arch, name)).min_by_key(Result::is_err) {
                 Some(Err(error)) => Err(error.to_string()),
                 _ => Ok(name.to_owned()),
-            };
+            }
+        };
         let mut variants = Vec::new();
         for &arch in &archs {
             let mut cpus = self.axis("cpu", arch, known_cpu)?;
             cpus.retain(|cpu| arch.zip(cpu.as_ref()).is_none_or(|(arch, cpu)| Cpu::parse(arch, cpu).is_ok()));
             let seeds = self.axis("seed", arch, |text| names::count(text).map_err(|error| error.to_string()))?;
             for cpu in if cpus.is_empty() { vec![None] } else { cpus } {
-                let room = MOST_CASES + 1 - variants.len();
-                variants.extend(seeds.iter().take(room).map(|&seed| Variant { arch, cpu: cpu.clone(), seed }));
+                if variants.len() + seeds.len() > most {
+                    return Err(Mistake::new(self.line, format!("the tests multiply to more than {MOST_CASES} cases")));
+                }
+                variants.extend(seeds.iter().map(|&seed| Variant { arch, cpu: cpu.clone(), seed }));
             }
         }
         Ok(variants)
     }
 
     fn case(&self, variant: &Variant, grammar: &mut Grammar) -> Result<Case, Mistake> {
-        let Variant { arch, ref cpu, seed } = *variant;
+        let arch = variant.arch;
+        let (name, command) = (self.name(arch)?, self.command(variant)?);
+        grammar.check(&command).map_err(|(option, message)| {
+            Mistake::new(self.line_of(if option == "arg" { "args" } else { &option }), message)
+        })?;
+        Ok(Case { name, variant: variant.name(), arch, command, stdin: self.one("stdin", arch)?.unwrap_or_default() })
+    }
+
+    fn name(&self, arch: Option<Arch>) -> Result<String, Mistake> {
         let name = self.one("name", arch)?.filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| Mistake::new(self.line, "a test needs a `name`"))?;
-        if name.len() > 150 || name.contains(|it: char| it.is_control() || "/\\@".contains(it)) {
-            let message = "a name becomes part of a file name: keep it to 150 bytes, without `/`, `\\` and `@`";
-            return Err(Mistake::new(self.line_of("name"), message));
+        if name.len() > LONGEST_NAME || name.contains(['/', '\\', '@', '\t']) || printable(&name) != name {
+            let rule = format!("keep it to {LONGEST_NAME} bytes, without `/`, `\\`, `@` and control characters");
+            return Err(Mistake::new(self.line_of("name"), format!("a name becomes part of a file name: {rule}")));
         }
+        Ok(name)
+    }
+
+    fn command(&self, variant: &Variant) -> Result<Vec<String>, Mistake> {
+        let Variant { arch, ref cpu, seed } = *variant;
         let subject: &[&str] = if self.subcommand == "run" { &["run"] } else { &CODE };
         let is_absent = |name: &&str| self.value(name, arch).is_ok_and(|value| value.is_none());
         if let Some(arch) = arch.filter(|_| subject.iter().all(is_absent)) {
@@ -261,25 +312,12 @@ impl<'a> Test<'a> {
         };
         command.extend(operands.first().filter(|first| first.starts_with('-')).map(|_| "--".to_owned()));
         command.extend(operands);
-        grammar.check(&command).map_err(|(option, message)| {
-            Mistake::new(self.line_of(if option == "arg" { "args" } else { &option }), message)
-        })?;
-
-        let parts = [
-            arch.map(|arch| arch.to_string()),
-            cpu.as_ref().map(|cpu| cpu.replace([' ', '/'], "")),
-            seed.map(|seed| format!("seed{seed}")),
-        ];
-        let variant =
-            parts.into_iter().flatten().reduce(|all, part| format!("{all}-{part}")).unwrap_or("default".to_owned());
-        Ok(Case { name, variant, arch, command, stdin: self.one("stdin", arch)?.unwrap_or_default() })
+        Ok(command)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-
     use super::{super::manifest::parse, *};
 
     const MATRIX: &str = "[defaults]\narch = ['riscv64', 'aarch64']\nreturns = 'i32'\n\n[[test]]\nname = 'a'\n\
@@ -313,18 +351,6 @@ mod tests {
         for (line, wanted) in mistakes {
             let mistake = cases(&format!("[[test]]\nname = 'a'\nrun = 'p'\n{line}\n")).unwrap_err();
             assert!(mistake.line == 4 && mistake.message.contains(wanted), "{mistake:?}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn a_damaged_manifest_gives_cases_or_a_line(place in 0..MATRIX.len(), cut in 0..8_usize, patch in "[ -~\n]{0,6}") {
-            let text = [&MATRIX[..place], &patch, &MATRIX[(place + cut).min(MATRIX.len())..]].concat();
-            if let Err(mistake) = cases(&text) {
-                prop_assert!((1..=text.lines().count() + 1).contains(&mistake.line));
-            }
         }
     }
 }

@@ -8,6 +8,7 @@ use super::Case;
 use crate::{
     Error, Report,
     cli::{CallInputs, Program, SandboxOptions},
+    report::printable,
 };
 
 /// The parts of `trapbox run` and `trapbox call` that say what is run, and not how it is watched.
@@ -77,7 +78,7 @@ impl Case {
     }
 
     /// One shell command that runs this case by itself.
-    pub(super) fn reproduction(&self, folder: &Path) -> String {
+    pub(crate) fn reproduction(&self, folder: &Path) -> String {
         let words: Vec<_> = self.command.iter().map(|word| quote(word)).collect();
         let input = if self.stdin.is_empty() { String::new() } else { format!("printf %s {} | ", quote(&self.stdin)) };
         let command = format!("{input}trapbox {}", words.join(" "));
@@ -91,12 +92,13 @@ impl Case {
 
 /// Control characters need bash's `$'...'`, which keeps the command on one line and the terminal safe.
 fn quote(word: &str) -> String {
+    let needs_escape = |it: char| it.is_control() || printable(it.encode_utf8(&mut [0; 4])).starts_with("\\u");
     if !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "-_=+.,/:@%".contains(it)) {
         word.to_owned()
-    } else if word.contains(char::is_control) {
+    } else if word.contains(needs_escape) {
         let escaped = word.chars().map(|character| match character {
             '\n' | '\t' | '\\' | '\'' => character.escape_default().to_string(),
-            _ if character.is_control() => format!("\\u{:04x}", u32::from(character)),
+            _ if needs_escape(character) => format!("\\u{:04x}", u32::from(character)),
             _ => character.to_string(),
         });
         format!("$'{}'", escaped.collect::<String>())

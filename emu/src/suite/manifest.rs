@@ -1,6 +1,6 @@
 //! Reads `trapbox.toml` into tests with keys and values, each with its line.
 
-use std::{collections::BTreeMap, io::Read, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use toml::{
     Spanned,
@@ -11,7 +11,7 @@ use crate::Error;
 
 /// The format's version. A file without a `version` key has version 1.
 const VERSION: &str = "1";
-const LARGEST_FILE: u64 = 64 << 20;
+const LARGEST_FILE: u64 = 8 << 20;
 
 #[derive(Clone, Debug)]
 pub(super) enum Value {
@@ -53,6 +53,8 @@ impl Mistake {
     }
 
     pub fn unknown_key<'a>(line: usize, key: &str, known: impl Iterator<Item = &'a str>) -> Self {
+        // Comparing takes memory for each pair of letters.
+        let key = &key[..key.floor_char_boundary(100)];
         let nearest = known.min_by_key(|known| strsim::damerau_levenshtein(key, known)).unwrap_or_default();
         Self::new(line, format!("unknown key `{key}`; the nearest is `{nearest}`"))
     }
@@ -63,11 +65,7 @@ impl Mistake {
 }
 
 pub(super) fn read(path: &Path) -> Result<Manifest, Error> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| Error::reading(path, &error))? as u64 > LARGEST_FILE {
-        return Err(Error::invalid(format!("{} is larger than {} MiB", path.display(), LARGEST_FILE >> 20)));
-    }
+    let bytes = super::read_regular(path, LARGEST_FILE).map_err(|error| Error::reading(path, &error))?;
     let text = std::str::from_utf8(&bytes).map_err(|error| {
         let line = 1 + bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
         Mistake::new(line, "this is not UTF-8, which TOML requires: save the file as UTF-8")

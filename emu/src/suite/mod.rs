@@ -21,6 +21,7 @@ use crate::Error;
 pub(crate) const MANIFEST: &str = "trapbox.toml";
 /// Comparing longer texts line by line can take minutes, and nobody reads the result.
 const MOST_DIFF_LINES: usize = 2000;
+const LONGEST_DIFF_LINE: usize = 1000;
 
 pub(crate) struct Suite {
     folder: PathBuf,
@@ -130,7 +131,7 @@ impl Suite {
     }
 }
 
-fn diff(path: &Path, old: &str, new: &str) -> String {
+pub(crate) fn diff(path: &Path, old: &str, new: &str) -> String {
     let same = old.lines().zip(new.lines()).take_while(|(old, new)| old == new).count();
     let is_long = [old, new].iter().any(|text| text.lines().nth(MOST_DIFF_LINES).is_some());
     let skipped = if is_long { same.saturating_sub(3) } else { 0 };
@@ -143,5 +144,18 @@ fn diff(path: &Path, old: &str, new: &str) -> String {
     } else {
         String::new()
     };
-    format!("{}{remark}", options.create_patch(&old, &new))
+    options.create_patch(&old, &new).to_string().split_inclusive('\n').map(shortened).chain([remark]).collect()
+}
+
+fn shortened(line: &str) -> String {
+    match line.split_at(line.floor_char_boundary(LONGEST_DIFF_LINE)) {
+        (start, rest) if rest.len() > 1 => format!("{start} (and {} more bytes)\n", rest.len() - 1),
+        _ => line.to_owned(),
+    }
+}
+
+/// A checkout may hold a link to anything, and a FIFO would keep a CI job waiting.
+fn read_regular(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
+    trapbox_loader::open_regular(path)?;
+    trapbox_loader::read_whole(path, limit)
 }

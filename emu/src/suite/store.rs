@@ -3,12 +3,16 @@
 use std::{
     collections::HashSet,
     fs, io,
-    io::Write,
+    io::{Read, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
 use crate::Error;
+
+/// More than the most output takes, with every byte escaped.
+const LARGEST_FILE: u64 = 256 << 20;
+const LARGEST_HEADER: u64 = 16 << 10;
 
 pub(super) struct Store {
     folder: PathBuf,
@@ -34,7 +38,7 @@ impl Store {
     /// The text, as git or an editor may have saved it: CRLF, a BOM and blanks at line ends don't count.
     pub fn read(&self, id: &str) -> Result<Option<String>, Error> {
         let path = self.path(id);
-        match fs::read(&path) {
+        match super::read_regular(&path, LARGEST_FILE) {
             Ok(bytes) => Ok(Some(split(&String::from_utf8_lossy(&bytes)).1)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(Error::reading(&path, &error)),
@@ -58,8 +62,10 @@ impl Store {
     pub fn unused(&self, ids: impl Iterator<Item = String>) -> Vec<PathBuf> {
         let used: HashSet<_> = ids.map(|id| self.path(&id)).collect();
         let is_ours = |path: &PathBuf| {
-            let (header, _) = split(&fs::read_to_string(path).unwrap_or_default());
-            header.iter().all(|line| !line.starts_with("source:") || *line == self.source_line)
+            let mut start = Vec::new();
+            let read = fs::File::open(path).and_then(|file| file.take(LARGEST_HEADER).read_to_end(&mut start));
+            let (header, _) = split(&String::from_utf8_lossy(&start));
+            read.is_ok() && header.iter().all(|line| !line.starts_with("source:") || *line == self.source_line)
         };
         let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let snapshots =

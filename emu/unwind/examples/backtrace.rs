@@ -1,13 +1,15 @@
 //! Prints each thread's stack from a core file: `backtrace CORE PROGRAM`.
 //!
-//! Shared libraries are opened at the paths that the core names.
+//! Shared libraries are opened at the paths that the core names. Any reader of core files will do in place of
+//! trapbox's own.
 
 use std::{env, error::Error, fs};
 
 use trapbox_loader::{Image, core_file::Core};
-use trapbox_unwind::{Module, Process, Registers, Unwinder};
+use trapbox_unwind::{Arch, Module, Process, Registers, Unwinder};
 
 const AT_ENTRY: u64 = 9;
+const CPSR_THUMB: u64 = 1 << 5;
 
 struct Dump {
     bytes: Vec<u8>,
@@ -46,15 +48,31 @@ fn open(core: &str, program: &str) -> Result<Dump, Box<dyn Error>> {
     Ok(Dump { bytes, core, modules })
 }
 
+fn registers(core: &Core, thread: usize) -> Result<Registers, Box<dyn Error>> {
+    let arch = match core.arch.name() {
+        "riscv64" => Arch::Riscv64,
+        "aarch64" => Arch::Aarch64,
+        "arm" => Arch::Arm,
+        _ => Arch::X86_64,
+    };
+    let dumped = &core.threads[thread].registers;
+    let is_thumb = arch == Arch::Arm && dumped.flags & CPSR_THUMB != 0;
+    let mut registers = Registers::new(arch, dumped.pc | u64::from(is_thumb));
+    for register in core.arch.registers().iter().filter(|it| matches!(it.slot, trapbox_machine::Slot::Gpr(_))) {
+        registers.set(register.name, dumped.get(register.slot) as u64)?;
+    }
+    Ok(registers)
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let [_, core, program] = &env::args().collect::<Vec<_>>()[..] else {
         return Err("usage: backtrace CORE PROGRAM".into());
     };
     let dump = open(core, program)?;
     let unwinder = Unwinder::new(&dump);
-    for thread in &dump.core.threads {
+    for (index, thread) in dump.core.threads.iter().enumerate() {
         println!("thread {}", thread.id);
-        let mut walk = unwinder.walk(Registers::from_machine(dump.core.arch, &thread.registers));
+        let mut walk = unwinder.walk(registers(&dump.core, index)?);
         for frame in &mut walk {
             let address = frame.address.for_lookup();
             for location in

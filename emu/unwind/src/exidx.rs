@@ -1,6 +1,6 @@
 //! arm's exception tables, as the Exception Handling ABI defines them. They hold at calls, not between them.
 
-use trapbox_loader::Image;
+use trapbox_loader::{AddressMap, Image};
 
 use crate::{
     End, Process, Registers,
@@ -16,6 +16,8 @@ const COMPACT: u32 = 1 << 31;
 pub(crate) struct Table {
     /// Sorted: a function's address, and the address and value of its entry's second word.
     entries: Vec<(u32, u32, u32)>,
+    /// Where the code section at an address starts.
+    sections: AddressMap<u64>,
 }
 
 /// Resolves a 31-bit offset from its own place.
@@ -34,7 +36,8 @@ impl Table {
             }
         }
         entries.sort_by_key(|entry| entry.0);
-        Self { entries }
+        let code = image.sections().iter().rev().filter(|section| section.is_code);
+        Self { entries, sections: code.map(|section| (section.addresses(), section.address)).collect() }
     }
 
     /// The unwind instructions for a file address. `None` where there is no entry, or it says `cantunwind`.
@@ -42,8 +45,7 @@ impl Table {
         let end = self.entries.partition_point(|entry| u64::from(entry.0) <= address);
         let Some(&(start, place, data)) = self.entries[..end].last() else { return Ok(None) };
         // An entry has no length, but none reaches into another section.
-        let section = image.sections().iter().find(|it| it.is_code && it.addresses().contains(&address));
-        if data == CANNOT_UNWIND || section.is_some_and(|section| u64::from(start) < section.address) {
+        if data == CANNOT_UNWIND || self.sections.get(address).is_some_and(|section| u64::from(start) < *section) {
             return Ok(None);
         }
         let program = if data & COMPACT != 0 {

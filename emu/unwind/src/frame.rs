@@ -6,6 +6,7 @@ use crate::Registers;
 
 /// A place in code. The two kinds are looked up differently, so they are never a bare number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum CodeAddress {
     /// The instruction that runs next: the first frame's pc, or one that a signal interrupted.
     Instruction(u64),
@@ -31,7 +32,7 @@ impl CodeAddress {
 }
 
 /// How a frame was found from the one before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Method {
     /// It is the frame that the walk began with.

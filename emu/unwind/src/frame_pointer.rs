@@ -25,7 +25,7 @@ impl Unwinder<'_> {
         let fp = callee.at(fp_index).filter(is_on_stack).ok_or_else(none)?;
         let read = |offset| self.process.word(arch, fp.wrapping_add_signed(offset)).ok();
         let follow = |record: &Record| {
-            let mut caller = Registers::new(arch, self.strip(arch, read(record.return_address)?));
+            let mut caller = Registers::unknown(arch, self.strip(arch, read(record.return_address)?));
             caller.put(fp_index, read(record.frame_pointer));
             caller.put(abi.sp, record.sp.map(|offset| fp.wrapping_add_signed(offset)));
             self.is_return_site(&caller).then_some(caller)

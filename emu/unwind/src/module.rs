@@ -6,9 +6,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use trapbox_loader::{Binary, Bytes, DebugSearch, Image, SymbolKind};
+use trapbox_loader::{AddressMap, Binary, Bytes, DebugSearch, Image, SymbolKind};
+use trapbox_machine::Arch;
 
-use crate::{Arch, End, LoadError, Location, Method, cfi, exidx};
+use crate::{End, Error, Location, Method, cfi, exidx};
 
 /// A program, a shared library or a JIT's table. Tables are read on first use; clones share them.
 #[derive(Clone)]
@@ -23,7 +24,10 @@ type LazyTable = OnceLock<Result<Option<cfi::Table>, End>>;
 #[derive(Default)]
 struct Tables {
     binary: Option<Arc<Binary>>,
-    code: Vec<Range<u64>>,
+    code: AddressMap<()>,
+    /// The linker's stubs: `.plt`, and `.iplt` in a static program.
+    plt: Range<u64>,
+    iplt: Range<u64>,
     eh_frame: LazyTable,
     debug_frame: LazyTable,
     exidx: OnceLock<exidx::Table>,
@@ -32,23 +36,21 @@ struct Tables {
 impl Module {
     /// Reads an ELF file, and finds its separate debug file as gdb would, in `debug_directories` first.
     /// `bias` is what the loader added to the file's addresses: zero for a program that isn't position-independent.
-    pub fn open(path: impl AsRef<Path>, bias: u64, debug_directories: &[PathBuf]) -> Result<Self, LoadError> {
-        let path = path.as_ref().canonicalize()?;
+    pub fn open(path: impl AsRef<Path>, bias: u64, debug_directories: &[PathBuf]) -> Result<Self, Error> {
+        let path = path.as_ref().canonicalize().map_err(Error::new)?;
+        let image = Image::open(&path).map_err(Error::new)?;
         let search = DebugSearch { open: &DebugSearch::open_on_host, directories: debug_directories };
-        Ok(Self::from_binary(Binary::with_debug_files(Image::open(&path)?, &path, search)).with_bias(bias))
+        Ok(Self::from_binary(Binary::with_debug_files(image, &path, search)).with_bias(bias))
     }
 
     /// As [`Module::open`], for an ELF file in memory. No other file is read.
-    pub fn parse(bytes: &[u8], bias: u64) -> Result<Self, LoadError> {
-        Ok(Self::from_binary(Binary::new(Image::parse(bytes)?)).with_bias(bias))
+    pub fn parse(bytes: &[u8], bias: u64) -> Result<Self, Error> {
+        Ok(Self::from_binary(Binary::new(Image::parse(bytes).map_err(Error::new)?)).with_bias(bias))
     }
 
     /// A table in the format of `.eh_frame`, such as a JIT gives to `__register_frame`, which lies at `address`.
-    pub fn from_eh_frame(arch: Arch, bytes: &[u8], address: u64) -> Self {
-        let bases = gimli::BaseAddresses::default().set_eh_frame(address);
-        let table = cfi::Table::new(arch, Method::EhFrame, Bytes::new(bytes.into(), gimli::LittleEndian), bases, 0);
-        let tables = Tables { code: table.ranges().collect(), eh_frame: Ok(Some(table)).into(), ..Tables::default() };
-        Self { tables: Arc::new(tables), bias: 0 }
+    pub fn from_eh_frame(arch: crate::Arch, bytes: &[u8], address: u64) -> Self {
+        Self::from_table(arch.machine(), bytes, address)
     }
 
     /// The same file loaded elsewhere.
@@ -58,7 +60,7 @@ impl Module {
 
     /// Whether a run-time address lies in the module's code.
     pub fn contains(&self, address: u64) -> bool {
-        self.tables.code.iter().any(|range| range.contains(&self.file_address(address)))
+        self.tables.code.get(self.file_address(address)).is_some()
     }
 
     /// The functions and source lines at a run-time address, the innermost inlined one first. Never empty.
@@ -94,9 +96,9 @@ impl Module {
 
     /// The code that lazy binding goes through is a function without a symbol.
     fn plt_header(&self, address: u64) -> Option<Range<u64>> {
-        let image = self.binary()?.image();
-        let start = image.section(".plt")?.address.wrapping_add(self.bias);
-        Some(start..start.saturating_add(crate::arch::abi(image.arch()).plt_header?)).filter(|it| it.contains(&address))
+        let (plt, size) = (&self.tables.plt, crate::arch::abi(self.binary()?.image().arch()).plt_header?);
+        let start = plt.start.wrapping_add(self.bias);
+        Some(start..start.saturating_add(size)).filter(|header| !plt.is_empty() && header.contains(&address))
     }
 
     /// Whether the address is in the code that the kernel starts a program at.
@@ -112,11 +114,9 @@ impl Module {
     /// Whether the address is in a linker's stub that leaves the stack alone, which few linkers describe.
     pub(crate) fn is_in_plt_entry(&self, address: u64) -> bool {
         let Some(image) = self.binary().map(|binary| binary.image()) else { return false };
-        let address = self.file_address(address);
-        let is_in = |name, header: u64| {
-            image.section(name).is_some_and(|it| it.addresses().contains(&address) && address - it.address >= header)
-        };
-        is_in(".iplt", 0) || crate::arch::abi(image.arch()).plt_header.is_some_and(|header| is_in(".plt", header))
+        let (address, Tables { plt, iplt, .. }) = (self.file_address(address), &*self.tables);
+        let is_past = |header| plt.contains(&address) && address - plt.start >= header;
+        iplt.contains(&address) || crate::arch::abi(image.arch()).plt_header.is_some_and(is_past)
     }
 
     /// Copies what the file has at a run-time address, and says how many bytes that was.
@@ -133,8 +133,24 @@ impl Module {
 #[doc(hidden)]
 impl Module {
     pub fn from_binary(binary: Binary) -> Self {
-        let tables = Tables { code: binary.image().code_ranges(), binary: Some(Arc::new(binary)), ..Tables::default() };
+        let image = binary.image();
+        let code = image.code_ranges().into_iter().map(|range| (range, ())).collect();
+        let [plt, iplt] = [".plt", ".iplt"].map(|name| image.section(name).map_or(0..0, |it| it.addresses()));
+        let tables = Tables { code, plt, iplt, binary: Some(Arc::new(binary)), ..Tables::default() };
         Self { tables: Arc::new(tables), bias: 0 }
+    }
+
+    pub fn from_table(arch: Arch, bytes: &[u8], address: u64) -> Self {
+        let bases = gimli::BaseAddresses::default().set_eh_frame(address);
+        let table = cfi::Table::new(arch, Method::EhFrame, Bytes::new(bytes.into(), gimli::LittleEndian), bases, 0);
+        let code = table.ranges().map(|range| (range, ())).collect();
+        let tables = Tables { code, eh_frame: Ok(Some(table)).into(), ..Tables::default() };
+        Self { tables: Arc::new(tables), bias: 0 }
+    }
+
+    /// In file addresses.
+    pub fn code(&self) -> impl Iterator<Item = Range<u64>> {
+        self.tables.code.ranges()
     }
 
     pub fn binary(&self) -> Option<&Arc<Binary>> {
@@ -152,6 +168,9 @@ impl Module {
 
 impl std::fmt::Debug for Module {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.debug_struct("Module").field("code", &self.tables.code).field("bias", &self.bias).finish_non_exhaustive()
+        out.debug_struct("Module")
+            .field("code", &Vec::from_iter(self.code()))
+            .field("bias", &self.bias)
+            .finish_non_exhaustive()
     }
 }

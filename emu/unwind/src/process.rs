@@ -1,6 +1,8 @@
 //! What the unwinder asks of its target.
 
-use crate::{Arch, End, Module};
+use trapbox_machine::Arch;
+
+use crate::{End, Module};
 
 /// A stopped program: a live process, a core file or an emulated guest. All addresses are run-time ones.
 pub trait Process {

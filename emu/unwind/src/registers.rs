@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use trapbox_machine::{Mode, Slot};
+use trapbox_machine::{Arch, Mode, Slot};
 
-use crate::{Arch, End, arch};
+use crate::{End, Error, arch};
 
 /// A place in [`Registers`]: an integer register's DWARF number, or [`FLOAT`] plus a floating-point register's number.
 pub(crate) type Index = u8;
@@ -22,25 +22,17 @@ pub struct Registers {
     known: u64,
 }
 
-/// A name that is not one of the registers that the unwinder follows.
-#[derive(Debug, thiserror::Error)]
-#[error("{name:?} is not an integer or floating-point register of {arch}")]
-pub struct UnknownRegister {
-    name: String,
-    arch: Arch,
-}
-
 impl Registers {
     /// Registers of which only the pc is known. On arm, set its low bit for Thumb state.
-    pub fn new(arch: Arch, pc: u64) -> Self {
-        let mut registers = Self { arch, pc: 0, mode: Mode::Standard, values: [0; 64], known: 0 };
-        registers.jump(pc);
-        registers
+    pub fn new(arch: crate::Arch, pc: u64) -> Self {
+        Self::unknown(arch.machine(), pc)
     }
 
     /// Sets a register by any of its assembly names. `sp` works on every architecture.
-    pub fn set(&mut self, name: &str, value: u64) -> Result<(), UnknownRegister> {
-        let index = self.index_of(name).ok_or_else(|| UnknownRegister { name: name.to_owned(), arch: self.arch })?;
+    pub fn set(&mut self, name: &str, value: u64) -> Result<(), Error> {
+        let unknown =
+            || Error::new(format_args!("{name:?} is not an integer or floating-point register of {}", self.arch));
+        let index = self.index_of(name).ok_or_else(unknown)?;
         self.put(index, Some(value));
         Ok(())
     }
@@ -100,8 +92,14 @@ impl Registers {
 // For trapbox itself, whose types are not part of this crate's promise.
 #[doc(hidden)]
 impl Registers {
+    pub fn unknown(arch: Arch, pc: u64) -> Self {
+        let mut registers = Self { arch, pc: 0, mode: Mode::Standard, values: [0; 64], known: 0 };
+        registers.jump(pc);
+        registers
+    }
+
     pub fn from_machine(arch: Arch, machine: &trapbox_machine::Registers) -> Self {
-        let mut registers = Self { pc: machine.pc, mode: machine.mode(arch), ..Self::new(arch, 0) };
+        let mut registers = Self { pc: machine.pc, mode: machine.mode(arch), ..Self::unknown(arch, 0) };
         for register in arch.registers().iter().filter(|register| register.slot != Slot::Pc) {
             if let Some(index) = register.dwarf.and_then(|number| registers.abi().index(number)) {
                 registers.put(index, Some(machine.get(register.slot) as u64));

@@ -64,7 +64,7 @@ pub(crate) fn interrupted(
         address = address.wrapping_add(arch.word_size() as u64);
         word
     };
-    let mut registers = Registers::new(arch, 0);
+    let mut registers = Registers::unknown(arch, 0);
     for saved in abi.signal_context {
         match *saved {
             Saved::Registers(first, last) => {

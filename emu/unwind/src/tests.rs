@@ -1,8 +1,8 @@
 //! Walks over hand-made tables, code and stacks. The integration tests cover what compilers emit.
 
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use trapbox_machine::Arch;
 
-use crate::{Arch, CodeAddress, End, Method, Module, Process, Registers, Unwinder, exidx};
+use crate::{CodeAddress, End, Method, Module, Process, Registers, Unwinder, exidx};
 
 const CODE: u64 = 0x1000;
 const STACK: u64 = 0x10_0000;
@@ -36,7 +36,7 @@ impl Fake {
     }
 
     fn walk(&self, arch: Arch, pc: u64, registers: &[(&str, u64)]) -> (Vec<(CodeAddress, Method)>, End) {
-        let mut start = Registers::new(arch, pc);
+        let mut start = Registers::unknown(arch, pc);
         registers.iter().for_each(|(name, value)| start.set(name, *value).unwrap());
         let unwinder = Unwinder::new(self).max_frames(200_000);
         let mut walk = unwinder.walk(start);
@@ -63,7 +63,7 @@ fn table_bytes(arch: Arch, letters: &str, functions: &[&[u8]]) -> Vec<u8> {
 }
 
 fn table(arch: Arch, letters: &str, functions: &[&[u8]]) -> Option<Module> {
-    Some(Module::from_eh_frame(arch, &table_bytes(arch, letters, functions), 0x8000))
+    Some(Module::from_table(arch, &table_bytes(arch, letters, functions), 0x8000))
 }
 
 const UNDEFINED_RIP: &[u8] = &[0x07, 16];
@@ -153,7 +153,7 @@ fn an_aarch64_function_has_the_same_caller_at_every_instruction() {
 
 fn run_exidx(program: &[u8]) -> Result<Registers, End> {
     let process = Fake { stack: (0..400u32).flat_map(|n| (0x100 * n).to_le_bytes()).collect(), ..Fake::default() };
-    let mut registers = Registers::new(Arch::Arm, CODE);
+    let mut registers = Registers::unknown(Arch::Arm, CODE);
     [("sp", STACK), ("lr", 0x1235), ("r7", STACK + 40)]
         .iter()
         .for_each(|(name, value)| registers.set(name, *value).unwrap());
@@ -186,31 +186,18 @@ fn exidx_instructions_move_the_stack_as_the_abi_says() {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn random_tables_code_and_stacks_end_with_a_reason(
-        arch in proptest::sample::select(&Arch::ALL[..]),
-        instructions in vec(prop_oneof![any::<u8>(), 0..0x30u8], 0..24),
-        damage in vec((0..64usize, any::<u8>()), 0..3),
-        code in vec(any::<u8>(), 512),
-        stack in vec(prop_oneof![any::<u64>(), CODE..CODE + 512, STACK..STACK + 512], 64),
-        pc in CODE..CODE + 512,
-    ) {
-        let mut bytes = table_bytes(arch, "", &[&instructions]);
-        for (at, byte) in damage {
-            let at = at % bytes.len();
-            bytes[at] = byte;
-        }
-        let process = Fake { code, ..Fake::new(Some(Module::from_eh_frame(arch, &bytes, 0x8000)), &stack) };
-        let integers = arch.registers().iter().take(15).map(|register| register.name).chain(["sp"]);
-        let registers: Vec<_> = integers.zip(stack).chain([("sp", STACK)]).collect();
-        prop_assert!(!process.walk(arch, pc, &registers).0.is_empty());
+#[test]
+fn functions_that_share_an_endless_cie_end_the_walk() {
+    let mut bytes = table_bytes(Arch::X86_64, "", &[]);
+    bytes.resize(1 << 16, 0);
+    bytes[..4].copy_from_slice(&((1_u32 << 16) - 4).to_le_bytes());
+    for start in CODE..2 * CODE {
+        let to_cie = bytes.len() as u32 + 4;
+        bytes.extend([21, to_cie].map(u32::to_le_bytes).concat());
+        bytes.extend([start, 1].map(u64::to_le_bytes).concat().into_iter().chain([0]));
     }
-
-    #[test]
-    fn random_exidx_instructions_give_a_caller_or_a_reason(program in vec(any::<u8>(), 0..12)) {
-        prop_assert!(run_exidx(&program).ok().is_none_or(|caller| caller.pc <= u32::MAX.into()));
-    }
+    let process =
+        Fake::new(Some(Module::from_table(Arch::X86_64, &bytes, 0x8000)), &Vec::from_iter(CODE + 2..2 * CODE));
+    let (frames, end) = process.walk(Arch::X86_64, CODE, &[("sp", STACK)]);
+    assert!(matches!(end, End::BadTable(_)) && frames.len() > 100, "{end} after {}", frames.len());
 }

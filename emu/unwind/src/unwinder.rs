@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use trapbox_loader::Contents;
-use trapbox_machine::Mode;
+use trapbox_machine::{Arch, Mode};
 
-use crate::{Arch, CodeAddress, End, Frame, Method, Module, Process, Registers, code, exidx, signal};
+use crate::{CodeAddress, End, Frame, Method, Module, Process, Registers, code, exidx, signal};
 
 /// Instructions that one walk may decode, so that hostile code can't make it slow.
 const FUEL: u32 = 1 << 23;
@@ -38,7 +38,7 @@ impl<'a> Unwinder<'a> {
         Self { process, methods: u32::MAX, address_bits: 48, max_frames: 1 << 20, fuel: Cell::new(FUEL) }
     }
 
-    /// Permits only these methods. They are always tried in the order of [`Method`]'s variants.
+    /// Permits only these methods. The order in which they are tried is fixed.
     pub fn methods(self, methods: impl IntoIterator<Item = Method>) -> Self {
         Self { methods: methods.into_iter().fold(0, |mask, method| mask | 1 << method as u32), ..self }
     }
@@ -59,7 +59,8 @@ impl<'a> Unwinder<'a> {
         self.walk_from(self.frame(Step { registers, method: Method::Registers, is_interrupted: true }))
     }
 
-    /// The caller of one frame.
+    /// For trapbox itself: the caller of one frame.
+    #[doc(hidden)]
     pub fn caller(&self, frame: &Frame) -> Result<Frame, End> {
         let address = frame.address.for_lookup();
         let module = self.process.module(address);
@@ -217,6 +218,10 @@ impl Unwinder<'_> {
             registers.jump(pc | u64::from(is_thumb));
         }
         self.frame_at(registers, is_interrupted)
+    }
+
+    pub fn instructions_read(&self) -> usize {
+        (FUEL - self.fuel.get()) as usize
     }
 
     pub fn walk_from(&self, frame: Frame) -> Walk<'_> {

@@ -90,6 +90,9 @@ impl Core {
             missing_bytes: end.saturating_sub(length),
         };
 
+        if core.segments.iter().map(|segment| segment.file_size).fold(0, u64::saturating_add) > length {
+            return Err(LoadError::malformed("its segments overlap"));
+        }
         let size = headers.of_type(elf::PT_NOTE).fold(0, |size, segment| segment.file_size.saturating_add(size));
         limits::check("bytes of notes", size, limits::NOTE_SIZE)?;
         let layouts = RegisterNote::all(core.arch);
@@ -153,11 +156,11 @@ impl Core {
 /// A count and a page size; then a start, an end and a page offset for each; then each one's path.
 fn mapped_files(note: &[u8], word: usize) -> Option<Vec<MappedFile>> {
     let (head, rest) = note.split_at_checked(2 * word)?;
-    let (count, page_size) = (number(&head[..word]).min(limits::SEGMENTS), number(&head[word..]));
+    let (count, page_size) = (number(&head[..word]).min(limits::CORE_SEGMENTS), number(&head[word..]));
     let (rows, paths) = rest.split_at_checked(count as usize * 3 * word)?;
     let files = rows.chunks_exact(3 * word).zip(paths.split(|&byte| byte == 0)).map(|(row, path)| {
         let [start, end, page] = [0, 1, 2].map(|n| number(&row[n * word..][..word]));
-        let path = path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec();
+        let path = string_at(path.strip_suffix(b" (deleted)").unwrap_or(path), 0).to_vec();
         MappedFile { addresses: start..end, offset: page.saturating_mul(page_size), path }
     });
     Some(files.collect())

@@ -39,10 +39,18 @@ impl<'a> Archive<'a> {
             return Err(LinkError::Unusable { file: name.to_owned(), why });
         }
         let read = |member: object::Result<object::read::archive::ArchiveMember<'a>>| {
-            let member = member?;
-            Ok(Member { name: member.name(), bytes: member.data(bytes)?, offset: member.file_range().0, taken: false })
+            let member = member.map_err(damaged)?;
+            if member.name().len() > crate::limits::NAME_SIZE {
+                return Err(LinkError::malformed(name, "a member's name has no end"));
+            }
+            Ok(Member {
+                name: member.name(),
+                bytes: member.data(bytes).map_err(damaged)?,
+                offset: member.file_range().0,
+                taken: false,
+            })
         };
-        let members = file.members().map(read).collect::<Result<_, _>>().map_err(damaged)?;
+        let members = file.members().map(read).collect::<Result<_, _>>()?;
         Ok(Self { name, file, members, definers: HashMap::new() })
     }
 

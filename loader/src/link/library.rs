@@ -9,7 +9,13 @@ use object::{
 use trapbox_machine::Arch;
 
 use super::{LinkError, object::identify};
-use crate::header::{Elf32, Elf64};
+use crate::{
+    header::{Elf32, Elf64},
+    proportion,
+};
+
+/// Each export has a copy of its version's name.
+const LONGEST_VERSION: usize = 128;
 
 #[derive(Clone, Debug)]
 pub struct Library {
@@ -48,6 +54,7 @@ impl Library {
         if found != wanted {
             return Err(LinkError::WrongArch { file: needed.to_owned(), found, wanted });
         }
+        proportion::check(found, bytes).map_err(|error| LinkError::Load { file: needed.to_owned(), error })?;
         let mut library =
             Self { needed: needed.to_owned(), exports: Vec::new(), by_name: HashMap::new(), imports: HashSet::new() };
         match found {
@@ -70,7 +77,8 @@ impl Library {
                 continue;
             }
             let versym = versions.version_index(LE, SymbolIndex(index));
-            let version = versions.version(versym.index())?.map(|version| (text(version.name()), version.hash()));
+            let version = versions.version(versym.index())?.filter(|version| version.name().len() <= LONGEST_VERSION);
+            let version = version.map(|version| (text(version.name()), version.hash()));
             let key = match &version {
                 Some((version, _)) if versym.is_hidden() => format!("{name}@{version}"),
                 _ => name.clone(),

@@ -11,7 +11,8 @@ use trapbox_machine::Arch;
 use super::{FileKind, LinkError, Reference, SIZE_LIMIT, arch};
 use crate::{
     LoadError,
-    header::{Elf32, Elf64, Headers, Input},
+    header::{Elf32, Elf64, Headers},
+    proportion,
 };
 
 pub struct Object<'a> {
@@ -99,11 +100,7 @@ pub fn identify(name: &str, bytes: &[u8]) -> Result<(FileKind, Arch), LinkError>
     if bytes.starts_with(b"BC\xc0\xde") {
         return unusable("is LLVM bitcode, not machine code: compile it with -fno-lto");
     }
-    let read_at = |offset: u64, buffer: &mut [u8]| {
-        buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]);
-        Ok(())
-    };
-    let Headers { arch, kind, .. } = match Headers::read(Input { length: bytes.len() as u64, read_at: &read_at }) {
+    let Headers { arch, kind, .. } = match Headers::parse(bytes) {
         Err(LoadError::NotElf { looks_like: None }) => {
             return unusable("is neither an ELF file nor an archive; for bare machine code use --raw");
         }
@@ -152,6 +149,7 @@ impl<'a> Object<'a> {
             (FileKind::Object, _) => {}
             _ => return Err(LinkError::Unusable { file: name, why: "is not a relocatable object" }),
         }
+        proportion::check(wanted, bytes).map_err(|error| LinkError::Load { file: name.clone(), error })?;
         let mut object = Self { name, sections: Vec::new(), symbols: Vec::new(), groups: Vec::new() };
         match wanted {
             Arch::Arm => object.read::<Elf32>(bytes, wanted),

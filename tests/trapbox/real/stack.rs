@@ -14,14 +14,18 @@ use crate::{
         cores::{assert_as_live, explain},
         shapes,
     },
-    support::{Arch, build, debian_root, finish, qemu, trapbox},
+    support::{Arch, build, finish, qemu, trapbox},
 };
 
 /// qemu writes no cores for riscv64.
 const DUMPED: [Arch; 3] = [Arch::Aarch64, Arch::Arm, Arch::X86_64];
 
 fn qemu_core(arch: Arch, program: &Path, shape: &str) -> (TempDir, PathBuf) {
-    let (folder, qemu) = (TempDir::new().unwrap(), qemu(arch));
+    core_under(&qemu(arch), program, shape)
+}
+
+fn core_under(qemu: &Command, program: &Path, shape: &str) -> (TempDir, PathBuf) {
+    let folder = TempDir::new().unwrap();
     let mut shell = Command::new("bash");
     shell.envs(qemu.get_envs().filter_map(|(key, value)| Some((key, value?)))).current_dir(&folder);
     finish(shell.args(["-c", "ulimit -S -c 40000; exec \"$@\"", "-"]).arg(qemu.get_program()).arg(program).arg(shape));
@@ -65,17 +69,25 @@ fn a_sigill_from_the_field_names_its_extension() {
     let (_folder, core) = qemu_core(Arch::Aarch64, &program, "");
     let fault = explain(&core, &program).fault.unwrap();
     assert_eq!((fault.cause, fault.extension.as_deref()), (Cause::MissingExtension, Some("lse")));
+    // The user may name a CPU that has it, which then is no way out.
+    let text = finish(trapbox().args(["explain", "--cpu", "neoverse-n1", "--exe"]).arg(&program).arg(&core)).stdout;
+    assert!(text.contains("neoverse-n1 has lse, but the machine refused") && !text.contains("--cpu"), "{text}");
 }
 
 #[test]
-fn unwinding_agrees_with_the_record_in_a_real_program() {
-    for arch in Arch::ALL {
-        let root = debian_root(arch);
-        let mut command = trapbox();
-        command.args(["audit-stacks", "--points", "200", "-L"]).arg(&root).arg(root.join("usr/bin/sqlite3"));
-        let text = finish(command.args([":memory:", "select hex(randomblob(99)) like '%a%'"])).assert_success().stdout;
-        let audit: serde_json::Value = serde_json::from_str(&text).unwrap();
-        let (whole, wrong) = (&audit["unrecorded"]["whole"], &audit["tables"]["wrong"]);
-        assert!(whole.as_u64() >= Some(180) && wrong.as_object().unwrap().is_empty(), "{arch}: {text}");
+fn a_fault_in_a_vector_instruction_has_its_cause() {
+    let cases = [
+        (Arch::X86_64, "xor %%eax, %%eax; vmovdqu 64(%%rax), %%ymm0", Cause::Unmapped, "load from 0x40,"),
+        (Arch::X86_64, "vmovdqu %%ymm0, probe(%%rip)", Cause::Protection, "store to"),
+        (Arch::X86_64, "vmovaps %%ymm0, -65(%%rsp)", Cause::Misaligned, "`vmovaps` needs an aligned address"),
+        (Arch::Aarch64, "ptrue p0.s; mov x0, 8; st1w {z0.s}, p0, [x0, x0, lsl 2]", Cause::Unmapped, "store to 0x28,"),
+    ];
+    for (arch, code, cause, summary) in cases {
+        let march = if arch == Arch::X86_64 { "-mavx" } else { "-march=armv8.2-a+sve" };
+        let program = build(arch, "faults/one_instruction.c", &[march, &format!("-DINSTRUCTION=\"{code}\"")]);
+        let (_folder, core) = core_under(qemu(arch).env("QEMU_CPU", "max"), &program, "");
+        let report = explain(&core, &program);
+        let fault = report.fault.as_ref().unwrap_or_else(|| panic!("{}", report.text()));
+        assert!(fault.cause == cause && fault.summary.starts_with(summary), "{}", report.text());
     }
 }

@@ -201,7 +201,9 @@ impl Files {
         let id = walk(&mut tree, Tree::ROOT, path, Follow::Always).ok()?.inode?;
         let inode = &tree[id];
         let size = Some(inode.size(memory)).filter(|&size| size <= LARGEST_FILE_READ_WHOLE)?;
-        let mut bytes = vec![0; size as usize];
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize).ok()?;
+        bytes.resize(size as usize, 0);
         match inode.object() {
             Some(object) => memory.read_object(object, 0, &mut bytes).map(drop).ok()?,
             None => inode.source()?.0.read_at(0, &mut bytes).ok()?,

@@ -1,29 +1,35 @@
 //! `/tmp/perf-PID.map`, in which a JIT names its code for profilers: `START SIZE name`, in hex, one to a line.
 
-use std::ops::Range;
+use std::{ops::Range, rc::Rc};
 
-/// Oldest first. A JIT reuses addresses and never takes a line back, so the last one that fits counts.
-#[derive(Default)]
-pub(super) struct PerfMap(Vec<(Range<u64>, String)>);
+use trapbox_loader::AddressMap;
+
+const MOST_LINES: usize = 1 << 20;
+const LONGEST_LINE: usize = 1024;
+
+/// A JIT reuses addresses and never takes a line back, so the last one that fits counts.
+pub(crate) struct PerfMap(AddressMap<Rc<str>>);
 
 impl PerfMap {
     pub fn parse(text: &[u8]) -> Self {
-        Self(String::from_utf8_lossy(text).lines().filter_map(parse_line).collect())
+        let newest: Vec<_> = text.rsplit(|&byte| byte == b'\n').take(MOST_LINES).collect();
+        let lines = newest.iter().rev().map(|line| String::from_utf8_lossy(&line[..line.len().min(LONGEST_LINE)]));
+        Self(lines.filter_map(|line| parse_line(&line)).collect())
     }
 
     pub fn name_at(&self, address: u64) -> Option<&str> {
-        self.0.iter().rfind(|(range, _)| range.contains(&address)).map(|(_, name)| name.as_str())
+        self.0.get(address).map(|name| &**name)
     }
 }
 
-fn parse_line(line: &str) -> Option<(Range<u64>, String)> {
+fn parse_line(line: &str) -> Option<(Range<u64>, Rc<str>)> {
     fn number(text: &str) -> Option<(u64, &str)> {
         let (digits, rest) = text.trim_start().split_once([' ', '\t'])?;
         Some((u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()?, rest))
     }
     let (start, rest) = number(line)?;
     let (size, name) = number(rest)?;
-    Some((start..start.checked_add(size)?, name.trim().chars().take(1024).collect()))
+    Some((start..start.checked_add(size)?, name.trim().into()))
 }
 
 #[cfg(test)]

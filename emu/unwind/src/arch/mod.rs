@@ -6,10 +6,9 @@ mod riscv64;
 mod thumb;
 mod x86_64;
 
-use trapbox_machine::Mode;
+use trapbox_machine::{Arch, Mode};
 
 use crate::{
-    Arch,
     code::Instruction,
     frame_pointer::Record,
     registers::{FLOAT, Index},

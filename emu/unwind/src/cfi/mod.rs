@@ -13,15 +13,18 @@ use gimli::{
     UnwindTableRow, Vendor,
 };
 use rustc_hash::FxHashMap;
-use trapbox_loader::{Binary, Bytes};
+use trapbox_loader::{Binary, Bytes, LoadError};
+use trapbox_machine::Arch;
 
 pub(crate) use rules::Rules;
 
-use crate::{Arch, End, LoadError, Method, arch, registers::Index};
+use crate::{End, Method, arch, registers::Index};
 
 /// Rows of one function, and register rules kept for a whole table. Real ones stay far below.
 const ROW_LIMIT: usize = 1 << 16;
 const CACHE_LIMIT: usize = 1 << 21;
+/// Instructions run and rules made, for each byte of a table. One pass over a real table takes under ten.
+const WORK_PER_BYTE: usize = 256;
 
 pub(crate) struct Table {
     arch: Arch,
@@ -41,6 +44,8 @@ pub(crate) struct Table {
 struct Cache {
     functions: FxHashMap<usize, Arc<Function>>,
     size: usize,
+    /// Since the table was read. Any number of functions may share one long CIE, or push each other out of the cache.
+    work: usize,
 }
 
 /// One FDE, evaluated.
@@ -166,18 +171,28 @@ impl Table {
         if let Some(function) = cache.functions.get(&offset) {
             return Ok(Arc::clone(function));
         }
-        let function =
-            Arc::new(with_section!(self, |section| self.evaluate(&section, offset)).map_err(End::bad_table)?);
-        if cache.size > CACHE_LIMIT {
-            *cache = Cache::default();
+        if cache.work > CACHE_LIMIT + WORK_PER_BYTE * self.bytes.len() {
+            return Err(End::bad_table("its rules are far more than it holds"));
         }
-        cache.size += function.rows.iter().map(|row| 3 + row.saved.len()).sum::<usize>();
+        let function = with_section!(self, |section| self.evaluate(&section, offset, &mut cache.work));
+        let function = Arc::new(function.map_err(End::bad_table)?);
+        if cache.size > CACHE_LIMIT {
+            (cache.functions, cache.size) = Default::default();
+        }
+        let size = function.rows.iter().map(|row| 3 + row.saved.len()).sum::<usize>();
+        (cache.size, cache.work) = (cache.size + size, cache.work + size);
         cache.functions.insert(offset, Arc::clone(&function));
         Ok(function)
     }
 
-    fn evaluate<Section: UnwindSection<Bytes>>(&self, section: &Section, offset: usize) -> gimli::Result<Function> {
+    fn evaluate<Section: UnwindSection<Bytes>>(
+        &self,
+        section: &Section,
+        offset: usize,
+        work: &mut usize,
+    ) -> gimli::Result<Function> {
         let fde = section.fde_from_offset(&self.bases, offset.into(), Section::cie_from_offset)?;
+        *work += fde.entry_len() + fde.cie().entry_len();
         let (encoding, return_column) = (fde.cie().encoding(), fde.cie().return_address_register());
         let mut context = UnwindContext::<usize, DeepStorage>::new_in();
         let mut source = fde.rows(section, &self.bases, &mut context)?;

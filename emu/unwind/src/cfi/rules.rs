@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use gimli::{CfaRule, EvaluationResult, Register, RegisterRule, UnwindExpression, Value};
 use trapbox_loader::Bytes;
+use trapbox_machine::Arch;
 
 use super::{Function, Row};
-use crate::{Arch, End, Process, Registers, registers::FLOAT};
+use crate::{End, Process, Registers, registers::FLOAT};
 
 /// Real expressions take a few dozen steps at most.
 const EXPRESSION_STEPS: u32 = 256;

@@ -79,7 +79,7 @@ fn begins_function(path: &Path, instruction: &Instruction) -> bool {
     // arm also uses the link register for locals, which it spills without moving the stack pointer.
     saves_link
         && !abi.link.is_some_and(|link| path.has_loaded(link))
-        && (moves_sp || path.registers.arch != crate::Arch::Arm)
+        && (moves_sp || path.registers.arch != trapbox_machine::Arch::Arm)
 }
 
 pub(crate) enum Progress {

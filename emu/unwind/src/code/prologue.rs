@@ -6,8 +6,10 @@ use super::{
     Flow, Reading,
     explore::{Path, Verdict, explore},
 };
+use trapbox_machine::Arch;
+
 use crate::{
-    Arch, Frame, Registers, Unwinder,
+    Frame, Registers, Unwinder,
     registers::{Index, indices},
 };
 
@@ -50,7 +52,7 @@ pub(super) fn read(
         }
     };
     let return_address = abi.link.map_or_else(|| unwinder.process.word(arch, cfa.wrapping_sub(8)).ok(), recover)?;
-    let mut caller = Registers::new(arch, unwinder.strip(arch, return_address));
+    let mut caller = Registers::unknown(arch, unwinder.strip(arch, return_address));
     indices(abi.preserved & u64::from(u32::MAX)).for_each(|register| caller.put(register, recover(register)));
     caller.put(abi.sp, Some(cfa));
     unwinder.is_return_site(&caller).then_some(Reading { caller, used_frame_pointer })
