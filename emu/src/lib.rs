@@ -29,6 +29,8 @@ mod core_dump;
 mod diagnosis;
 mod error;
 mod explain;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod gdb;
 mod names;
 mod parallel;

@@ -1,12 +1,11 @@
 //! The in-memory linker, through `trapbox call`.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use trapbox::{Cause, ErrorKind, Sandbox};
+use trapbox::Cause;
 
 use crate::{
     call::{call, refusal},
@@ -147,35 +146,5 @@ fn only_the_members_that_are_needed_leave_an_archive() {
         let path = archive(folder.path(), mode, &members);
         let run = call(&[path.to_str().unwrap(), "--symbol", "near_start", "--arg", "1"]);
         assert_eq!(run.assert_success().report.returned(), Some(103));
-    }
-}
-
-#[test]
-fn damaged_objects_and_archives_give_errors_and_never_a_panic() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut files = Arch::ALL.map(|arch| build(arch, "link/far.c", &["-c", "-funwind-tables", "-fPIC"])).to_vec();
-    files.push(archive(folder.path(), "rcs", &files[..1]));
-    let mut state = 1_u64;
-    let mut random = move || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (state >> 33) as usize
-    };
-    for path in files {
-        let (whole, mut refused) = (fs::read(&path).unwrap(), 0);
-        for round in 0..300 {
-            let mut bytes = whole.clone();
-            for _ in 0..=round % 8 {
-                bytes[random() % whole.len()] = [0, 0xff, 0x80, random() as u8][random() % 4];
-            }
-            bytes.truncate(if round % 50 == 0 { random() % whole.len() } else { whole.len() });
-            // An empty sysroot keeps each round from reading the C library.
-            if let Err(error) =
-                Sandbox::builder().sysroot(folder.path()).max_instructions(1000).object("damaged", bytes)
-            {
-                assert_ne!(error.kind(), ErrorKind::Host, "{error}");
-                refused += 1;
-            }
-        }
-        assert!((10..290).contains(&refused), "{refused} refusals of {}", path.display());
     }
 }

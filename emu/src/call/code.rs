@@ -63,7 +63,7 @@ impl Code {
         text.match_indices('{').filter_map(|(at, _)| paste::hole(&text[at..]).map(str::to_owned))
     }
 
-    fn read(&self, arch: Arch) -> Result<Pasted, Error> {
+    pub(crate) fn read(&self, arch: Arch) -> Result<Pasted, Error> {
         if self.thumb && arch != Arch::Arm {
             return Err(Error::invalid(format!("only arm has Thumb code, and this is {arch}")));
         }

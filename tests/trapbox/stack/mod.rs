@@ -2,7 +2,6 @@
 
 mod cfi;
 pub mod cores;
-mod damage;
 mod debug_files;
 mod generated;
 mod shapes;

@@ -28,7 +28,7 @@ pub(super) struct Reading {
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Pasted {
+pub(crate) struct Pasted {
     pub bytes: Vec<u8>,
     /// Where the address of each `{NAME}` goes.
     pub holes: Vec<(usize, String)>,

@@ -1,8 +1,3 @@
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
-
 use super::*;
 
 /// `add a0, a0, a1` and `ret`.
@@ -110,21 +105,5 @@ fn what_is_ambiguous_is_refused_with_its_place() {
     ] {
         let error = read(text, unit, arch).unwrap_err();
         assert!(error.starts_with(message), "{text}: {error}");
-    }
-}
-
-proptest! {
-    #![proptest_config(Config { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
-    #[test]
-    fn any_text_gives_bytes_or_a_place(
-        text in r#"(0x|16r|\\x|[0-9a-f]{1,9}|[ \t\n,;:=\[\]{}()"'|#\\.*é]|//|/\*|\*/|\{a\}|u8|\.word|<f>|\.\.\.){0,24}"#,
-        arch in prop::sample::select(&Arch::ALL[..]),
-        unit in prop::sample::select(&[Unit::Bytes, Unit::Words][..]),
-    ) {
-        match read(&text, unit, arch) {
-            Ok(bytes) => prop_assert!(!bytes.is_empty()),
-            Err(why) => prop_assert!(why.starts_with("line ") || why.starts_with("there are no bytes"), "{why}"),
-        }
     }
 }
