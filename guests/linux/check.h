@@ -84,6 +84,15 @@ static inline void *shared_page(void) {
   return page;
 }
 
+static inline char *map_zeros(long pages, int prot, int flags) {
+  char *start = mmap(0, pages * getpagesize(), prot, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  CHECK(start != MAP_FAILED);
+  return start;
+}
+
+// Root passes every check of permissions and limits.
+static inline void drop_privileges(void) { CHECK(getuid() != 0 || setuid(65534) == 0); }
+
 // What a case may define, to be run when it executes this program again with arguments that name no case.
 int executed(int argc, char **argv) __attribute__((weak));
 

@@ -1,4 +1,5 @@
 #include "check.h"
+#include <sys/personality.h>
 #include <sys/uio.h>
 
 #define RW (PROT_READ | PROT_WRITE)
@@ -136,4 +137,42 @@ CASE(the_stack_knows_its_bounds) {
   void *base;
   CHECK(pthread_getattr_np(pthread_self(), &attributes) == 0 && pthread_attr_getstack(&attributes, &base, &size) == 0);
   CHECK((size_t)((char *)&size - (char *)base) < size);
+}
+
+CASE(a_mapping_grows_down_until_it_nears_another) {
+  long size = getpagesize();
+  char *below = map_zeros((32 << 20) / size, PROT_READ, 0), *top = below + (31 << 20);
+  CHECK(munmap(below + size, (32 << 20) - size) == 0);
+  int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_GROWSDOWN;
+  CHECK(mmap(top, size, PROT_READ | PROT_WRITE, flags, -1, 0) == top);
+  ((volatile char *)top)[-3 * size] = 1;
+  CHECK(msync(top - 3 * size, 4 * size, MS_ASYNC) == 0);
+  FAILS(msync(top - 4 * size, size, MS_ASYNC), ENOMEM);
+  CHECK(mmap(below + (2 << 20), size, PROT_READ, flags, -1, 0) != MAP_FAILED && ((volatile char *)below)[(2 << 20) - 1] == 0);
+  CHECK(STATUS_OF(_exit(((volatile char *)below)[2 * size])) == SIGSEGV);
+}
+
+// Only RISC-V always has pages that can be executed and not read. The others need an extension.
+#ifdef __riscv
+CASE(execution_does_not_imply_reading) {
+  volatile uint16_t *code = (void *)map_zeros(1, PROT_READ | PROT_WRITE, 0);
+  *code = 0x8082; // ret
+  CHECK(mprotect((void *)code, 1, PROT_EXEC) == 0);
+  ((void (*)(void))code)();
+  CHECK(STATUS_OF(((void (*)(void))code)(); _exit(*code)) == SIGSEGV);
+}
+#endif
+
+CASE(reading_may_imply_execution) {
+  char line[200], *start;
+  CHECK(personality(READ_IMPLIES_EXEC) != -1 && (start = map_zeros(1, PROT_READ, 0)));
+  FILE *maps = fopen("/proc/self/maps", "r");
+  while (CHECK(fgets(line, sizeof line, maps)), strtoul(strchr(line, '-') + 1, 0, 16) <= (unsigned long)start) {}
+  CHECK(strstr(line, " r-xp "));
+}
+
+CASE(the_peak_size_never_falls) {
+  struct rusage usage;
+  char *start = memset(map_zeros((8 << 20) / getpagesize(), PROT_READ | PROT_WRITE, 0), 1, 8 << 20);
+  CHECK(munmap(start, 8 << 20) == 0 && getrusage(RUSAGE_SELF, &usage) == 0 && usage.ru_maxrss > 6 << 10);
 }

@@ -155,3 +155,15 @@ CASE(the_machine) {
   FAILS(sched_getaffinity(-1, sizeof(cpu_set_t), &(cpu_set_t){0}), ESRCH);
   FAILS(sched_getscheduler(-1), EINVAL);
 }
+
+static void *fork_and_leave(void *is_ready) {
+  if (!fork()) prctl(PR_SET_PDEATHSIG, SIGTERM), *(volatile int *)is_ready = 1, _exit(sleep(60));
+  while (!*(volatile int *)is_ready) usleep(100);
+  return 0;
+}
+
+CASE(a_parent_is_a_thread) {
+  int status;
+  join(start(fork_and_leave, shared_page()));
+  CHECK(wait(&status) > 0 && status == SIGTERM);
+}

@@ -231,8 +231,10 @@ CASE(the_main_thread_has_the_first_claim) {
   volatile int id = 0;
   signal(SIGALRM, note_thread);
   for (int is_masked = 0; is_masked < 2; is_masked++) {
-    count = 0;
+    count = id = 0;
     pthread_t thread = start(spin_until_signalled, (void *)&id);
+    // A thread that starts unblocks its signals, and takes any that it finds.
+    while (!id) sched_yield();
     if (is_masked) mask(SIG_BLOCK, SIGALRM);
     ualarm(2000, 0);
     join(thread);
@@ -253,4 +255,32 @@ CASE(stopping_and_continuing) {
 
 CASE(an_orphaned_group_ignores_terminal_stops) {
   CHECK(STATUS_OF(setsid(); raise(SIGTSTP)) == 0);
+}
+
+static int main_thread_sleeps(void) {
+  char status[200] = "";
+  int file = open("/proc/self/stat", O_RDONLY);
+  CHECK(read(file, status, sizeof status - 1) > 0 && close(file) == 0);
+  return strstr(status, ") S ") != 0;
+}
+
+static void *signal_the_process(void *unused) {
+  while (!count || !main_thread_sleeps()) usleep(100);
+  mask(SIG_UNBLOCK, SIGTERM);
+  return (void *)(long)kill(getpid(), SIGTERM);
+}
+
+CASE(waiting_for_a_signal_is_a_claim_to_it) {
+  sigset_t set = set_of(SIGTERM);
+  mask(SIG_BLOCK, SIGTERM);
+  pthread_t thread = start(signal_the_process, 0);
+  count = 1;
+  CHECK(sigwaitinfo(&set, 0) == SIGTERM && join(thread) == 0);
+}
+
+CASE(all_processes_share_the_limit_on_queued_signals) {
+  CHECK(setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){200, 200}) == 0);
+  mask(SIG_BLOCK, SIGRTMIN);
+  while (sigqueue(getpid(), SIGRTMIN, (union sigval){0}) == 0) CHECK(++count <= 200);
+  CHECK(errno == EAGAIN && STATUS_OF(while (sigqueue(getpid(), SIGRTMIN, (union sigval){0}) == 0) CHECK(--count > 20)) == 0);
 }

@@ -3,7 +3,9 @@
 #include <semaphore.h>
 
 // From <linux/futex.h>, which musl's compiler doesn't see.
-enum { WAIT, WAKE, CMP_REQUEUE = 4, WAKE_OP, WAIT_BITSET = 9, WAKE_BITSET, REALTIME = 256 };
+enum { WAIT, WAKE, REQUEUE = 3, CMP_REQUEUE, WAKE_OP, LOCK_PI, WAIT_BITSET = 9, WAKE_BITSET };
+enum { PRIVATE = 128, REALTIME = 256, OWNER_DIED = 1 << 30 };
+#define WAITERS (1u << 31)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
@@ -186,4 +188,28 @@ CASE(affinity) {
   CPU_SET(processor, &set);
   CHECK(sched_setaffinity(0, sizeof set, &set) == 0 && sched_getaffinity(0, sizeof set, &set) == 0);
   CHECK(CPU_COUNT(&set) == 1 && sched_getcpu() == processor);
+}
+
+static void *wait_privately(void *word) { return (void *)syscall(SYS_futex, word, WAIT | PRIVATE, 0, 0); }
+
+CASE(a_private_futex_is_not_the_shared_one) {
+  static int word, other;
+  pthread_t thread = start(wait_privately, &word);
+  while (syscall(SYS_futex, &word, REQUEUE | PRIVATE, 0, 1, &other) != 1) usleep(100);
+  CHECK(syscall(SYS_futex, &other, WAKE, 1) == 0 && syscall(SYS_futex, &other, WAKE | PRIVATE, 1) == 1);
+  CHECK(join(thread) == 0);
+}
+
+static void *exit_with_lock(void *word) {
+  CHECK(syscall(SYS_futex, word, LOCK_PI | PRIVATE, 0, 0) == 0);
+  while (!(*(volatile unsigned *)word & WAITERS)) usleep(100);
+  return 0;
+}
+
+CASE(a_priority_inheriting_lock_passes_on_when_its_owner_exits) {
+  static volatile unsigned word;
+  start(exit_with_lock, (void *)&word);
+  while (!word) usleep(100);
+  CHECK(syscall(SYS_futex, &word, LOCK_PI | PRIVATE, 0, 0) == 0);
+  CHECK(word == (getpid() | OWNER_DIED | WAITERS));
 }

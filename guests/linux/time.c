@@ -93,3 +93,25 @@ CASE(a_timer_starts_a_thread) {
   CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value = MILLISECONDS(1)}, 0) == 0);
   while (count != 5) usleep(500);
 }
+
+CASE(the_fastest_timer_leaves_time_for_work) {
+  timer_t timer;
+  handle(SIGALRM, tick, 0);
+  CHECK(timer_create(CLOCK_PROCESS_CPUTIME_ID, 0, &timer) == 0);
+  CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, 1}, {0, 1}}, 0) == 0);
+  while (count < 2) {}
+}
+
+static void *work(void *unused) {
+  while (!count) {}
+  return 0;
+}
+
+CASE(sleeping_on_cpu_time) {
+  int64_t before = now(CLOCK_PROCESS_CPUTIME_ID);
+  pthread_t worker = start(work, 0);
+  CHECK(clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, &MILLISECONDS(1), 0) == 0);
+  CHECK(now(CLOCK_PROCESS_CPUTIME_ID) - before >= 1000000);
+  count = 1;
+  join(worker);
+}

@@ -13,7 +13,7 @@ use trapbox::Outcome;
 
 use crate::support::{Arch, Run, build, build_with, finish, guest_source, run, trapbox};
 
-const SUITES: [&str; 6] = ["signals", "threads", "processes", "memory", "time", "ipc"];
+const SUITES: [&str; 8] = ["signals", "frames", "refusals", "threads", "processes", "memory", "time", "ipc"];
 const SUITE_FLAGS: [&str; 3] = ["-O1", "-frounding-math", "-lm"];
 
 fn suite(arch: Arch, name: &str) -> PathBuf {
@@ -63,7 +63,9 @@ fn engines_agree_on_schedules_and_signals() {
     for arch in [Arch::Riscv64, Arch::Aarch64] {
         assert_eq!(run(&[], &suite(arch, "threads"), &[]).stdout, "ok\n");
         run(&[], &suite(arch, "signals"), &["floating_point_survives_handlers"]).assert_success();
+        run(&[], &suite(arch, "memory"), &["a_mapping_grows_down_until_it_nears_another"]).assert_success();
     }
+    run(&[], &suite(Arch::Riscv64, "memory"), &["execution_does_not_imply_reading"]).assert_success();
 }
 
 #[test]
@@ -124,7 +126,9 @@ fn a_deadlock_says_who_waits_for_whom() {
         );
         assert!(report.threads[1].frames.iter().any(|frame| frame.function.as_deref() == Some("lock_both")));
     }
-    assert_eq!(run(&[], &endings(Arch::Arm), &["unheard_timer"]).report.outcome, Outcome::Deadlock);
+    for case in ["unheard_timer", "timer_of_no_effect"] {
+        assert_eq!(run(&[], &endings(Arch::Arm), &[case]).report.outcome, Outcome::Deadlock);
+    }
 }
 
 #[test]
@@ -138,6 +142,23 @@ fn runaway_guests_are_ended() {
     assert!(daemon.report.notes[0].contains("outlived the program"), "{:?}", daemon.report.notes);
 
     assert_eq!(finish(trapbox().arg("run").arg(endings(Arch::Riscv64)).arg("cpu_limit")).status, 128 + 24);
+}
+
+#[test]
+fn the_kernels_objects_are_bounded() {
+    let program = endings(Arch::Riscv64);
+    for (case, most) in [("timer_signals", 32_768), ("holes", 65_530), ("heap_mappings", 65_530), ("semaphores", 32)] {
+        let finished = finish(trapbox().arg("run").arg(&program).arg(case)).assert_success();
+        let made: u64 = finished.stdout.trim().parse().unwrap();
+        assert!(made <= most && made > most * 9 / 10, "{case}: {made}");
+    }
+    let outcome = run(&["--max-memory", "64M"], &program, &["forked_page_tables"]).report.outcome;
+    assert!(matches!(&outcome, Outcome::Limit { unit, .. } if unit.contains("page tables")), "{outcome:?}");
+}
+
+#[test]
+fn an_arm_program_without_a_stack_note_may_execute_its_data() {
+    assert_eq!(run(&[], &build(Arch::Arm, "linux/arm_legacy.S", &["-nostdlib", "-static"]), &[]).status, 42);
 }
 
 #[test]

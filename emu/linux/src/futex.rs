@@ -1,11 +1,11 @@
 //! Futexes: waiting on a word of memory, and what becomes of the locks of a thread that ends.
 
-use trapbox_machine::{SpaceId, memory::Backing};
+use trapbox_machine::{Access, SpaceId, memory::Backing};
 
 use crate::{
     Errno, Kernel, ThreadId,
     errno::require,
-    syscall::{Call, Subject, Suspend, SysResult, named_bits, syscalls, untagged},
+    syscall::{Call, Subject, SysResult, named_bits, syscalls, untagged},
     time::Clock,
     wait::{FutexKey, OnSignal, Wait, WaitKey},
 };
@@ -63,14 +63,15 @@ fn futex(call: &mut Call<'_>) -> SysResult {
     }
 }
 
-/// For the address in this argument.
-fn key(call: &Call<'_>, index: usize) -> Result<WaitKey, Errno> {
+/// For the address in this argument, which the operation accesses in this way.
+fn key(call: &Call<'_>, index: usize, access: Access) -> Result<WaitKey, Errno> {
     let address = untagged(call.arch, call.args[index]);
     require(address.is_multiple_of(4), Errno::EINVAL)?;
+    require(address < call.kernel.layout.user.end, Errno::EFAULT)?;
     if call.uint(1) & FUTEX_PRIVATE_FLAG != 0 {
         return Ok(WaitKey::Futex(FutexKey::Private(call.space, address)));
     }
-    call.kernel.futex_key(call.space, address).ok_or(Errno::EFAULT)
+    call.kernel.futex_key(call.space, address, access).ok_or(Errno::EFAULT)
 }
 
 /// The timeout is a time on `clock`, or a duration if there is none.
@@ -86,7 +87,7 @@ fn wait(call: &mut Call<'_>, expected: u32, bits: u32, clock: Option<Clock>) -> 
     }
     let deadline = deadline(call, clock)?;
     require(bits != 0, Errno::EINVAL)?;
-    let key = key(call, 0)?;
+    let key = key(call, 0, Access::Read)?;
     if !(is_retry && (call.has_passed(deadline) || call.is_interrupted())) {
         require(call.read_u32(call.args[0])? == expected, Errno::EAGAIN)?;
     }
@@ -103,13 +104,13 @@ fn count_argument(call: &Call<'_>, index: usize) -> usize {
 
 fn wake(call: &mut Call<'_>, bits: u32) -> SysResult {
     require(bits != 0, Errno::EINVAL)?;
-    let (key, count) = (key(call, 0)?, count_argument(call, 2));
+    let (key, count) = (key(call, 0, Access::Read)?, count_argument(call, 2));
     Ok(call.kernel.wake_futex(key, count, bits))
 }
 
 fn requeue(call: &mut Call<'_>, expected: Option<u32>) -> SysResult {
     require(call.int(2) >= 0 && call.int(3) >= 0, Errno::EINVAL)?;
-    let (from, to) = (key(call, 0)?, key(call, 4)?);
+    let (from, to) = (key(call, 0, Access::Read)?, key(call, 4, Access::Read)?);
     if let Some(expected) = expected {
         require(call.read_u32(call.args[0])? == expected, Errno::EAGAIN)?;
     }
@@ -127,7 +128,7 @@ fn requeue(call: &mut Call<'_>, expected: Option<u32>) -> SysResult {
 
 fn wake_and_operate(call: &mut Call<'_>) -> SysResult {
     const SHIFTED: i32 = 8;
-    let (first, second, encoded) = (key(call, 0)?, key(call, 4)?, call.int(5));
+    let (first, second, encoded) = (key(call, 0, Access::Read)?, key(call, 4, Access::Write)?, call.int(5));
     let (operation, operand, bound) = (encoded >> 28 & 0xf, encoded << 8 >> 20, encoded << 20 >> 20);
     let operand = if operation & SHIFTED != 0 { 1 << (operand & 31) } else { operand };
     let old = call.read_u32(call.args[4])? as i32;
@@ -142,29 +143,31 @@ fn wake_and_operate(call: &mut Call<'_>) -> SysResult {
 /// Takes a priority-inheriting lock. Without a clock for the timeout, it only tries.
 fn lock(call: &mut Call<'_>, clock: Option<Clock>) -> SysResult {
     let deadline = if clock.is_some() { deadline(call, clock)? } else { None };
-    let (key, address) = (key(call, 0)?, call.args[0]);
+    let (key, address) = (key(call, 0, Access::Write)?, call.args[0]);
     let word = call.read_u32(address)?;
     let owner = ThreadId(word & OWNER);
     if owner == call.thread {
         return if call.attempt.is_retry { Ok(0) } else { Err(Errno::EDEADLK.into()) };
     }
-    if owner.0 == 0 {
+    let is_abandoned = owner.0 != 0 && !call.kernel.threads.contains(owner);
+    if owner.0 == 0 || is_abandoned && call.attempt.is_retry {
         let waiters = if call.kernel.waits.waiters(key).next().is_some() { WAITERS } else { 0 };
-        call.write_u32(address, call.thread.0 | word & OWNER_DIED | waiters)?;
+        let died = if is_abandoned { OWNER_DIED | WAITERS } else { word & OWNER_DIED };
+        call.write_u32(address, call.thread.0 | died | waiters)?;
         return Ok(0);
     }
-    require(call.kernel.threads.contains(owner), Errno::ESRCH)?;
+    call.write_u32(address, word | WAITERS)?;
+    require(!is_abandoned, Errno::ESRCH)?;
     require(clock.is_some(), Errno::EAGAIN)?;
     require(!call.has_passed(deadline), Errno::ETIMEDOUT)?;
-    call.write_u32(address, word | WAITERS)?;
     call.attempt.progress = ANY.into();
-    Err(Suspend::from(Wait::new("a futex").on(key).until(deadline).on_signal(OnSignal::Restart)))
+    Err(Wait::new("a futex").on(key).on(WaitKey::ThreadGone).until(deadline).on_signal(OnSignal::Restart).into())
 }
 
 /// Hands a priority-inheriting lock to the thread that has waited longest.
 fn unlock(call: &mut Call<'_>) -> SysResult {
     require(call.read_u32(call.args[0])? & OWNER == call.thread.0, Errno::EPERM)?;
-    let key = key(call, 0)?;
+    let key = key(call, 0, Access::Write)?;
     let heir = call.kernel.waits.waiters(key).next();
     call.write_u32(call.args[0], heir.map_or(0, |heir| heir.0 | WAITERS))?;
     call.kernel.wake_futex(key, 1, ANY);
@@ -178,7 +181,7 @@ fn set_robust_list(call: &mut Call<'_>) -> SysResult {
 }
 
 fn get_robust_list(call: &mut Call<'_>) -> SysResult {
-    let head = call.kernel.threads[call.thread_argument(0)?].robust_list;
+    let head = call.thread_argument(0)?.map_or(0, |thread| call.kernel.threads[thread].robust_list);
     call.write_word(call.args[2], 3 * call.arch.word_size() as u64)?;
     call.write_word(call.args[1], head)?;
     Ok(0)
@@ -190,6 +193,7 @@ impl Kernel {
         let thread = &mut self.threads[id];
         let (space, list, word) = (thread.space, thread.robust_list, untagged(self.arch, thread.clear_on_exit));
         (thread.robust_list, thread.clear_on_exit) = (0, 0);
+        self.waits.wake(WaitKey::ThreadGone);
         if list != 0 {
             self.release_robust_locks(id, space, list);
         }
@@ -238,16 +242,18 @@ impl Kernel {
         Some(word)
     }
 
-    fn futex_key(&self, space: SpaceId, address: u64) -> Option<WaitKey> {
-        let mapping = self.memory.mapping(space, address)?;
+    /// For an operation without `FUTEX_PRIVATE_FLAG`. Linux refuses a word that nobody could ever change.
+    fn futex_key(&self, space: SpaceId, address: u64, access: Access) -> Option<WaitKey> {
+        let mapping = self.memory.mapping(space, address).filter(|mapping| mapping.prot.allows(access))?;
         Some(WaitKey::Futex(match mapping.backing_at(address) {
             Backing::Object { id, offset } if mapping.is_shared() => FutexKey::Shared(id, offset),
-            _ => FutexKey::Private(space, address),
+            Backing::Zeros if !mapping.prot.allows(Access::Write) => return None,
+            _ => FutexKey::Unshared(space, address),
         }))
     }
 
     fn wake_one(&mut self, space: SpaceId, address: u64) {
-        if let Some(key) = self.futex_key(space, address) {
+        if let Some(key) = self.futex_key(space, address, Access::Read) {
             self.wake_futex(key, 1, ANY);
         }
     }

@@ -38,11 +38,12 @@ pub struct Kernel {
     pub(crate) ipc: Ipc,
     pub(crate) spaces: Table<SpaceId, AddressSpace>,
     pub(crate) kernel_code: KernelCode,
-    pub(crate) forked_mappings: u64,
     pub(crate) processes: Table<Pid, Process>,
     pub(crate) threads: Table<ThreadId, Thread>,
     pub(crate) last_id: u32,
     pub(crate) zombies: u64,
+    /// Pending signals and POSIX timers in all processes, which is what `RLIMIT_SIGPENDING` bounds.
+    pub(crate) queued_signals: u64,
 
     pub(crate) scheduler: Scheduler,
     pub(crate) waits: WaitQueues,
@@ -78,7 +79,6 @@ impl Kernel {
         Ok(Self {
             files: Files::new(arch, &view, streams, file_limits, Arc::clone(&interrupt))?,
             kernel_code: KernelCode::new(arch, &mut memory),
-            forked_mappings: 0,
             cpu,
             arch,
             page_size,
@@ -92,6 +92,7 @@ impl Kernel {
             threads: Table::default(),
             last_id: FIRST_PID.0 - 1,
             zombies: 0,
+            queued_signals: 0,
             scheduler: Scheduler::new(Random::stream(seed, 1)),
             waits: WaitQueues::default(),
             alarms: Alarms::default(),

@@ -8,7 +8,7 @@ use std::{collections::VecDeque, sync::atomic::Ordering};
 use trapbox_machine::{Random, Registers};
 
 use crate::{
-    Ending, Kernel, Limit, Next, Signal, ThreadId,
+    Ending, Kernel, Next, Signal, ThreadId,
     process::State,
     signal::Effect,
     time::Alarm,
@@ -96,9 +96,7 @@ impl Kernel {
     #[allow(clippy::should_implement_trait, reason = "the answers depend on what the caller does in between")]
     pub fn next(&mut self) -> Next {
         loop {
-            if self.memory.is_exhausted() {
-                self.reach_limit(Limit::memory(self.limits.memory));
-            }
+            self.check_memory();
             if let Some(ending) = &self.ending {
                 return Next::Ended(ending.clone());
             }
@@ -188,7 +186,7 @@ impl Kernel {
         let Some(blocked) = &mut self.threads[id].blocked else { return };
         blocked.ticket = Some(self.waits.join(id, &blocked.wait.keys));
         if let Some(deadline) = blocked.wait.deadline {
-            self.alarms.set(deadline, Alarm::Sleeper(id));
+            self.alarms.set(blocked.wait.clock, deadline, Alarm::Sleeper(id));
         }
         if blocked.wait.keys.contains(&WaitKey::Host) {
             self.scheduler.next_host_poll.get_or_insert(self.now + HOST_POLL_INTERVAL);
@@ -209,7 +207,7 @@ impl Kernel {
         let Some(ticket) = blocked.ticket.take() else { return false };
         self.waits.leave(ticket, &blocked.wait.keys);
         if let Some(deadline) = blocked.wait.deadline {
-            self.alarms.cancel(deadline, Alarm::Sleeper(id));
+            self.alarms.cancel(blocked.wait.clock, deadline, Alarm::Sleeper(id));
         }
         true
     }

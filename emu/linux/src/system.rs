@@ -1,5 +1,7 @@
 //! What the guest can learn of the machine, and what only its administrator may do.
 
+use trapbox_machine::memory::PAGE_SIZE;
+
 use crate::{
     Errno,
     abi::NANOSECONDS,
@@ -78,13 +80,15 @@ fn getrandom(call: &mut Call<'_>) -> SysResult {
     const MAX_LENGTH: u64 = (32 << 20) - 1;
     const CHUNK: u64 = 256;
     let (address, length, flags) = (call.args[0], call.args[1].min(MAX_LENGTH), call.uint(2));
-    require(flags & !GRND_NONBLOCK == flags & GRND_RANDOM || flags & !GRND_NONBLOCK == GRND_INSECURE, Errno::EINVAL)?;
+    require(matches!(flags & !GRND_NONBLOCK, 0 | GRND_RANDOM | GRND_INSECURE), Errno::EINVAL)?;
     let mut buffer = [0; CHUNK as usize];
     for done in (0..length).step_by(CHUNK as usize) {
-        let chunk = &mut buffer[..CHUNK.min(length - done) as usize];
+        let (chunk, at) = (&mut buffer[..CHUNK.min(length - done) as usize], address.wrapping_add(done));
         call.kernel.random_bytes(chunk);
-        if let Err(errno) = call.write(address.wrapping_add(done), chunk) {
-            return if done == 0 { Err(errno.into()) } else { Ok(done) };
+        if call.write(at, chunk).is_err() {
+            let in_page = &chunk[..chunk.len().min((PAGE_SIZE - at % PAGE_SIZE) as usize)];
+            let done = done + call.write(at, in_page).map_or(0, |()| in_page.len() as u64);
+            return if done == 0 { Err(Errno::EFAULT.into()) } else { Ok(done) };
         }
     }
     Ok(length)

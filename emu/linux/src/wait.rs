@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use trapbox_machine::{SpaceId, memory::ObjectId};
 
-use crate::{Pid, ThreadId};
+use crate::{Pid, ThreadId, signal::SignalSet, time::Clock};
 
 /// Something that threads can wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +24,8 @@ pub(crate) enum WaitKey {
     /// A signal became pending for this process or one of its threads.
     Signals(Pid),
     Futex(FutexKey),
+    /// A thread, which may own a priority-inheriting futex, has left its address space.
+    ThreadGone,
     /// A change in the System V semaphores or message queue with this id.
     Ipc(i32),
 }
@@ -31,7 +33,10 @@ pub(crate) enum WaitKey {
 /// Names a futex word, whichever mapping it is reached through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FutexKey {
+    /// Under `FUTEX_PRIVATE_FLAG`.
     Private(SpaceId, u64),
+    /// Without the flag, in private memory. As on Linux, this is not the same futex.
+    Unshared(SpaceId, u64),
     Shared(ObjectId, u64),
 }
 
@@ -51,14 +56,24 @@ pub(crate) struct Wait {
     /// Completes "waiting for ..." in a report.
     pub what: &'static str,
     pub keys: Vec<WaitKey>,
-    /// On the monotonic clock.
     pub deadline: Option<u64>,
+    /// That of the deadline: the monotonic one, unless the thread sleeps on CPU time.
+    pub clock: Clock,
     pub on_signal: OnSignal,
+    /// Blocked signals that the syscall takes when they come, so that no other thread is given them.
+    pub takes: SignalSet,
 }
 
 impl Wait {
     pub fn new(what: &'static str) -> Self {
-        Self { what, keys: Vec::new(), deadline: None, on_signal: OnSignal::RestartIfAsked }
+        Self {
+            what,
+            keys: Vec::new(),
+            deadline: None,
+            clock: Clock::Monotonic,
+            on_signal: OnSignal::RestartIfAsked,
+            takes: SignalSet::default(),
+        }
     }
 
     pub fn on(mut self, key: WaitKey) -> Self {

@@ -1,7 +1,13 @@
 use trapbox_machine::{Access, Arch, Registers, Slot};
 
-use super::{Abi, Delivery, Frame, SavedContext, generic};
-use crate::{Errno, errno::require, syscall::Call};
+use super::Abi;
+use crate::{
+    Errno,
+    abi::Decoder,
+    errno::require,
+    signal::frame::{Delivery, Frame, SavedContext, generic},
+    syscall::Call,
+};
 
 pub(super) static ABI: Abi = Abi {
     machine: |_| "aarch64",
@@ -12,8 +18,10 @@ pub(super) static ABI: Abi = Abi {
     clone_arguments: (3, 4),
     thread_pointer: Slot::ThreadPointer(0),
     address_sizes: &[(48, 1 << 48), (36, 1 << 36), (39, 1 << 39), (42, 1 << 42), (47, 1 << 47)],
+    has_execute_only_pages: false,
+    low_addresses: None,
     program_base: |end| end / 3 * 2,
-    executable_stack: false,
+    reads_imply_execution: false,
     // Unwinders know a signal frame by the last two instructions, and look just before a return address.
     vdso: &[
         0xd503_201f, // nop
@@ -22,8 +30,10 @@ pub(super) static ABI: Abi = Abi {
     ],
     fixed_code: &[],
     min_signal_stack: 5120,
+    has_restorer: true,
     push_frame,
     pop_frame,
+    pads_semaphore_times: false,
 };
 
 /// Where the tagged records start, after the integer registers.
@@ -38,7 +48,7 @@ const BTYPE: u64 = 3 << 10;
 const BTYPE_CALL: u64 = 2 << 10;
 const DIT_AND_SSBS: u64 = 1 << 24 | 1 << 12;
 
-fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Frame> {
+fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Result<Frame, &'static str> {
     // A frame record above the rest keeps the chain of frame pointers whole.
     let record = delivery.below.wrapping_sub(16) & !15;
     let address = record.wrapping_sub(FRAME_SIZE as u64);
@@ -48,7 +58,7 @@ fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Fram
     fields = fields.u32(FPSIMD.0).u32(FPSIMD.1).u32(registers.fp_status).u32(registers.fp_control);
     fields = fields.vectors(&registers.vector);
     if let Some((_, access)) = fault {
-        fields = fields.u32(SYNDROME.0).u32(SYNDROME.1).u64(syndrome(access, delivery.is_protection_fault()));
+        fields = fields.u32(SYNDROME.0).u32(SYNDROME.1).u64(syndrome(access, delivery.is_page_present));
     }
     let bytes = fields.pad_to(FRAME_SIZE).words([registers.gpr[29], registers.gpr[30]]).finish();
 
@@ -60,18 +70,18 @@ fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Fram
     }
     registers.gpr[29..].copy_from_slice(&[record, trampoline, address]);
     registers.flags = registers.flags & !BTYPE | if delivery.cpu.has("bti") { BTYPE_CALL } else { 0 };
-    Some(Frame { bytes, trampoline })
+    Ok(Frame { bytes, trampoline })
 }
 
 /// ESR_EL1 for an abort at the last level of translation. Handlers read it to tell a write from a read.
-fn syndrome(access: Access, is_protection_fault: bool) -> u64 {
+fn syndrome(access: Access, is_page_present: bool) -> u64 {
     let class = if access == Access::Fetch { 0x20 } else { 0x24 };
-    let status = if is_protection_fault { 0xf } else { 0x7 };
+    let status = if is_page_present { 0xf } else { 0x7 };
     class << 26 | 1 << 25 | u64::from(access == Access::Write) << 6 | status
 }
 
 fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedContext, Errno> {
-    const MODE: u64 = 0x1f;
+    const MODE_AND_INTERRUPT_MASKS: u64 = 0x3df;
     let address = registers.sp(Arch::Aarch64);
     require(address.is_multiple_of(16), Errno::EINVAL)?;
     let mut fields = call.decode(address, FRAME_SIZE)?;
@@ -80,19 +90,28 @@ fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedCont
     registers.gpr.fill_with(|| fields.word());
     registers.pc = fields.word();
     let flags = fields.word();
-    require(flags & MODE == 0, Errno::EINVAL)?;
+    require(flags & MODE_AND_INTERRUPT_MASKS == 0, Errno::EINVAL)?;
     registers.flags = flags & (CONDITIONS | DIT_AND_SSBS | if call.kernel.cpu.has("bti") { BTYPE } else { 0 });
 
-    let mut offset = RECORDS;
-    loop {
-        match (fields.seek(offset).u32(), fields.u32()) {
-            FPSIMD => break,
-            SYNDROME => offset += SYNDROME.1 as usize,
-            _ => return Err(Errno::EINVAL),
-        }
-    }
+    let record = find_float_record(&mut fields)?;
+    fields.seek(record + 8);
     registers.fp_status = fields.u32() & 0xf800_009f;
     registers.fp_control = fields.u32() & 0x07ff_0000;
     registers.vector.fill_with(|| fields.u128());
     Ok(context)
+}
+
+/// The records must be well formed up to their end, and exactly one must hold the floating-point registers.
+fn find_float_record(fields: &mut Decoder) -> Result<usize, Errno> {
+    let (mut offset, mut found) = (RECORDS, None);
+    while offset + 8 <= FRAME_SIZE {
+        let (magic, size) = (fields.seek(offset).u32(), fields.u32());
+        match (magic, size) {
+            (0, 0) => return found.ok_or(Errno::EINVAL),
+            FPSIMD if found.is_none() => found = Some(offset),
+            _ => require(magic == SYNDROME.0 && size != 0 && size.is_multiple_of(16), Errno::EINVAL)?,
+        }
+        offset += size as usize;
+    }
+    Err(Errno::EINVAL)
 }

@@ -1,11 +1,14 @@
 use trapbox_machine::{Access, Arch, Registers, Slot, memory::CacheOperation};
 
-use super::{Abi, Delivery, Frame, SavedContext};
+use super::Abi;
 use crate::{
     Errno, Signal, SignalInfo,
     abi::Encoder,
     errno::require,
-    signal::{SIGINFO_SIZE, SignalSet, SignalStack},
+    signal::{
+        SIGINFO_SIZE, SignalSet, SignalStack,
+        frame::{Delivery, Frame, SavedContext},
+    },
     syscall::{Call, Subject, SysResult, Sysno, syscalls},
 };
 
@@ -20,8 +23,10 @@ pub(super) static ABI: Abi = Abi {
     clone_arguments: (3, 4),
     thread_pointer: Slot::ThreadPointer(0),
     address_sizes: &[(32, 0xbf00_0000)],
+    has_execute_only_pages: false,
+    low_addresses: None,
     program_base: |_| 0x40_0000,
-    executable_stack: true,
+    reads_imply_execution: true,
     vdso: &[
         0xe1a0_0000, // nop
         0xe3a0_7077, // mov r7, #119
@@ -70,8 +75,10 @@ pub(super) static ABI: Abi = Abi {
         (0xffff_0ffc, &[5]),
     ],
     min_signal_stack: 2048,
+    has_restorer: true,
     push_frame,
     pop_frame,
+    pads_semaphore_times: false,
 };
 
 pub(crate) const SYSCALLS: Subject = syscalls! { "arm only";
@@ -95,13 +102,13 @@ const CONDITIONS: u64 = 0xf800_0000;
 /// The conditions, the IT state, the GE bits and Thumb.
 const USER_FLAGS: u64 = CONDITIONS | 0x0600_fc00 | 0xf_0000 | 0x20;
 
-fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Frame> {
+fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Result<Frame, &'static str> {
     // Tells gdb a frame without `siginfo_t` from the layout of older kernels.
     const PLAIN_FRAME_MARK: u64 = 0x5ac3_c35a;
     const FPEXC_ENABLED: u64 = 1 << 30;
     const SHORT_VECTORS: u32 = 0x37 << 16;
     let (trap, status, fault_address) = delivery.memory_fault().map_or((0, 0, 0), |(address, access)| {
-        let status = if delivery.is_protection_fault() { 0xf } else { 0x7 };
+        let status = if delivery.is_page_present { 0xf } else { 0x7 };
         (14, u64::from(access == Access::Fetch) << 31 | u64::from(access == Access::Write) << 11 | status, address)
     });
     let mut fields = Encoder::new(Arch::Arm).word(if delivery.wants_info() { 0 } else { PLAIN_FRAME_MARK }).word(0);
@@ -122,11 +129,12 @@ fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Fram
     registers.flags &= !CONDITIONS;
     registers.fp_control &= !SHORT_VECTORS;
     registers.jump(Arch::Arm, delivery.action.handler);
-    Some(Frame { bytes, trampoline })
+    Ok(Frame { bytes, trampoline })
 }
 
 fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedContext, Errno> {
     const THUMB: u64 = 0x20;
+    const MODE_AND_INTERRUPT_MASK: u64 = 0x9f;
     let (sp, has_info) = (registers.sp(Arch::Arm), call.sysno == Sysno::rt_sigreturn);
     require(sp.is_multiple_of(8), Errno::EINVAL)?;
     let mut fields = call.decode(if has_info { sp + SIGINFO_SIZE as u64 } else { sp }, UCONTEXT_SIZE)?;
@@ -134,7 +142,7 @@ fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedCont
     fields.seek(REGISTERS);
     registers.gpr[..15].fill_with(|| fields.word());
     let (pc, flags) = (fields.word(), fields.word());
-    require(flags & 0x1f == USER_MODE, Errno::EINVAL)?;
+    require(flags & MODE_AND_INTERRUPT_MASK == USER_MODE, Errno::EINVAL)?;
     registers.pc = pc & if flags & THUMB != 0 { !1 } else { !3 };
     registers.flags = flags & USER_FLAGS | USER_MODE;
     let mask = SignalSet(fields.seek(MASK).u64());

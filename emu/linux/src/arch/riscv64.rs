@@ -1,9 +1,10 @@
 use trapbox_machine::{Arch, Registers, Slot};
 
-use super::{Abi, Delivery, Frame, SavedContext, generic};
+use super::Abi;
 use crate::{
     Errno, PROCESSORS,
     errno::require,
+    signal::frame::{Delivery, Frame, OVERFLOWS_SIGNAL_STACK, SavedContext, generic},
     syscall::{Call, Subject, SysResult, syscalls},
 };
 
@@ -17,8 +18,10 @@ pub(super) static ABI: Abi = Abi {
     thread_pointer: Slot::Gpr(4),
     // The kernel has half of the addresses. Sv57 gives out more than Sv48 only on request.
     address_sizes: &[(39, 1 << 38), (48, 1 << 47)],
+    has_execute_only_pages: true,
+    low_addresses: None,
     program_base: |end| end / 3 * 2,
-    executable_stack: false,
+    reads_imply_execution: false,
     // Unwinders know a signal frame by the last two instructions, and look just before a return address.
     vdso: &[
         0x0000_0013, // nop
@@ -27,8 +30,10 @@ pub(super) static ABI: Abi = Abi {
     ],
     fixed_code: &[],
     min_signal_stack: 2048,
+    has_restorer: false,
     push_frame,
     pop_frame,
+    pads_semaphore_times: false,
 };
 
 pub(crate) const SYSCALLS: Subject = syscalls! { "riscv64 only";
@@ -38,7 +43,10 @@ pub(crate) const SYSCALLS: Subject = syscalls! { "riscv64 only";
 
 const FRAME_SIZE: usize = generic::MCONTEXT + 32 * 8 + 528;
 
-fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Frame> {
+fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Result<Frame, &'static str> {
+    if delivery.is_nested && !delivery.stack.contains(delivery.below.wrapping_sub(FRAME_SIZE as u64)) {
+        return Err(OVERFLOWS_SIGNAL_STACK);
+    }
     let address = delivery.below.wrapping_sub(FRAME_SIZE as u64) & !15;
     let fields = generic::encode_head(delivery).word(registers.pc).words(registers.gpr[1..].iter().copied());
     let fields = fields.words(registers.vector.map(|float| float as u64)).u32(registers.fp_control);
@@ -48,7 +56,7 @@ fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Option<Fram
     registers.gpr[2] = address;
     let arguments = [delivery.info.signal.number().into(), address, address.wrapping_add(generic::UCONTEXT as u64)];
     registers.gpr[10..13].copy_from_slice(&arguments);
-    Some(Frame { bytes: fields.pad_to(FRAME_SIZE).finish(), trampoline })
+    Ok(Frame { bytes: fields.pad_to(FRAME_SIZE).finish(), trampoline })
 }
 
 fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedContext, Errno> {
@@ -58,6 +66,9 @@ fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedCont
     registers.gpr[1..].fill_with(|| fields.word());
     registers.vector.fill_with(|| fields.u64().into());
     registers.fp_control = fields.u32() & 0xff;
+    // A reserved word, and the header that ends the list of extensions.
+    fields.seek(FRAME_SIZE - 12);
+    require([(); 3].map(|()| fields.u32()) == [0; 3], Errno::EINVAL)?;
     Ok(context)
 }
 

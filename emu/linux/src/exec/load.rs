@@ -23,10 +23,15 @@ impl Kernel {
         self.require_own_arch(found)?;
         let interpreter =
             found.headers.interpreter.as_ref().map(|path| self.find_interpreter(thread, path)).transpose()?;
-        let is_stack_executable = found.headers.executable_stack.unwrap_or(arch::abi(self.arch).executable_stack);
+        let reads_imply_execution = self.reads_imply_execution(found);
+        let is_stack_executable = found.headers.executable_stack.unwrap_or(reads_imply_execution);
         let stack_limit = self.processes[self.threads[thread].pid].limits.soft(Resource::Stack);
         let space = self.create_space(stack_limit, if is_stack_executable { Prot::RWX } else { Prot::RW });
         self.fill_space(space, found, interpreter.as_ref(), invocation).inspect_err(|_| self.release_space(space))
+    }
+
+    pub(super) fn reads_imply_execution(&self, found: &Found) -> bool {
+        found.headers.executable_stack.is_none() && arch::abi(self.arch).reads_imply_execution
     }
 
     fn fill_space(
@@ -78,7 +83,8 @@ impl Kernel {
         let is_guarded = headers.bti && !has_interpreter && self.cpu.has("bti");
         for segment in &headers.segments {
             let guard = if is_guarded && segment.prot.contains(Prot::EXEC) { Prot::BTI } else { Prot::empty() };
-            let placed = Segment { vaddr: segment.vaddr.wrapping_add(bias), prot: segment.prot | guard, ..*segment };
+            let prot = self.granted_protection(segment.prot | guard, self.reads_imply_execution(found));
+            let placed = Segment { vaddr: segment.vaddr.wrapping_add(bias), prot, ..*segment };
             self.map_segment(space, found, &placed)?;
         }
         Ok((bias, extent.end.wrapping_add(bias)))

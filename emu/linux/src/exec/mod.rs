@@ -20,7 +20,7 @@ use crate::{
     errno::require,
     fs::{AT_FDCWD, Program},
     process::{Resource, ResourceLimits},
-    signal::SignalStack,
+    signal::{SignalStack, Target, code},
     syscall::{Call, Suspend, SysResult},
     time::TimerId,
 };
@@ -107,7 +107,7 @@ impl Kernel {
     /// Replaces the thread's program, or else changes nothing. Returns the id that the thread has from now on.
     fn execute(&mut self, caller: ThreadId, found: &Found, invocation: &Invocation) -> Result<ThreadId, Failure> {
         let loaded = self.load(caller, found, invocation)?;
-        let id = self.shed_program(caller);
+        let (id, reads_imply_execution) = (self.shed_program(caller), self.reads_imply_execution(found));
         let thread = &mut self.threads[id];
         thread.set_name(invocation.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
         (thread.space, thread.registers) = (loaded.space, Registers::new(self.arch));
@@ -115,6 +115,7 @@ impl Kernel {
         thread.registers.jump(self.arch, loaded.entry);
         let process = &mut self.processes[thread.pid];
         (process.space, process.has_executed) = (loaded.space, true);
+        process.attributes = process.attributes.for_program(reads_imply_execution);
         process.program = Some(Rc::clone(&found.program.label));
         Ok(id)
     }
@@ -131,6 +132,9 @@ impl Kernel {
         self.release_space(self.processes[pid].space);
         self.release_parent(pid);
         self.delete_timers(pid, |timer| matches!(timer, TimerId::Posix(_)));
+        for target in [Target::Process(pid), Target::Thread(caller)] {
+            self.discard_pending(target, |info| info.code == code::TIMER);
+        }
         let process = &mut self.processes[pid];
         process.reset_handlers();
         process.exit_signal = Some(Signal::CHLD);

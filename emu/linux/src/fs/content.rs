@@ -89,6 +89,7 @@ impl Files {
             _ if inode.place.is_some() || id == Tree::ROOT => self.tree.path(id),
             Body::File(_) => b"/stdin (deleted)".into(),
             Body::Socket(_) => format!("socket:[{}]", inode.number).into(),
+            Body::MessageQueue(queue) => [b"/", &queue.name[..]].concat(),
             Body::Epoll(_) => anonymous("[eventpoll]"),
             Body::EventCounter(_) => anonymous("[eventfd]"),
             Body::Timer(_) => anonymous("[timerfd]"),

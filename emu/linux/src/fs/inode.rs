@@ -9,6 +9,7 @@ use super::{
     epoll::Epoll,
     events::{EventCounter, Timer},
     inotify::Inotify,
+    message_queue::MessageQueue,
     pipe::Pipe,
     procfs::Virtual,
     terminal::Pty,
@@ -157,6 +158,7 @@ pub(crate) enum Body {
     /// A signalfd, with its mask.
     Signals(u64),
     Inotify(Inotify),
+    MessageQueue(Box<MessageQueue>),
     /// A pidfd.
     Process(Pid),
     Virtual(Virtual),
@@ -230,7 +232,7 @@ impl Inode {
     pub fn kind(&self) -> u32 {
         match &self.body {
             Body::Directory(_) => kind::DIRECTORY,
-            Body::File(_) => kind::REGULAR,
+            Body::File(_) | Body::MessageQueue(_) => kind::REGULAR,
             Body::Link(_) => kind::LINK,
             Body::Device(_) | Body::PtyMaster(_) | Body::PtySlave { .. } => kind::CHARACTER,
             Body::Stream(_) if self.volume == Volume::Devices => kind::CHARACTER,

@@ -16,6 +16,7 @@ mod inode;
 mod inotify;
 mod locks;
 mod mapping;
+mod message_queue;
 mod names;
 mod pipe;
 mod procfs;
@@ -32,7 +33,7 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
-pub(crate) use calls::{AT_FDCWD, open_executable, open_pidfd, pidfd_target};
+pub(crate) use calls::{AT_FDCWD, open_executable, open_pidfd, pidfd_target, signal_target};
 use descriptors::{Context, Descriptors, OpenFile};
 pub(crate) use descriptors::{ContextId, FileId, OpenFlags, TableId};
 pub(crate) use epoll::Events;

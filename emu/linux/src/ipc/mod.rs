@@ -10,6 +10,7 @@ use crate::{
     Errno, Kernel, USER_ID,
     abi::{Encoder, NANOSECONDS},
     errno::require,
+    fs::InodeId,
     syscall::{Call, Subject, SysResult, named_bits, syscalls},
     table::Table,
     wait::{OnSignal, Wait, WaitKey},
@@ -24,18 +25,28 @@ pub(crate) const SYSCALLS: Subject = syscalls! { "System V IPC";
     semop(Int, Pointer, Size) => |call| semaphores::operate(call, 0);
     semtimedop(Int, Pointer, Size, InTimespec) => |call| semaphores::operate(call, call.args[3]);
     semtimedop_time64(Int, Pointer, Size, InTimespec) => |call| semaphores::operate(call, call.args[3]);
-    semctl(Int, Int, Enum(COMMANDS), Hex) => semaphores::control, "no listing of all sets";
+    semctl(Int, Int, Enum(SEMAPHORE_COMMANDS), Hex) => semaphores::control, "no listing of all sets";
     msgget(Hex, Octal) => messages::get;
     msgsnd(Int, Pointer, Size, Hex) => messages::send;
     msgrcv(Int, Pointer, Size, Long, Hex) => messages::receive;
     msgctl(Int, Enum(COMMANDS), Pointer) => messages::control, "no listing of all queues";
 };
 
-named_bits! { COMMANDS: u32; IPC_RMID = 0, IPC_SET = 1, IPC_STAT = 2, }
+named_bits! { COMMANDS: u32; IPC_RMID = 0, IPC_SET = 1, IPC_STAT = 2, IPC_INFO = 3, }
+named_bits! { SEMAPHORE_COMMANDS: u32;
+    GETPID = 11, GETVAL = 12, GETALL = 13, GETNCNT = 14, GETZCNT = 15, SETVAL = 16, SETALL = 17,
+}
 const IPC_PRIVATE: i32 = 0;
 const IPC_NOWAIT: u32 = 0o4000;
 /// Of each kind.
 const MAX_OBJECTS: usize = 4096;
+/// Of messages in all queues, and of semaphores and their adjustments in all sets.
+const MAX_ENTRIES: usize = 1 << 20;
+
+/// Bits of a mode. The guest owns every object, so only the owner's count.
+const MAY_READ: u32 = 0o400;
+const MAY_WRITE: u32 = 0o200;
+const MAY_EXECUTE: u32 = 0o100;
 
 #[derive(Clone, Default)]
 pub(crate) struct Ipc {
@@ -43,6 +54,8 @@ pub(crate) struct Ipc {
     semaphores: Registry<semaphores::Set>,
     queues: Registry<messages::Queue>,
     last_id: i32,
+    /// Held until they have neither a name nor a descriptor.
+    pub posix_queues: Vec<InodeId>,
 }
 
 #[derive(Clone)]
@@ -73,8 +86,9 @@ impl<T: Clone> Registry<T> {
         const CREATE: u32 = 0o1000;
         const CREATE_EXCLUSIVE: u32 = 0o3000;
         let found = self.ids.get(&key).map(|&id| &self.objects[id]);
-        if found.is_some() {
+        if let Some(object) = found {
             require(flags & CREATE_EXCLUSIVE != CREATE_EXCLUSIVE, Errno::EEXIST)?;
+            object.permits((flags | flags << 3 | flags << 6) & 0o700)?;
         } else {
             require(key == IPC_PRIVATE || flags & CREATE != 0, Errno::ENOENT)?;
             require(self.objects.len() < MAX_OBJECTS, Errno::ENOSPC)?;
@@ -94,6 +108,11 @@ impl<T: Clone> Registry<T> {
     /// An object that vanishes while a thread waits for it has its own error.
     fn get(&mut self, id: i32, has_waited: bool) -> Result<&mut Object<T>, Errno> {
         self.objects.get_mut(id).ok_or(if has_waited { Errno::EIDRM } else { Errno::EINVAL })
+    }
+
+    /// Whether `more` entries fit beside those that `entries` counts in each object.
+    fn has_room(&self, more: usize, entries: impl Fn(&T) -> usize) -> bool {
+        self.objects.iter().map(|object| entries(&object.body)).sum::<usize>() + more <= MAX_ENTRIES
     }
 
     fn forget_key(&mut self, id: i32) {
@@ -119,6 +138,10 @@ impl<T> Object<T> {
         })
     }
 
+    fn permits(&self, wanted: u32) -> Result<(), Errno> {
+        require(self.mode & wanted == wanted, Errno::EACCES)
+    }
+
     /// `struct ipc64_perm`.
     fn encode_permissions(&self, fields: Encoder) -> Encoder {
         [USER_ID; 4].into_iter().fold(fields.i32(self.key), Encoder::u32).u32(self.mode).u32(0).words([0, 0])
@@ -141,9 +164,14 @@ fn seconds(kernel: &Kernel) -> u64 {
     kernel.realtime() / NANOSECONDS
 }
 
-/// arm's C libraries add a bit that asks for the present layout of the structures.
-fn command(call: &Call<'_>, index: usize) -> u32 {
-    call.uint(index) & !0x100
+/// The command of a `ctl` syscall. arm's C libraries add a bit that asks for the present layout of the structures.
+fn command(call: &mut Call<'_>, index: usize) -> Result<u32, Errno> {
+    let command = call.uint(index) & !0x100;
+    if command == IPC_INFO {
+        call.kernel.note("listing System V objects is not implemented; it failed with EINVAL".to_owned());
+        return Err(Errno::EINVAL);
+    }
+    Ok(command)
 }
 
 /// The mode in the `struct ipc64_perm` at `address`.

@@ -1,29 +1,56 @@
+//! Sets of semaphores.
+
 use std::collections::BTreeMap;
 
 use trapbox_machine::Arch;
 
-use super::{IPC_NOWAIT, IPC_RMID, IPC_SET, IPC_STAT, Object, command, read_mode, seconds, wait_for};
+use super::{
+    GETALL, GETNCNT, GETPID, GETVAL, GETZCNT, IPC_NOWAIT, IPC_RMID, IPC_SET, IPC_STAT, MAY_READ, MAY_WRITE, Object,
+    SETALL, SETVAL, command, read_mode, seconds, wait_for,
+};
 use crate::{
-    Errno, Kernel, Pid,
-    abi::Encoder,
+    Errno, Kernel, Pid, ThreadId,
+    abi::{Decoder, Encoder},
+    arch,
     errno::require,
-    syscall::{Call, SysResult},
+    syscall::{Call, SysResult, untagged},
     wait::WaitKey,
 };
 
-const MAX_SEMAPHORES: usize = 1024;
-const MAX_OPERATIONS: u64 = 500;
+/// Linux's defaults.
+const MAX_SEMAPHORES: usize = 32_000;
+const MAX_OPERATIONS: usize = 500;
 const MAX_VALUE: i32 = 32_767;
-/// Of what is to be undone in one set.
-const MAX_ADJUSTMENTS: usize = 1024;
 
-const GETPID: u32 = 11;
-const GETVAL: u32 = 12;
-const GETALL: u32 = 13;
-const GETNCNT: u32 = 14;
-const GETZCNT: u32 = 15;
-const SETVAL: u32 = 16;
-const SETALL: u32 = 17;
+/// A waiting thread's progress once its operations have been carried out for it. Until then it is its [`obstacle`].
+const SERVED: u64 = u64::MAX;
+
+/// `struct sembuf`.
+#[derive(Clone, Copy)]
+struct Operation {
+    index: usize,
+    change: i32,
+    may_wait: bool,
+    is_undone_at_exit: bool,
+}
+
+impl Operation {
+    const SIZE: usize = 6;
+
+    fn decode_all(mut fields: Decoder, count: usize) -> Vec<Self> {
+        const UNDO: u32 = 0x1000;
+        let decode = |_| {
+            let (index, change, flags) = (fields.u16().into(), fields.signed(2) as i32, u32::from(fields.u16()));
+            Self { index, change, may_wait: flags & IPC_NOWAIT == 0, is_undone_at_exit: flags & UNDO != 0 }
+        };
+        (0..count).map(decode).collect()
+    }
+}
+
+/// For `GETNCNT` and `GETZCNT` to count.
+fn obstacle(index: usize, awaits_zero: bool) -> u64 {
+    (index as u64) << 1 | u64::from(awaits_zero)
+}
 
 #[derive(Clone)]
 pub(super) struct Set {
@@ -35,9 +62,31 @@ pub(super) struct Set {
 }
 
 impl Set {
-    fn assign(&mut self, index: usize, value: i32, pid: Pid) {
-        self.values[index] = (value, pid);
-        self.adjustments.retain(|&(_, adjusted), _| adjusted != index);
+    fn entries(&self) -> usize {
+        self.values.len() + self.adjustments.len()
+    }
+
+    /// Carries out all of the operations, or none. Then it returns the obstacle to wait for.
+    fn apply(&mut self, operations: &[Operation], pid: Pid, now: u64) -> Result<Option<u64>, Errno> {
+        let mut changed = BTreeMap::new();
+        for &Operation { index, change, may_wait, is_undone_at_exit } in operations {
+            let adjustment = self.adjustments.get(&(pid, index)).copied().unwrap_or(0);
+            let before = (self.values.get(index).ok_or(Errno::EFBIG)?.0, adjustment);
+            let (value, adjustment) = changed.entry(index).or_insert(before);
+            *value += change;
+            *adjustment -= if is_undone_at_exit { change } else { 0 };
+            if *value < 0 || change == 0 && *value != 0 {
+                return require(may_wait, Errno::EAGAIN).map(|()| Some(obstacle(index, change == 0)));
+            }
+            require(*value <= MAX_VALUE && adjustment.abs() <= MAX_VALUE, Errno::ERANGE)?;
+        }
+        for (index, (value, adjustment)) in changed {
+            self.values[index] = (value, pid);
+            self.adjustments.remove(&(pid, index));
+            self.adjustments.extend((adjustment != 0).then_some(((pid, index), adjustment)));
+        }
+        self.operated = now;
+        Ok(None)
     }
 }
 
@@ -49,50 +98,81 @@ pub(super) fn get(call: &mut Call<'_>) -> SysResult {
         return Ok(set.id as u64);
     }
     require(count != 0, Errno::EINVAL)?;
+    require(call.kernel.ipc.semaphores.has_room(count, Set::entries), Errno::ENOSPC)?;
     let object =
         Object::new(call, flags, Set { values: vec![(0, Pid(0)); count], adjustments: BTreeMap::new(), operated: 0 })?;
     call.kernel.ipc.semaphores.add(object)
 }
 
-/// What a waiting thread keeps as its progress, for `GETNCNT` and `GETZCNT` to count.
-fn obstacle(index: usize, awaits_zero: bool) -> u64 {
-    (index as u64) << 1 | u64::from(awaits_zero)
-}
-
-/// Carries out all of the operations or none.
 pub(super) fn operate(call: &mut Call<'_>, timeout: u64) -> SysResult {
-    const UNDO: u32 = 0x1000;
-    let (id, count, pid, now) = (call.int(0), u64::from(call.uint(2)), call.pid, seconds(call.kernel));
+    if call.attempt.progress == SERVED {
+        return Ok(0);
+    }
+    let (id, count, pid, now) = (call.int(0), call.uint(2) as usize, call.pid, seconds(call.kernel));
     require(count <= MAX_OPERATIONS, Errno::E2BIG)?;
     require(count != 0, Errno::EINVAL)?;
-    let mut fields = call.decode(call.args[1], 6 * count as usize)?;
+    let operations = Operation::decode_all(call.decode(call.args[1], Operation::SIZE * count)?, count);
     let deadline = call.read_timeout(timeout)?.map(|timeout| call.deadline_after(timeout));
-    let mut set = call.kernel.ipc.semaphores.get(id, call.attempt.is_retry)?.body.clone();
-    for _ in 0..count {
-        let (index, change, flags) = (usize::from(fields.u16()), fields.signed(2) as i32, u32::from(fields.u16()));
-        let value = set.values.get(index).ok_or(Errno::EFBIG)?.0 + change;
-        if value < 0 || change == 0 && value != 0 {
-            require(flags & IPC_NOWAIT == 0 && !call.has_passed(deadline), Errno::EAGAIN)?;
-            call.attempt.progress = obstacle(index, change == 0);
-            return Err(wait_for("a semaphore", id).until(deadline).into());
-        }
-        let adjustment =
-            set.adjustments.remove(&(pid, index)).unwrap_or(0) - if flags & UNDO != 0 { change } else { 0 };
-        require(value <= MAX_VALUE && adjustment.abs() <= MAX_VALUE, Errno::ERANGE)?;
-        set.adjustments.extend((adjustment != 0).then_some(((pid, index), adjustment)));
-        set.values[index] = (value, pid);
+    let sets = &mut call.kernel.ipc.semaphores;
+    let undone = operations.iter().filter(|operation| operation.is_undone_at_exit).count();
+    require(undone == 0 || sets.has_room(undone, Set::entries), Errno::ENOMEM)?;
+    let object = sets.get(id, call.attempt.is_retry)?;
+    require(operations.iter().all(|operation| operation.index < object.body.values.len()), Errno::EFBIG)?;
+    object.permits(if operations.iter().any(|operation| operation.change != 0) { MAY_WRITE } else { MAY_READ })?;
+    if let Some(obstacle) = object.body.apply(&operations, pid, now)? {
+        require(!call.has_passed(deadline), Errno::EAGAIN)?;
+        call.attempt.progress = obstacle;
+        return Err(wait_for("a semaphore", id).until(deadline).into());
     }
-    require(set.adjustments.len() <= MAX_ADJUSTMENTS, Errno::ENOMEM)?;
-    call.kernel.ipc.semaphores.objects[id].body = Set { operated: now, ..set };
-    call.kernel.waits.wake(WaitKey::Ipc(id));
+    serve_waiters(call.kernel, id);
     Ok(0)
 }
 
+/// As on Linux, waiters are served at the moment of a change: when they next run, the values may have moved on.
+fn serve_waiters(kernel: &mut Kernel, id: i32) {
+    loop {
+        let waiters: Vec<_> = kernel.waits.waiters(WaitKey::Ipc(id)).collect();
+        if waiters.into_iter().filter(|&thread| serve(kernel, id, thread)).count() == 0 {
+            return;
+        }
+    }
+}
+
+/// Returns whether the thread was woken. One whose operations fail now is, and finds that out for itself.
+fn serve(kernel: &mut Kernel, id: i32, waiter: ThreadId) -> bool {
+    let (now, thread) = (seconds(kernel), &mut kernel.threads[waiter]);
+    let Some(blocked) = &mut thread.blocked else { return false };
+    let (address, count) = (untagged(kernel.arch, blocked.call.args[1]), blocked.call.args[2] as u32 as usize);
+    let mut bytes = vec![0; Operation::SIZE * count];
+    kernel.memory.peek(thread.space, address, &mut bytes);
+    let (operations, sets) =
+        (Operation::decode_all(Decoder::new(kernel.arch, bytes), count), &mut kernel.ipc.semaphores);
+    let has_room = !operations.iter().any(|it| it.is_undone_at_exit) || sets.has_room(count, Set::entries);
+    let outcome = has_room.then(|| sets.objects[id].body.apply(&operations, thread.pid, now));
+    if let Some(Ok(obstacle)) = outcome {
+        blocked.attempt.progress = obstacle.unwrap_or(SERVED);
+        if obstacle.is_some() {
+            return false;
+        }
+    }
+    kernel.wake_thread(waiter);
+    true
+}
+
 pub(super) fn control(call: &mut Call<'_>) -> SysResult {
-    let (id, index, command, address) = (call.int(0), call.uint(1) as usize, command(call, 2), call.args[3]);
-    let object = call.kernel.ipc.semaphores.get(id, false)?.clone();
-    let (values, arch) = (&object.body.values, call.arch);
-    let chosen = values.get(index).ok_or(Errno::EINVAL);
+    let (id, index, command, address) = (call.int(0), call.uint(1) as usize, command(call, 2)?, call.args[3]);
+    let (arch, new_value) = (call.arch, call.int(3));
+    let object = call.kernel.ipc.semaphores.get(id, false)?;
+    let chosen = object.body.values.get(index).copied().ok_or(Errno::EINVAL);
+    if command == SETVAL {
+        require((0..=MAX_VALUE).contains(&new_value), Errno::ERANGE).and(chosen)?;
+    }
+    object.permits(match command {
+        IPC_STAT | GETPID..=GETZCNT => MAY_READ,
+        SETVAL | SETALL => MAY_WRITE,
+        _ => 0,
+    })?;
+    let (values, fields) = (&object.body.values, Encoder::new(arch));
     match command {
         GETVAL => return Ok(chosen?.0 as u64),
         GETPID => return Ok(chosen?.1.0.into()),
@@ -100,13 +180,18 @@ pub(super) fn control(call: &mut Call<'_>) -> SysResult {
             return Ok(chosen.map(|_| count_waiters(call.kernel, id, obstacle(index, command == GETZCNT)))?);
         }
         GETALL => {
-            call.encode(address, |fields| values.iter().fold(fields, |fields, (value, _)| fields.u16(*value as u16)))?
+            let bytes = values.iter().fold(fields, |fields, (value, _)| fields.u16(*value as u16)).finish();
+            call.write(address, &bytes)?;
         }
-        IPC_STAT => call.encode(address, |fields| encode(&object, arch, fields))?,
-        SETVAL => chosen.and_then(|_| assign(call, index, &[call.int(3)]))?,
+        IPC_STAT => {
+            let bytes = encode(object, arch, fields).finish();
+            call.write(address, &bytes)?;
+        }
+        SETVAL => assign(call, index, &[new_value])?,
         SETALL => {
-            let mut fields = call.decode(address, 2 * values.len())?;
-            assign(call, 0, &values.iter().map(|_| fields.u16().into()).collect::<Vec<_>>())?;
+            let count = values.len();
+            let mut fields = call.decode(address, 2 * count)?;
+            assign(call, 0, &(0..count).map(|_| fields.u16().into()).collect::<Vec<_>>())?;
         }
         IPC_SET => {
             let (mode, now) = (read_mode(call, address)?, seconds(call.kernel));
@@ -123,25 +208,27 @@ pub(super) fn control(call: &mut Call<'_>) -> SysResult {
 
 fn assign(call: &mut Call<'_>, first: usize, values: &[i32]) -> Result<(), Errno> {
     require(values.iter().all(|value| (0..=MAX_VALUE).contains(value)), Errno::ERANGE)?;
-    let (id, now) = (call.int(0), seconds(call.kernel));
+    let (id, now, indices) = (call.int(0), seconds(call.kernel), first..first + values.len());
     let object = &mut call.kernel.ipc.semaphores.objects[id];
-    (first..).zip(values).for_each(|(index, &value)| object.body.assign(index, value, call.pid));
+    indices.clone().zip(values).for_each(|(index, &value)| object.body.values[index] = (value, call.pid));
+    object.body.adjustments.retain(|(_, index), _| !indices.contains(index));
     object.changed = now;
-    call.kernel.waits.wake(WaitKey::Ipc(id));
+    serve_waiters(call.kernel, id);
     Ok(())
 }
 
 fn count_waiters(kernel: &Kernel, id: i32, obstacle: u64) -> u64 {
-    let blocked = kernel.threads.iter().filter_map(|thread| thread.blocked.as_ref());
-    blocked.filter(|it| it.wait.keys == [WaitKey::Ipc(id)] && it.attempt.progress == obstacle).count() as u64
+    let blocked = kernel.waits.waiters(WaitKey::Ipc(id)).filter_map(|thread| kernel.threads[thread].blocked.as_ref());
+    blocked.filter(|blocked| blocked.attempt.progress == obstacle).count() as u64
 }
 
 /// `struct semid64_ds`.
 fn encode(object: &Object<Set>, arch: Arch, fields: Encoder) -> Encoder {
     let (fields, operated) = (object.encode_permissions(fields), object.body.operated);
-    let fields = match arch {
-        Arch::X86_64 => fields.times(&[operated, 0, object.changed, 0]),
-        _ => fields.times(&[operated, object.changed]),
+    let fields = if arch::abi(arch).pads_semaphore_times {
+        fields.times(&[operated, 0, object.changed, 0])
+    } else {
+        fields.times(&[operated, object.changed])
     };
     fields.words([object.body.values.len() as u64, 0, 0])
 }
@@ -157,7 +244,7 @@ impl Kernel {
             for ((_, index), adjustment) in adjustments.extract_if(own.clone(), |_, _| true) {
                 values[index] = ((values[index].0 + adjustment).clamp(0, MAX_VALUE), pid);
             }
-            self.waits.wake(WaitKey::Ipc(id));
+            serve_waiters(self, id);
         }
     }
 }

@@ -1,9 +1,11 @@
+//! Shared memory segments.
+
 use trapbox_machine::{
     Prot,
     memory::{Backing, Label, Mapping, MappingFlags, ObjectId},
 };
 
-use super::{IPC_RMID, IPC_SET, IPC_STAT, Object, command, read_mode, seconds};
+use super::{IPC_RMID, IPC_SET, IPC_STAT, MAY_EXECUTE, MAY_READ, MAY_WRITE, Object, command, read_mode, seconds};
 use crate::{
     Errno, Kernel, Pid,
     abi::Encoder,
@@ -48,23 +50,26 @@ pub(super) fn attach(call: &mut Call<'_>) -> SysResult {
     let (id, flags, page_size) = (call.int(0), call.uint(2), call.kernel.page_size);
     let address = if flags & ROUND != 0 { call.args[1] / page_size * page_size } else { call.args[1] };
     sweep(call.kernel);
-    let Segment { contents, size, .. } = call.kernel.ipc.segments.get(id, false)?.body;
+    require(address.is_multiple_of(page_size) && (flags & REMAP == 0 || address != 0), Errno::EINVAL)?;
+    let (object, mut prot) = (call.kernel.ipc.segments.get(id, false)?, Prot::READ);
+    object.permits(MAY_READ)?;
+    for (is_asked, permission, bit) in
+        [(flags & READ_ONLY == 0, MAY_WRITE, Prot::WRITE), (flags & EXECUTE != 0, MAY_EXECUTE, Prot::EXEC)]
+    {
+        if is_asked {
+            object.permits(permission)?;
+            prot |= bit;
+        }
+    }
+    let Segment { contents, size, .. } = object.body;
     let length = size.next_multiple_of(page_size);
     let range = if address == 0 { call.free_range(0, length)? } else { call.fixed_range(address, length)? };
-    require(
-        if flags & REMAP != 0 { address != 0 } else { call.kernel.is_free(call.space, range.clone()) },
-        Errno::EINVAL,
-    )?;
+    require(flags & REMAP != 0 || call.kernel.is_free(call.space, range.clone()), Errno::EINVAL)?;
     call.require_mapping_slot()?;
     call.require_room(length, false)?;
 
-    let mut mapping = Mapping {
-        backing: Backing::Object { id: contents, offset: 0 },
-        label: LABEL,
-        ..Mapping::zeros(range, Prot::READ)
-    };
-    mapping.prot.set(Prot::WRITE, flags & READ_ONLY == 0);
-    mapping.prot.set(Prot::EXEC, flags & EXECUTE != 0);
+    let mut mapping =
+        Mapping { backing: Backing::Object { id: contents, offset: 0 }, label: LABEL, ..Mapping::zeros(range, prot) };
     mapping.flags.set(MappingFlags::SHARED, true);
     mapping.flags.set(MappingFlags::NEVER_WRITE, flags & READ_ONLY != 0);
     let (start, now) = (mapping.start, seconds(call.kernel));
@@ -97,10 +102,10 @@ pub(super) fn detach(call: &mut Call<'_>) -> SysResult {
 pub(super) fn control(call: &mut Call<'_>) -> SysResult {
     const LOCK: u32 = 11;
     const UNLOCK: u32 = 12;
-    let (id, address) = (call.int(0), call.args[2]);
+    let (id, command, address) = (call.int(0), command(call, 1)?, call.args[2]);
     sweep(call.kernel);
     let object = call.kernel.ipc.segments.get(id, false)?.clone();
-    match command(call, 1) {
+    match command {
         IPC_RMID => {
             call.kernel.ipc.segments.forget_key(id);
             call.kernel.ipc.segments.objects[id].mode |= DOOMED;
@@ -111,6 +116,7 @@ pub(super) fn control(call: &mut Call<'_>) -> SysResult {
             call.kernel.ipc.segments.objects[id].set_mode(mode, now);
         }
         IPC_STAT => {
+            object.permits(MAY_READ)?;
             let count = count_attachments(call.kernel, object.body.contents);
             call.encode(address, |fields| encode(&object, count, fields))?;
         }

@@ -27,7 +27,8 @@ pub(crate) const SYSCALLS: Subject = syscalls! { "Threads and processes";
 
 named_bits! { NAMES: u64;
     CLONE_VM = 0x100, CLONE_FS = 0x200, CLONE_FILES = 0x400, CLONE_SIGHAND = 0x800, CLONE_PIDFD = 0x1000,
-    CLONE_VFORK = 0x4000, CLONE_PARENT = 0x8000, CLONE_THREAD = 0x1_0000, CLONE_SYSVSEM = 0x4_0000,
+    CLONE_VFORK = 0x4000, CLONE_PARENT = 0x8000, CLONE_THREAD = 0x1_0000, CLONE_NEWNS = 0x2_0000,
+    CLONE_SYSVSEM = 0x4_0000, CLONE_NEWUSER = 0x1000_0000,
     CLONE_SETTLS = 0x8_0000, CLONE_PARENT_SETTID = 0x10_0000, CLONE_CHILD_CLEARTID = 0x20_0000,
     CLONE_DETACHED = 0x40_0000, CLONE_CHILD_SETTID = 0x100_0000, CLONE_CLEAR_SIGHAND = 1 << 32,
 }
@@ -59,6 +60,7 @@ impl Request {
     fn check(&self) -> Result<(), Errno> {
         require(!self.has(CLONE_THREAD) || self.has(CLONE_SIGHAND) && !self.has(CLONE_PIDFD), Errno::EINVAL)?;
         require(!self.has(CLONE_SIGHAND) || self.has(CLONE_VM) && !self.has(CLONE_CLEAR_SIGHAND), Errno::EINVAL)?;
+        require(!self.has(CLONE_FS) || !self.has(CLONE_NEWNS | CLONE_NEWUSER), Errno::EINVAL)?;
         require(!self.has(NAMESPACES), Errno::EPERM)
     }
 }
@@ -81,20 +83,21 @@ fn clone(call: &mut Call<'_>) -> SysResult {
 
 fn clone3(call: &mut Call<'_>) -> SysResult {
     const KNOWN_SIZE: usize = 88;
+    const MAX_CHOSEN_IDS: u64 = 32;
     if call.attempt.is_retry {
         return await_release(call);
     }
     let [address, size, ..] = call.args;
     require(size <= call.kernel.page_size, Errno::E2BIG)?;
     require(size >= 64, Errno::EINVAL)?;
-    require(call.read_bytes(address, size as usize)?.iter().skip(KNOWN_SIZE).all(|&byte| byte == 0), Errno::E2BIG)?;
-    let mut fields = call.decode(address, size as usize)?;
-    let [flags, pidfd, child_copy, parent_copy, signal, stack, stack_size, thread_pointer, _, chosen_ids] =
+    let mut fields = call.decode_extensible(address, size as usize, KNOWN_SIZE)?;
+    let [flags, pidfd, child_copy, parent_copy, signal, stack, stack_size, thread_pointer, ids, id_count] =
         std::array::from_fn(|_| fields.u64());
     require(flags >> 33 == 0 && flags & (0x7f | CLONE_DETACHED) == 0 && signal <= 64, Errno::EINVAL)?;
     require(signal == 0 || flags & (CLONE_THREAD | CLONE_PARENT) == 0, Errno::EINVAL)?;
     require((stack == 0) == (stack_size == 0), Errno::EINVAL)?;
-    require(chosen_ids == 0, Errno::EPERM)?;
+    require((ids == 0) == (id_count == 0) && id_count <= MAX_CHOSEN_IDS, Errno::EINVAL)?;
+    require(id_count == 0, Errno::EPERM)?;
     let (exit_signal, sp) = (Signal::new(signal as i32), stack.wrapping_add(stack_size));
     spawn(call, Request { flags, exit_signal, sp, thread_pointer, parent_copy, child_copy, pidfd })
 }
@@ -184,20 +187,21 @@ fn copy_thread(call: &mut Call<'_>, id: ThreadId, request: &Request) -> Thread {
         cpu_time: 0,
         clear_on_exit: if request.has(CLONE_CHILD_CLEARTID) { request.child_copy } else { 0 },
         robust_list: 0,
-        policy: parent.policy,
+        policy: parent.policy.inherited(),
         was_spinning: false,
     }
 }
 
 fn add_process(call: &mut Call<'_>, thread: &Thread, request: &Request) {
     let original = call.process();
-    let (parent, exit_signal) = if request.has(CLONE_PARENT) {
-        (original.parent, original.exit_signal)
+    let (parent, parent_thread, exit_signal) = if request.has(CLONE_PARENT) {
+        (original.parent, original.parent_thread, original.exit_signal)
     } else {
-        (original.id, request.exit_signal)
+        (original.id, call.thread, request.exit_signal)
     };
     let mut process = Process {
         parent,
+        parent_thread,
         group: original.group,
         session: original.session,
         exit_signal,

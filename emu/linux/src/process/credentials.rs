@@ -2,8 +2,9 @@
 
 use trapbox_machine::Arch;
 
+use super::is_outside;
 use crate::{
-    Errno, USER_ID,
+    Errno, ThreadId, USER_ID,
     errno::require,
     syscall::{Call, Subject, SysResult, syscalls},
 };
@@ -93,16 +94,26 @@ fn capability_size(call: &mut Call<'_>) -> Result<usize, Errno> {
     }
 }
 
+/// The thread that the header names.
+fn capability_owner(call: &mut Call<'_>) -> Result<i32, Errno> {
+    Ok(call.read_u32(call.args[0].wrapping_add(4))? as i32)
+}
+
 fn capget(call: &mut Call<'_>) -> SysResult {
-    match (capability_size(call), call.args[1]) {
-        (Ok(_) | Err(Errno::EINVAL), 0) => {}
-        (size, address) => call.write(address, &[0; 24][..size?])?,
-    }
+    let size = match (capability_size(call), call.args[1]) {
+        (Ok(_) | Err(Errno::EINVAL), 0) => return Ok(0),
+        (size, _) => size?,
+    };
+    let owner = u32::try_from(capability_owner(call)?).map_err(|_| Errno::EINVAL)?;
+    let pid = call.kernel.process_of(ThreadId(owner));
+    require(owner == 0 || is_outside(pid) || call.kernel.processes.contains(pid), Errno::ESRCH)?;
+    call.write(call.args[1], &[0; 24][..size])?;
     Ok(0)
 }
 
 fn capset(call: &mut Call<'_>) -> SysResult {
-    let size = capability_size(call)?;
+    let (size, owner) = (capability_size(call)?, capability_owner(call)?);
+    require(owner == 0 || owner as u32 == call.thread.0, Errno::EPERM)?;
     require(call.read_bytes(call.args[1], size)?.iter().all(|&byte| byte == 0), Errno::EPERM)?;
     Ok(0)
 }

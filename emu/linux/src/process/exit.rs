@@ -2,10 +2,10 @@
 
 use super::{FIRST_PID, INIT, State, Status};
 use crate::{
-    Ending, Event, Kernel, Pid, Signal, SignalInfo, ThreadId,
-    signal::{Action, ActionFlags, Pending, SignalSet, Target},
+    Ending, Event, Kernel, Pid, Signal, SignalInfo, SignalSource, ThreadId,
+    signal::{Action, ActionFlags, SignalSet, Target, code},
     syscall::{Call, Suspend, SysResult},
-    time::Alarm,
+    time::{Alarm, Clock},
     wait::WaitKey,
 };
 
@@ -19,6 +19,7 @@ pub(super) fn exit(call: &mut Call<'_>) -> SysResult {
     }
     call.kernel.end_thread(call.thread);
     call.kernel.hand_over_signals(call.pid, SignalSet::ALL);
+    call.kernel.hand_over_children(call.pid, call.thread);
     Err(Suspend::NoReturn)
 }
 
@@ -33,7 +34,7 @@ impl Kernel {
             match status {
                 Status::Killed(info) => return self.ending = Some(Ending::Killed(info)),
                 Status::Exited(code) if self.is_alone(pid) => return self.ending = Some(Ending::Exited(code)),
-                Status::Exited(_) => self.alarms.set(self.now + GRACE, Alarm::EndOfRun),
+                Status::Exited(_) => self.alarms.set(Clock::Monotonic, self.now + GRACE, Alarm::EndOfRun),
             }
         }
         self.dismantle(pid, status);
@@ -66,6 +67,7 @@ impl Kernel {
         self.stop_sleeping(id);
         self.leave_processor(id);
         self.release_futexes(id);
+        self.discard_pending(Target::Thread(id), |_| true);
         let Some(thread) = self.threads.remove(id) else { return };
         self.processes[thread.pid].threads.remove(&id);
         self.files.release_table(thread.table, &mut self.memory);
@@ -99,10 +101,28 @@ impl Kernel {
         self.delete_timers(pid, |_| true);
         self.undo_semaphores(pid);
         self.release_space(self.processes[pid].space);
-        let process = &mut self.processes[pid];
-        (process.state, process.pending) = (State::Zombie(status), Pending::default());
+        self.discard_pending(Target::Process(pid), |_| true);
+        self.processes[pid].state = State::Zombie(status);
         self.zombies += 1;
         self.release_parent(pid);
+    }
+
+    /// To a child, the end of the thread that made it is its parent's death, though the process goes on.
+    fn hand_over_children(&mut self, pid: Pid, ended: ThreadId) {
+        let process = &self.processes[pid];
+        let Some(&heir) = process.threads.first() else { return };
+        let own = process.children.iter().copied().filter(|&child| self.processes[child].parent_thread == ended);
+        for child in own.collect::<Vec<_>>() {
+            self.processes[child].parent_thread = heir;
+            self.tell_of_parents_death(child, pid);
+        }
+    }
+
+    fn tell_of_parents_death(&mut self, child: Pid, parent: Pid) {
+        if let Some(signal) = self.processes[child].attributes.parent_death_signal {
+            let info = SignalInfo { signal, code: code::USER, source: SignalSource::Process(parent) };
+            self.notify(Target::Process(child), info);
+        }
     }
 
     /// Hands the children of a process that has ended to its nearest ancestor that asked for orphans, or to init.
@@ -115,8 +135,8 @@ impl Kernel {
         let heir = ancestors.skip(1).find(|process| process.attributes.adopts_orphans).map_or(INIT, |heir| heir.id);
         for id in children {
             let child = &mut self.processes[id];
-            (child.parent, child.exit_signal) = (heir, Some(Signal::CHLD));
-            let (group, has_ended, signal) = (child.group, child.has_ended(), child.attributes.parent_death_signal);
+            (child.parent, child.parent_thread, child.exit_signal) = (heir, ThreadId(heir.0), Some(Signal::CHLD));
+            let (group, has_ended) = (child.group, child.has_ended());
             if let Some(heir) = self.processes.get_mut(heir) {
                 heir.children.insert(id);
             }
@@ -124,9 +144,7 @@ impl Kernel {
                 self.report_end(id);
                 continue;
             }
-            if let Some(signal) = signal {
-                self.notify(Target::Process(id), SignalInfo::from_kernel(signal));
-            }
+            self.tell_of_parents_death(id, pid);
             if group != self.processes[pid].group {
                 self.hang_up_if_orphaned(group, pid);
             }

@@ -24,10 +24,6 @@ impl Kernel {
 
     /// The running thread is one of the process's. The others stop when their turn comes.
     pub(crate) fn stop_process(&mut self, pid: Pid, signal: Signal) {
-        // Nobody would be there to continue it.
-        if signal != Signal::STOP && self.is_orphaned(self.processes[pid].group) {
-            return;
-        }
         self.processes[pid].state = State::Stopped(signal);
         self.yield_processor();
         self.report_change(pid);
@@ -64,7 +60,7 @@ impl Kernel {
         }
     }
 
-    fn is_orphaned(&self, group: Pid) -> bool {
+    pub(crate) fn is_orphaned(&self, group: Pid) -> bool {
         let mut members = self.group_members(group).map(|pid| &self.processes[pid]);
         group != LAUNCHER && !members.any(|process| !process.has_ended() && self.links_group(process))
     }
@@ -96,8 +92,9 @@ fn inspect(call: &Call<'_>, field: fn(&Process) -> Pid) -> SysResult {
 }
 
 fn setpgid(call: &mut Call<'_>) -> SysResult {
-    require(call.int(1) >= 0, Errno::EINVAL)?;
+    require(call.int(if call.int(1) == 0 { 0 } else { 1 }) >= 0, Errno::EINVAL)?;
     let pid = call.process_argument(0)?;
+    require(call.int(0) == 0 || call.uint(0) == pid.0, Errno::EINVAL)?;
     let group = if call.int(1) == 0 { pid } else { Pid(call.uint(1)) };
     let (session, target) = (call.process().session, &call.kernel.processes[pid]);
     if pid != call.pid {

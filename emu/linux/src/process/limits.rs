@@ -23,7 +23,7 @@ pub(crate) const SYSCALLS: Subject = syscalls! { "Resources";
     ugetrlimit(Enum(NAMES), OutLimit) => getrlimit;
     setrlimit(Enum(NAMES), InLimit) => setrlimit;
     prlimit64(Int, Enum(NAMES), InLimit, OutLimit) => prlimit;
-    getrusage(Int, Pointer) => getrusage, "all time is user time; the peak size is the sandbox's present one";
+    getrusage(Int, Pointer) => getrusage, "all time is user time; the peak size is the whole sandbox's";
     times(Pointer) => times;
 };
 
@@ -39,6 +39,7 @@ pub(crate) enum Resource {
     Memlock = 8,
     As = 9,
     Sigpending = 11,
+    Msgqueue = 12,
 }
 
 /// The soft and the hard limit of each resource.
@@ -57,7 +58,8 @@ impl ResourceLimits {
         table[Resource::Nproc as usize] = [limits.processes; 2];
         table[Resource::Nofile as usize] = [limits.descriptors; 2];
         table[Resource::Memlock as usize] = [8 << 20; 2];
-        table[Resource::Sigpending as usize] = [4096; 2];
+        table[Resource::Sigpending as usize] = [32_768; 2];
+        table[Resource::Msgqueue as usize] = [819_200; 2];
         table[CORE][0] = 0;
         table[NICE_AND_REAL_TIME_PRIORITY].fill([0; 2]);
         Self(Rc::new(table))
@@ -91,43 +93,60 @@ impl Call<'_> {
 
     /// Fills a `struct rusage`.
     pub(super) fn write_usage(&mut self, address: u64, cpu_time: u64) -> Result<(), Errno> {
-        let kilobytes = self.kernel.memory.used() / 1024;
+        let kilobytes = self.kernel.memory.peak() / 1024;
         self.encode(address, |fields| fields.timeval(cpu_time).timeval(0).word(kilobytes).words([0; 13]))
     }
 }
 
+fn field_size(call: &Call<'_>) -> usize {
+    ResourceLimits::field_size(call.sysno, call.arch.word_size())
+}
+
+fn read_limit(call: &mut Call<'_>, address: u64) -> Result<[u64; 2], Errno> {
+    let size = field_size(call);
+    Ok(ResourceLimits::decode(&mut call.decode(address, 2 * size)?, size))
+}
+
+fn write_limit(call: &mut Call<'_>, address: u64, limit: [u64; 2]) -> SysResult {
+    let size = field_size(call);
+    let [soft, hard] = limit.map(|limit| limit.min(u64::MAX >> (64 - 8 * size)));
+    call.encode(address, |fields| fields.number(size, soft).number(size, hard))?;
+    Ok(0)
+}
+
 fn getrlimit(call: &mut Call<'_>) -> SysResult {
-    exchange(call, call.pid, call.uint(0), None, Some(call.args[1]))
+    let limit = exchange(call, call.pid, call.uint(0), None)?;
+    write_limit(call, call.args[1], limit)
 }
 
 fn setrlimit(call: &mut Call<'_>) -> SysResult {
-    exchange(call, call.pid, call.uint(0), Some(call.args[1]), None)
+    let new = read_limit(call, call.args[1])?;
+    exchange(call, call.pid, call.uint(0), Some(new))?;
+    Ok(0)
 }
 
 fn prlimit(call: &mut Call<'_>) -> SysResult {
-    let [new, old] = [2, 3].map(|index| Some(call.args[index]).filter(|&address| address != 0));
-    exchange(call, call.process_argument(0)?, call.uint(1), new, old)
+    let [_, _, new, old, ..] = call.args;
+    let new = (new != 0).then(|| read_limit(call, new)).transpose()?;
+    let previous = exchange(call, call.process_argument(0)?, call.uint(1), new)?;
+    if old == 0 { Ok(0) } else { write_limit(call, old, previous) }
 }
 
-fn exchange(call: &mut Call<'_>, pid: Pid, resource: u32, new: Option<u64>, old: Option<u64>) -> SysResult {
-    let (size, resource) = (ResourceLimits::field_size(call.sysno, call.arch.word_size()), resource as usize);
-    let previous = *call.kernel.processes[pid].limits.0.get(resource).ok_or(Errno::EINVAL)?;
-    if let Some(address) = new {
-        let [soft, hard] = ResourceLimits::decode(&mut call.decode(address, 2 * size)?, size);
+/// Returns the limit as it was.
+fn exchange(call: &mut Call<'_>, pid: Pid, resource: u32, new: Option<[u64; 2]>) -> Result<[u64; 2], Errno> {
+    let (kernel, resource) = (&mut *call.kernel, resource as usize);
+    let previous = *kernel.processes[pid].limits.0.get(resource).ok_or(Errno::EINVAL)?;
+    if let Some([soft, hard]) = new {
         require(soft <= hard, Errno::EINVAL)?;
         require(hard <= previous[1], Errno::EPERM)?;
-        Rc::make_mut(&mut call.kernel.processes[pid].limits.0)[resource] = [soft, hard];
-        if resource == Resource::Cpu as usize && !call.kernel.has_ended(pid) {
-            call.kernel.apply_cpu_limit(pid);
-        } else if resource == Resource::Stack as usize && !call.kernel.has_ended(pid) {
-            call.kernel.grow_stack(call.kernel.processes[pid].space, soft);
+        Rc::make_mut(&mut kernel.processes[pid].limits.0)[resource] = [soft, hard];
+        if resource == Resource::Cpu as usize && !kernel.has_ended(pid) {
+            kernel.apply_cpu_limit(pid);
+        } else if resource == Resource::Stack as usize && !kernel.has_ended(pid) {
+            kernel.grow_stack(kernel.processes[pid].space, soft);
         }
     }
-    if let Some(address) = old {
-        let [soft, hard] = previous.map(|limit| limit.min(u64::MAX >> (64 - 8 * size)));
-        call.encode(address, |fields| fields.number(size, soft).number(size, hard))?;
-    }
-    Ok(0)
+    Ok(previous)
 }
 
 fn getrusage(call: &mut Call<'_>) -> SysResult {

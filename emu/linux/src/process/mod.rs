@@ -16,6 +16,7 @@ use trapbox_machine::{Registers, SpaceId, memory::FileLabel};
 
 use crate::{
     Errno, Event, Kernel, Signal, SignalInfo,
+    errno::require,
     fs::{ContextId, TableId},
     signal::{Action, Effect, Pending, ThreadSignals},
     syscall::{Blocked, Call},
@@ -86,6 +87,8 @@ impl Thread {
 pub(crate) struct Process {
     pub id: Pid,
     pub parent: Pid,
+    /// The parent's thread that made it, or that has taken over from that one.
+    pub parent_thread: ThreadId,
     pub group: Pid,
     pub session: Pid,
     pub state: State,
@@ -137,6 +140,7 @@ impl Process {
         Self {
             id,
             parent: LAUNCHER,
+            parent_thread: ThreadId(LAUNCHER.0),
             group: LAUNCHER,
             session: LAUNCHER,
             state: State::Running,
@@ -162,6 +166,10 @@ impl Process {
 
     pub fn action(&self, signal: Signal) -> Action {
         self.actions[signal.index()]
+    }
+
+    pub fn set_action(&mut self, signal: Signal, action: Action) {
+        Rc::make_mut(&mut self.actions)[signal.index()] = action;
     }
 
     pub fn effect(&self, signal: Signal) -> Effect {
@@ -205,6 +213,11 @@ impl Kernel {
 
     pub(crate) fn has_ended(&self, pid: Pid) -> bool {
         self.processes.get(pid).is_none_or(Process::has_ended)
+    }
+
+    /// The id of a process stands for its first thread even after that has exited. The result may name nothing.
+    pub(crate) fn process_of(&self, id: ThreadId) -> Pid {
+        self.threads.get(id).map_or(Pid(id.0), |thread| thread.pid)
     }
 
     /// Gives the running thread, which is the last of its process, the process's id. Returns that.
@@ -258,13 +271,16 @@ impl Call<'_> {
     /// The process that an argument names, by its own id or a thread's. Zero is the caller's.
     pub fn process_argument(&self, index: usize) -> Result<Pid, Errno> {
         let id = self.uint(index);
-        let pid = if id == 0 { self.pid } else { self.kernel.threads.get(ThreadId(id)).map_or(Pid(id), |it| it.pid) };
+        let pid = if id == 0 { self.pid } else { self.kernel.process_of(ThreadId(id)) };
         self.kernel.processes.contains(pid).then_some(pid).ok_or(Errno::ESRCH)
     }
 
     /// The thread that an argument names. Zero is the caller.
-    pub fn thread_argument(&self, index: usize) -> Result<ThreadId, Errno> {
+    /// `None` for one that has an id and no state: it has exited, or is outside the sandbox.
+    pub fn thread_argument(&self, index: usize) -> Result<Option<ThreadId>, Errno> {
         let id = if self.uint(index) == 0 { self.thread } else { ThreadId(self.uint(index)) };
-        self.kernel.threads.contains(id).then_some(id).ok_or(Errno::ESRCH)
+        let pid = self.kernel.process_of(id);
+        require(is_outside(pid) || self.kernel.processes.contains(pid), Errno::ESRCH)?;
+        Ok(self.kernel.threads.contains(id).then_some(id))
     }
 }

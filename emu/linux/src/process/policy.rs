@@ -12,7 +12,7 @@ pub(crate) const SYSCALLS: Subject = syscalls! { "Scheduling";
     sched_yield() => sched_yield;
     sched_getaffinity(Int, Size, Pointer) => get_affinity;
     sched_setaffinity(Int, Size, Pointer) => set_affinity, "kept, without effect";
-    sched_getscheduler(Int) => |call| Ok(checked_policy(call)?.class as u64);
+    sched_getscheduler(Int) => get_scheduler;
     sched_setscheduler(Int, Enum(CLASSES), Pointer) => set_scheduler, "kept, without effect; real time is denied";
     sched_getparam(Int, Pointer) => get_parameter;
     sched_setparam(Int, Pointer) => set_parameter;
@@ -22,39 +22,49 @@ pub(crate) const SYSCALLS: Subject = syscalls! { "Scheduling";
     sched_get_priority_max(Enum(CLASSES)) => |call| Ok(u64::from(is_real_time(call.int(0))?) * MAX_PRIORITY);
     sched_rr_get_interval(Int, OutTimespec) => get_interval;
     sched_rr_get_interval_time64(Int, OutTimespec) => get_interval;
+    nice(Int) => nice;
     getpriority(Int, Int) => get_priority;
     setpriority(Int, Int, Int) => set_priority, "kept, without effect";
     getcpu(Pointer, Pointer) => getcpu, "the first processor of the thread's affinity";
-    membarrier(Int, Hex, Int) => membarrier;
+    membarrier(Int, Hex, Int) => crate::vm::advice::membarrier;
     rseq(Pointer, Size, Hex, Hex) => crate::system::absent, "fails with ENOSYS, which C libraries expect";
 };
 
-named_bits! { CLASSES: i32; SCHED_OTHER = 0, SCHED_FIFO = 1, SCHED_RR = 2, SCHED_BATCH = 3, SCHED_IDLE = 5, }
+named_bits! { CLASSES: i32;
+    SCHED_OTHER = 0, SCHED_FIFO = 1, SCHED_RR = 2, SCHED_BATCH = 3, SCHED_IDLE = 5, SCHED_DEADLINE = 6,
+}
+const SCHED_RESET_ON_FORK: i32 = 0x4000_0000;
 
-/// Of `struct sched_attr`.
-const ATTRIBUTES_SIZE: u32 = 48;
+/// The first size of `struct sched_attr`, and the present one.
+const MIN_ATTRIBUTES_SIZE: u32 = 48;
+const ATTRIBUTES_SIZE: u32 = 56;
 const MAX_PRIORITY: u64 = 99;
 const ALL_PROCESSORS: u64 = (1 << PROCESSORS) - 1;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Policy {
     class: i32,
+    resets_on_fork: bool,
     pub nice: i32,
     pub affinity: u64,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { class: SCHED_OTHER, nice: 0, affinity: ALL_PROCESSORS }
+        Self { class: SCHED_OTHER, resets_on_fork: false, nice: 0, affinity: ALL_PROCESSORS }
     }
 }
 
-/// Of the thread that the first argument names. Processes outside the sandbox have the default.
-fn read_policy(call: &Call<'_>) -> Result<Policy, Errno> {
-    if is_outside(Pid(call.uint(0))) {
-        return Ok(Policy::default());
+impl Policy {
+    /// Nobody here has a privileged class or priority to lose.
+    pub(super) fn inherited(self) -> Self {
+        Self { resets_on_fork: false, ..self }
     }
-    Ok(call.kernel.threads[call.thread_argument(0)?].policy)
+}
+
+/// Of the thread that the first argument names.
+fn read_policy(call: &Call<'_>) -> Result<Policy, Errno> {
+    Ok(call.thread_argument(0)?.map_or_else(Policy::default, |thread| call.kernel.threads[thread].policy))
 }
 
 /// As [`read_policy`], for the syscalls that take a negative id for a mistake.
@@ -62,10 +72,16 @@ fn checked_policy(call: &Call<'_>) -> Result<Policy, Errno> {
     require(call.int(0) >= 0, Errno::EINVAL).and_then(|()| read_policy(call))
 }
 
-fn policy_mut<'c>(call: &'c mut Call<'_>) -> Result<&'c mut Policy, Errno> {
-    require(!is_outside(Pid(call.uint(0))), Errno::EPERM)?;
-    let thread = call.thread_argument(0)?;
-    Ok(&mut call.kernel.threads[thread].policy)
+/// An ordinary user may give up a share of the processor, and never take it back.
+fn write_policy(call: &mut Call<'_>, new: Policy) -> SysResult {
+    let old = read_policy(call)?;
+    let leaves_idle = old.class == SCHED_IDLE && new.class != SCHED_IDLE;
+    let is_modest = new.nice >= old.nice && !leaves_idle && (new.resets_on_fork || !old.resets_on_fork);
+    require(is_modest && !is_outside(Pid(call.uint(0))), Errno::EPERM)?;
+    if let Some(thread) = call.thread_argument(0)? {
+        call.kernel.threads[thread].policy = new;
+    }
+    Ok(0)
 }
 
 fn is_real_time(class: i32) -> Result<bool, Errno> {
@@ -88,46 +104,61 @@ fn get_affinity(call: &mut Call<'_>) -> SysResult {
 
 fn set_affinity(call: &mut Call<'_>) -> SysResult {
     let affinity = call.read_number(call.args[2], call.uint(1).min(8) as usize)? & ALL_PROCESSORS;
-    let policy = policy_mut(call)?;
+    let old = read_policy(call)?;
     require(affinity != 0, Errno::EINVAL)?;
-    policy.affinity = affinity;
-    Ok(0)
+    write_policy(call, Policy { affinity, ..old })
+}
+
+fn get_scheduler(call: &mut Call<'_>) -> SysResult {
+    let policy = checked_policy(call)?;
+    Ok((policy.class | if policy.resets_on_fork { SCHED_RESET_ON_FORK } else { 0 }) as u64)
 }
 
 fn set_scheduler(call: &mut Call<'_>) -> SysResult {
-    const RESET_ON_FORK: i32 = 0x4000_0000;
-    set_class(call, call.int(1) & !RESET_ON_FORK, call.args[2])
+    require(call.int(1) >= 0, Errno::EINVAL)?;
+    let (priority, old) = (read_priority(call, call.args[2])?, read_policy(call)?);
+    let (class, resets_on_fork) = (call.int(1) & !SCHED_RESET_ON_FORK, call.int(1) & SCHED_RESET_ON_FORK != 0);
+    check_class(class, priority)?;
+    write_policy(call, Policy { class, resets_on_fork, ..old })
 }
 
 fn set_parameter(call: &mut Call<'_>) -> SysResult {
-    let class = checked_policy(call)?.class;
-    set_class(call, class, call.args[1])
+    let (priority, old) = (read_priority(call, call.args[1])?, read_policy(call)?);
+    check_class(old.class, priority)?;
+    write_policy(call, old)
 }
 
-fn set_class(call: &mut Call<'_>, class: i32, parameter: u64) -> SysResult {
-    require(parameter != 0, Errno::EINVAL)?;
-    let priority = call.read_u32(parameter)?;
-    checked_policy(call)?;
-    check_class(class, priority)?;
-    policy_mut(call)?.class = class;
-    Ok(0)
+fn read_priority(call: &mut Call<'_>, address: u64) -> Result<u32, Errno> {
+    require(address != 0 && call.int(0) >= 0, Errno::EINVAL)?;
+    call.read_u32(address)
 }
 
 fn check_class(class: i32, priority: u32) -> Result<(), Errno> {
     require(u64::from(priority) <= MAX_PRIORITY && is_real_time(class)? == (priority != 0), Errno::EINVAL)?;
+    require(class != SCHED_DEADLINE, Errno::EINVAL)?;
     require(priority == 0, Errno::EPERM)
 }
 
 fn set_attributes(call: &mut Call<'_>) -> SysResult {
-    require(call.args[1] != 0 && call.uint(2) == 0, Errno::EINVAL)?;
-    let mut fields = call.decode(call.args[1], ATTRIBUTES_SIZE as usize)?;
-    let (class, _flags, nice, priority) =
+    const RESET_ON_FORK: u64 = 1;
+    const KNOWN_FLAGS: u64 = 0x7f;
+    let address = call.args[1];
+    require(address != 0 && call.int(0) >= 0 && call.uint(2) == 0, Errno::EINVAL)?;
+    let size = Some(call.read_u32(address)?).filter(|&size| size != 0).unwrap_or(MIN_ATTRIBUTES_SIZE);
+    if size < MIN_ATTRIBUTES_SIZE || u64::from(size) > call.kernel.page_size {
+        call.write_u32(address, ATTRIBUTES_SIZE)?;
+        return Err(Errno::E2BIG.into());
+    }
+    let mut fields = call.decode_extensible(address, size as usize, ATTRIBUTES_SIZE as usize)?;
+    let (class, flags, nice, priority) =
         (fields.seek(4).i32(), fields.u64(), fields.i32().clamp(-20, 19), fields.u32());
-    let old = checked_policy(call)?;
+    require(class >= 0, Errno::EINVAL)?;
+    let old = read_policy(call)?;
+    require(flags & !KNOWN_FLAGS == 0, Errno::EINVAL)?;
+    // A whole request for a deadline is valid, and needs privilege.
+    require(class != SCHED_DEADLINE || fields.u64() == 0, Errno::EPERM)?;
     check_class(class, priority)?;
-    require(nice >= old.nice, Errno::EPERM)?;
-    *policy_mut(call)? = Policy { class, nice, ..old };
-    Ok(0)
+    write_policy(call, Policy { class, nice, resets_on_fork: flags & RESET_ON_FORK != 0, ..old })
 }
 
 fn get_parameter(call: &mut Call<'_>) -> SysResult {
@@ -138,10 +169,11 @@ fn get_parameter(call: &mut Call<'_>) -> SysResult {
 }
 
 fn get_attributes(call: &mut Call<'_>) -> SysResult {
-    require(call.args[1] != 0 && (ATTRIBUTES_SIZE..=4096).contains(&call.uint(2)) && call.uint(3) == 0, Errno::EINVAL)?;
-    let Policy { class, nice, .. } = checked_policy(call)?;
+    let is_size_valid = call.uint(2) >= MIN_ATTRIBUTES_SIZE && u64::from(call.uint(2)) <= call.kernel.page_size;
+    require(call.args[1] != 0 && is_size_valid && call.uint(3) == 0, Errno::EINVAL)?;
+    let (policy, size) = (checked_policy(call)?, call.uint(2).min(ATTRIBUTES_SIZE));
     call.encode(call.args[1], |fields| {
-        fields.u32(ATTRIBUTES_SIZE).i32(class).u64(0).i32(nice).pad_to(ATTRIBUTES_SIZE as usize)
+        fields.u32(size).i32(policy.class).u64(policy.resets_on_fork.into()).i32(policy.nice).pad_to(size as usize)
     })?;
     Ok(0)
 }
@@ -152,12 +184,12 @@ fn get_interval(call: &mut Call<'_>) -> SysResult {
     Ok(0)
 }
 
-/// Those that `getpriority` and `setpriority` mean: at least one.
+/// Those that `getpriority` and `setpriority` mean.
 fn chosen_threads(call: &Call<'_>) -> Result<Vec<ThreadId>, Errno> {
     let (kernel, who) = (&*call.kernel, call.uint(1));
     let group = if who == 0 { call.process().group } else { Pid(who) };
     let threads: Vec<_> = match call.int(0) {
-        0 => vec![call.thread_argument(1)?],
+        0 => return Ok(call.thread_argument(1)?.into_iter().collect()),
         1 => kernel.group_members(group).flat_map(|pid| kernel.processes[pid].threads.iter().copied()).collect(),
         2 => kernel.threads.iter().filter(|_| matches!(who, 0 | crate::USER_ID)).map(|thread| thread.id).collect(),
         _ => return Err(Errno::EINVAL),
@@ -172,11 +204,22 @@ fn get_priority(call: &mut Call<'_>) -> SysResult {
 
 fn set_priority(call: &mut Call<'_>) -> SysResult {
     let nice = call.int(2).clamp(-20, 19);
-    for thread in chosen_threads(call)? {
+    require(call.int(0) != 0 || !is_outside(Pid(call.uint(1))), Errno::EPERM)?;
+    let threads = chosen_threads(call)?;
+    require(nice >= 0, Errno::EACCES)?;
+    for thread in threads {
         let policy = &mut call.kernel.threads[thread].policy;
         require(nice >= policy.nice, Errno::EACCES)?;
         policy.nice = nice;
     }
+    Ok(0)
+}
+
+fn nice(call: &mut Call<'_>) -> SysResult {
+    let change = call.int(0);
+    require(change >= 0, Errno::EPERM)?;
+    let policy = &mut call.kernel.threads[call.thread].policy;
+    policy.nice = policy.nice.saturating_add(change).min(19);
     Ok(0)
 }
 
@@ -188,18 +231,4 @@ fn getcpu(call: &mut Call<'_>) -> SysResult {
         }
     }
     Ok(0)
-}
-
-/// One thread runs at a time, so memory is always in order.
-fn membarrier(call: &mut Call<'_>) -> SysResult {
-    /// The global and private barriers, the one that also synchronises cores, and their registrations.
-    const COMMANDS: u32 = 0x7f;
-    const SYNC_CORE: u32 = 0x20;
-    let command = call.uint(0);
-    require(call.uint(1) == 0 && command & !COMMANDS == 0 && command.count_ones() <= 1, Errno::EINVAL)?;
-    // There it runs `fence.i` on every hart. Arm's caches still need their own flush.
-    if command == SYNC_CORE && call.arch == trapbox_machine::Arch::Riscv64 {
-        call.kernel.memory.flush_all();
-    }
-    Ok(if command == 0 { COMMANDS.into() } else { 0 })
 }

@@ -4,7 +4,7 @@ use super::{Process, State, Status};
 use crate::{
     Errno, Kernel, Pid, Signal, SignalInfo, SignalSource,
     errno::require,
-    signal::code,
+    signal::{SIGINFO_SIZE, code, details_offset},
     syscall::{Call, Names, Subject, Suspend, SysResult, named_bits, syscalls},
     wait::{Wait, WaitKey},
 };
@@ -39,7 +39,7 @@ impl Kernel {
             State::Zombie(Status::Exited(code)) => (code::CHILD_EXITED, code),
             State::Zombie(Status::Killed(info)) => (code::CHILD_KILLED, info.signal.number()),
         };
-        let source = SignalSource::Child { pid, uid: crate::USER_ID, status: status.into(), cpu_time: child.cpu_time };
+        let source = SignalSource::Child { pid, status: status.into(), cpu_time: child.cpu_time };
         SignalInfo { signal: Signal::CHLD, code, source }
     }
 }
@@ -56,7 +56,8 @@ struct Found {
 fn wait(call: &mut Call<'_>, selection: Selection, options: u32) -> Result<Option<Found>, Suspend> {
     let is_selected = |child: &&Process| {
         let is_clone = child.exit_signal != Some(Signal::CHLD);
-        (options & __WALL != 0 || is_clone == (options & __WCLONE != 0))
+        (options & __WNOTHREAD == 0 || child.parent_thread == call.thread)
+            && (options & __WALL != 0 || is_clone == (options & __WCLONE != 0))
             && match selection {
                 Selection::All | Selection::One(_) => true,
                 Selection::Group(group) => child.group == group,
@@ -118,6 +119,19 @@ fn wait4(call: &mut Call<'_>) -> SysResult {
 
 fn waitid(call: &mut Call<'_>) -> SysResult {
     let [_, _, out, _, usage, _] = call.args;
+    let found = wait_by_id(call);
+    if let (Ok(Some(found)), 1..) = (&found, usage) {
+        call.write_usage(usage, found.cpu_time)?;
+    }
+    // Only the fields up to the status are written, with zeros even where the syscall fails.
+    if out != 0 && !matches!(found, Err(Suspend::Blocked(_))) {
+        let bytes = if let Ok(Some(found)) = &found { found.info.encode(call.arch) } else { vec![0; SIGINFO_SIZE] };
+        call.write(out, &bytes[..details_offset(call.arch) + 12])?;
+    }
+    found.map(|_| 0)
+}
+
+fn wait_by_id(call: &mut Call<'_>) -> Result<Option<Found>, Suspend> {
     let (id, mut options) = (call.int(1), call.uint(3));
     let known = OPTIONS.iter().fold(0, |all, (bit, _)| all | *bit as u32);
     require(options & !known == 0 && options & (WEXITED | WSTOPPED | WCONTINUED) != 0, Errno::EINVAL)?;
@@ -136,15 +150,7 @@ fn waitid(call: &mut Call<'_>) -> SysResult {
     };
     let found = wait(call, selection, options)?;
     require(found.is_some() || !may_hang, Errno::EAGAIN)?;
-    if let Some(found) = found.as_ref().filter(|_| usage != 0) {
-        call.write_usage(usage, found.cpu_time)?;
-    }
-    if out != 0 {
-        // Only the fields up to the status are written.
-        let length = 12usize.next_multiple_of(call.arch.word_size()) + 12;
-        call.write(out, &found.map_or(vec![0; length], |found| found.info.encode(call.arch))[..length])?;
-    }
-    Ok(0)
+    Ok(found)
 }
 
 fn pidfd_open(call: &mut Call<'_>) -> SysResult {

@@ -1,16 +1,16 @@
 //! Acting on a pending signal: running its handler, stopping the process or killing it.
 
-use std::rc::Rc;
+use trapbox_machine::Registers;
 
-use trapbox_machine::{Arch, Registers};
-
-use super::{Action, ActionFlags, Effect, Signal, SignalInfo, SignalSet, SignalStack};
+use super::{
+    Action, ActionFlags, Effect, Signal, SignalInfo, SignalSet, SignalSource, SignalStack,
+    frame::{Delivery, SavedContext},
+};
 use crate::{
-    Errno, Event, Kernel, Next, ThreadId,
-    arch::{self, Delivery, SavedContext},
+    Errno, Event, Kernel, Next, ThreadId, arch,
     errno::require,
     process::Status,
-    syscall::{Call, Suspend, SysResult},
+    syscall::{Call, Suspend, SysResult, untagged},
 };
 
 impl Kernel {
@@ -35,7 +35,10 @@ impl Kernel {
         let process = &self.processes[thread.pid];
         let peek = |among| thread.signals.pending.peek(among).or_else(|| process.pending.peek(among));
         let info = peek(Signal::KILL.into()).or_else(|| peek(SignalSet::ALL - thread.signals.mask))?;
-        Some((info, process.effect(info.signal)))
+        let effect = process.effect(info.signal);
+        // Nobody would be there to continue it.
+        let is_void = effect == Effect::Stop && info.signal != Signal::STOP && self.is_orphaned(process.group);
+        Some((info, if is_void { Effect::Nothing } else { effect }))
     }
 
     /// Announces the signal the first time, and delivers it the second.
@@ -46,13 +49,16 @@ impl Kernel {
             return Some(Next::Signal { thread, info, fatal: effect == Effect::Kill });
         }
         self.scheduler.announced = None;
-        let info = self.dequeue_signal(thread, info.signal.into())?;
-        let pid = self.threads[thread].pid;
+        let (pid, signal) = (self.threads[thread].pid, info.signal);
+        if effect == Effect::Nothing {
+            self.drop_signal(thread, signal);
+            return None;
+        }
+        let info = self.dequeue_signal(thread, signal.into())?;
         match effect {
-            Effect::Nothing => {}
             Effect::Handler => self.enter_handler(thread, info),
-            Effect::Stop => self.stop_process(pid, info.signal),
-            Effect::Kill => self.end_process(pid, Status::Killed(info)),
+            Effect::Stop => self.stop_process(pid, signal),
+            _ => self.end_process(pid, Status::Killed(info)),
         }
         None
     }
@@ -64,58 +70,69 @@ impl Kernel {
         }
     }
 
-    fn enter_handler(&mut self, id: ThreadId, mut info: SignalInfo) {
-        let (arch, signal) = (self.arch, info.signal);
-        let thread = &mut self.threads[id];
-        let process = &mut self.processes[thread.pid];
+    fn enter_handler(&mut self, id: ThreadId, info: SignalInfo) {
+        let (signal, process) = (info.signal, &mut self.processes[self.threads[id].pid]);
         let action = process.action(signal);
         if action.flags.contains(ActionFlags::RESETHAND) {
-            Rc::make_mut(&mut process.actions)[signal.index()].handler = Action::DEFAULT;
+            process.set_action(signal, Action { handler: Action::DEFAULT, ..action });
         }
-        if let (super::SignalSource::Fault { address, .. }, false) =
-            (&mut info.source, action.flags.contains(ActionFlags::EXPOSE_TAGBITS))
-        {
-            *address = crate::syscall::untagged(arch, *address);
-        }
-
-        let (signals, sp) = (&mut thread.signals, thread.registers.sp(arch));
-        let stack = signals.stack;
-        let switches = action.flags.contains(ActionFlags::ONSTACK) && stack.size != 0 && !stack.is_in_use(sp);
-        let below =
-            if switches { stack.base.wrapping_add(stack.size) } else { sp.wrapping_sub(arch.convention().red_zone) };
-        let delivery = Delivery {
-            info,
-            action,
-            below,
-            mask: signals.saved_mask.take().unwrap_or(signals.mask),
-            stack: if stack.size == 0 { stack.seen_from(sp) } else { stack },
-            vdso: self.spaces[thread.space].vdso,
-            cpu: &self.cpu,
+        let (registers, trampoline) = match self.write_frame(id, info, action) {
+            Ok(entry) => entry,
+            Err(reason) => return self.fail_delivery(id, signal, &reason),
         };
-        let mut registers = Registers { reservation: Default::default(), ..thread.registers.clone() };
-        let frame = (arch::abi(arch).push_frame)(&delivery, &mut registers);
-        let address = registers.sp(arch);
-        let overflows = arch == Arch::X86_64 && (switches || stack.is_in_use(sp)) && !stack.contains(address);
-        let is_written =
-            |frame: &arch::Frame| !overflows && self.memory.write(thread.space, address, &frame.bytes).is_ok();
-        let Some(frame) = frame.filter(is_written) else { return self.fail_delivery(id, signal, address) };
-
-        if stack.flags & SignalStack::AUTO_DISARM != 0 {
+        let thread = &mut self.threads[id];
+        let interrupted = std::mem::replace(&mut thread.registers, registers);
+        let signals = &mut thread.signals;
+        signals.saved_mask = None;
+        if signals.stack.flags & SignalStack::AUTO_DISARM != 0 {
             signals.stack = SignalStack::default();
         }
         let deferred = if action.flags.contains(ActionFlags::NODEFER) { SignalSet::default() } else { signal.into() };
         let mask = signals.mask | action.mask | deferred;
-        let interrupted_pc = std::mem::replace(&mut thread.registers, registers).pc;
         self.set_mask(id, mask);
-        let trampoline = arch.code_address(frame.trampoline);
-        self.emit(|| Event::HandlerEntered { thread: id, signal, interrupted_pc, interrupted_sp: sp, trampoline });
+        let (interrupted_pc, interrupted_sp) = (interrupted.pc, interrupted.sp(self.arch));
+        self.emit(|| Event::HandlerEntered { thread: id, signal, interrupted_pc, interrupted_sp, trampoline });
     }
 
-    fn fail_delivery(&mut self, thread: ThreadId, signal: Signal, address: u64) {
-        self.note(format!("the handler for {signal} couldn't run: there is no room for its frame at {address:#x}"));
+    /// Returns the handler's registers and what it returns to, or else why it can't run.
+    fn write_frame(&mut self, id: ThreadId, mut info: SignalInfo, action: Action) -> Result<(Registers, u64), String> {
+        let (arch, thread) = (self.arch, &self.threads[id]);
+        let mut is_page_present = false;
+        if let SignalSource::Fault { address, access } = &mut info.source {
+            let place = untagged(arch, *address);
+            let is_accessible = self.memory.mapping(thread.space, place).is_some_and(|it| !it.prot.is_empty());
+            is_page_present = is_accessible && access.is_some() && info.signal == Signal::SEGV;
+            if !action.flags.contains(ActionFlags::EXPOSE_TAGBITS) {
+                *address = place;
+            }
+        }
+        let (stack, sp) = (thread.signals.stack, thread.registers.sp(arch));
+        let below = sp.wrapping_sub(arch.convention().red_zone);
+        let switches_stack = action.flags.contains(ActionFlags::ONSTACK) && stack.size != 0 && !stack.is_in_use(below);
+        let delivery = Delivery {
+            info,
+            action,
+            below: if switches_stack { stack.base.wrapping_add(stack.size) } else { below },
+            mask: thread.signals.saved_mask.unwrap_or(thread.signals.mask),
+            stack: if stack.size == 0 { stack.seen_from(sp) } else { stack },
+            is_nested: stack.is_in_use(sp),
+            switches_stack,
+            is_page_present,
+            vdso: self.spaces[thread.space].vdso,
+            cpu: &self.cpu,
+        };
+        let mut registers = Registers { reservation: Default::default(), ..thread.registers.clone() };
+        let frame = (arch::abi(arch).push_frame)(&delivery, &mut registers)?;
+        let address = registers.sp(arch);
+        let written = self.memory.write(thread.space, untagged(arch, address), &frame.bytes);
+        written.map_err(|_| format!("there is no room for its frame at {address:#x}"))?;
+        Ok((registers, arch.code_address(frame.trampoline)))
+    }
+
+    fn fail_delivery(&mut self, thread: ThreadId, signal: Signal, reason: &str) {
+        self.note(format!("the handler for {signal} couldn't run: {reason}"));
         if signal == Signal::SEGV {
-            let process = &mut self.processes[self.threads[thread].pid];
-            Rc::make_mut(&mut process.actions)[signal.index()].handler = Action::DEFAULT;
+            self.processes[self.threads[thread].pid].set_action(signal, Action::default());
         }
         self.raise(thread, SignalInfo::from_kernel(Signal::SEGV));
     }

@@ -2,16 +2,28 @@
 
 use trapbox_machine::{Access, Arch};
 
-use super::Signal;
-use crate::{Pid, abi::Encoder, time::TICK};
+use super::{Signal, SignalSet};
+use crate::{
+    Pid, USER_ID,
+    abi::{Decoder, Encoder},
+    time::TICK,
+};
 
 pub(crate) const SIGINFO_SIZE: usize = 128;
+/// How much of it Linux keeps of one that a guest queues.
+pub(super) const KEPT_SIZE: usize = 48;
+
+/// Where the fields that depend on the code start.
+pub(crate) fn details_offset(arch: Arch) -> usize {
+    12usize.next_multiple_of(arch.word_size())
+}
 
 /// Values of `si_code`.
 pub(crate) mod code {
     pub const USER: i32 = 0;
     pub const KERNEL: i32 = 0x80;
     pub const TIMER: i32 = -2;
+    pub const MESSAGE_QUEUE: i32 = -3;
     pub const TKILL: i32 = -6;
     pub const CHILD_EXITED: i32 = 1;
     pub const CHILD_KILLED: i32 = 2;
@@ -34,14 +46,14 @@ pub enum SignalSource {
         address: u64,
         access: Option<Access>,
     },
-    Process {
-        pid: Pid,
-        uid: u32,
-        value: u64,
+    Process(Pid),
+    /// The sender wrote the `siginfo_t` itself, so its fields may say anything.
+    Queued {
+        sender: Pid,
+        bytes: [u8; KEPT_SIZE],
     },
     Child {
         pid: Pid,
-        uid: u32,
         status: i32,
         cpu_time: u64,
     },
@@ -61,13 +73,24 @@ impl SignalInfo {
         Self { signal, code: code::KERNEL, source: SignalSource::Kernel }
     }
 
+    /// As `sigqueue` would send it, with this code.
+    pub(crate) fn with_value(arch: Arch, signal: Signal, code: i32, sender: Pid, value: u64) -> Self {
+        let head = Encoder::new(arch).pad_to(8).i32(code).pad_to(details_offset(arch));
+        let mut bytes = [0; KEPT_SIZE];
+        bytes.copy_from_slice(&head.u32(sender.0).u32(USER_ID).word(value).pad_to(KEPT_SIZE).finish());
+        Self { signal, code, source: SignalSource::Queued { sender, bytes } }
+    }
+
     /// `si_addr`, where an instruction caused the signal.
     pub fn address(&self) -> Option<u64> {
         if let SignalSource::Fault { address, .. } = self.source { Some(address) } else { None }
     }
 
     pub fn sender(&self) -> Option<Pid> {
-        if let SignalSource::Process { pid, .. } = self.source { Some(pid) } else { None }
+        match self.source {
+            SignalSource::Process(sender) | SignalSource::Queued { sender, .. } => Some(sender),
+            _ => None,
+        }
     }
 
     pub fn code_name(&self) -> Option<&'static str> {
@@ -93,33 +116,36 @@ impl SignalInfo {
 
     /// As the guest's `siginfo_t`.
     pub fn encode(&self, arch: Arch) -> Vec<u8> {
-        let head = Encoder::new(arch).u32(self.signal.number().into()).i32(0).i32(self.code).align(arch.word_size());
+        let number = Encoder::new(arch).u32(self.signal.number().into());
+        let head = |number: Encoder| number.i32(0).i32(self.code).pad_to(details_offset(arch));
         let whole = match self.source {
-            SignalSource::Kernel => head,
-            SignalSource::Fault { address, .. } => head.word(address),
-            SignalSource::Process { pid, uid, value } => head.u32(pid.0).u32(uid).word(value),
-            SignalSource::Child { pid, uid, status, cpu_time } => {
-                head.u32(pid.0).u32(uid).i32(status).word(cpu_time / TICK)
+            SignalSource::Kernel => head(number),
+            SignalSource::Fault { address, .. } => head(number).word(address),
+            SignalSource::Process(pid) => head(number).u32(pid.0).u32(USER_ID),
+            SignalSource::Queued { bytes, .. } => number.bytes(&bytes[4..]),
+            SignalSource::Child { pid, status, cpu_time } => {
+                head(number).u32(pid.0).u32(USER_ID).i32(status).word(cpu_time / TICK)
             }
-            SignalSource::Timer { id, overrun, value } => head.i32(id).i32(overrun).word(value),
+            SignalSource::Timer { id, overrun, value } => head(number).i32(id).i32(overrun).word(value),
         };
         whole.pad_to(SIGINFO_SIZE).finish()
     }
 
-    /// As `struct signalfd_siginfo`, which is the same everywhere.
-    pub(crate) fn encode_for_signalfd(&self) -> Vec<u8> {
-        let head = Encoder::new(Arch::X86_64).u32(self.signal.number().into()).i32(0).i32(self.code);
+    /// As `struct signalfd_siginfo`, which has a place for each field of `siginfo_t`. The code says which it has.
+    pub(crate) fn encode_for_signalfd(&self, arch: Arch) -> Vec<u8> {
+        let bytes = self.encode(arch);
+        let head = Encoder::new(arch).bytes(&bytes[..12]);
+        let mut details = Decoder::new(arch, bytes[details_offset(arch)..].to_vec());
         let with_value = |fields: Encoder, value: u64| fields.pad_to(44).u32(value as u32).u64(value);
-        let whole = match self.source {
-            SignalSource::Kernel => head,
-            SignalSource::Fault { address, .. } => head.pad_to(72).u64(address),
-            SignalSource::Process { pid, uid, value } => with_value(head.u32(pid.0).u32(uid), value),
-            SignalSource::Child { pid, uid, status, cpu_time } => {
-                head.u32(pid.0).u32(uid).pad_to(40).i32(status).pad_to(56).u64(cpu_time / TICK)
+        let whole = match self.code {
+            code::TIMER => with_value(head.pad_to(24).u32(details.u32()).u32(0).u32(details.u32()), details.word()),
+            ..=-1 => with_value(head.u32(details.u32()).u32(details.u32()), details.word()),
+            1..code::KERNEL if SignalSet::SYNCHRONOUS.contains(self.signal) => head.pad_to(72).u64(details.word()),
+            1..code::KERNEL if self.signal == Signal::CHLD => {
+                let child = head.u32(details.u32()).u32(details.u32()).pad_to(40).u32(details.u32());
+                child.pad_to(56).u64(details.word()).u64(details.word())
             }
-            SignalSource::Timer { id, overrun, value } => {
-                with_value(head.pad_to(24).i32(id).u32(0).i32(overrun), value)
-            }
+            _ => head.u32(details.u32()).u32(details.u32()),
         };
         whole.pad_to(SIGINFO_SIZE).finish()
     }

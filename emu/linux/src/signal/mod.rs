@@ -1,14 +1,18 @@
 //! Signals: the state that threads and processes keep of them.
 
 mod deliver;
+mod event;
+pub(crate) mod frame;
 mod info;
+mod kill;
 mod number;
 mod send;
 mod syscalls;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
-pub(crate) use info::{SIGINFO_SIZE, code};
+pub(crate) use event::{Notification, SignalEvent};
+pub(crate) use info::{SIGINFO_SIZE, code, details_offset};
 pub use info::{SignalInfo, SignalSource};
 pub use number::Signal;
 pub(crate) use number::SignalSet;
@@ -72,40 +76,46 @@ impl Action {
 /// Signals that were sent and not yet taken.
 #[derive(Clone, Default)]
 pub(crate) struct Pending {
-    queues: BTreeMap<Signal, VecDeque<SignalInfo>>,
+    /// Those of one number are in order of arrival.
+    queue: BTreeMap<(Signal, u64), SignalInfo>,
     pub set: SignalSet,
 }
 
 impl Pending {
-    pub fn len(&self) -> usize {
-        self.queues.values().map(VecDeque::len).sum()
-    }
-
     fn push(&mut self, info: SignalInfo) {
-        self.queues.entry(info.signal).or_default().push_back(info);
+        let place = self.all_of(info.signal).next_back().map_or(0, |((_, last), _)| last + 1);
+        self.queue.insert((info.signal, place), info);
         self.set = self.set | info.signal.into();
     }
 
     /// Faults come first, so that their handlers see the faulting instruction. Then the lowest number.
-    fn peek(&self, among: SignalSet) -> Option<SignalInfo> {
+    fn first(&self, among: SignalSet) -> Option<(&(Signal, u64), &SignalInfo)> {
         let candidates = self.set & among;
-        let signal = (candidates & SignalSet::SYNCHRONOUS).first().or(candidates.first())?;
-        self.queues.get(&signal)?.front().copied()
+        self.all_of((candidates & SignalSet::SYNCHRONOUS).first().or(candidates.first())?).next()
+    }
+
+    fn peek(&self, among: SignalSet) -> Option<SignalInfo> {
+        self.first(among).map(|(_, info)| *info)
     }
 
     fn pop(&mut self, among: SignalSet) -> Option<SignalInfo> {
-        let signal = self.peek(among)?.signal;
-        let queue = self.queues.get_mut(&signal)?;
-        let info = queue.pop_front();
-        if queue.is_empty() {
-            self.discard(signal.into());
+        let (&place, &info) = self.first(among)?;
+        self.queue.remove(&place);
+        if self.all_of(info.signal).next().is_none() {
+            self.set = self.set - info.signal.into();
         }
-        info
+        Some(info)
     }
 
-    fn discard(&mut self, signals: SignalSet) {
-        self.queues.retain(|&signal, _| !signals.contains(signal));
-        self.set = self.set - signals;
+    /// Returns those that it took out.
+    fn discard(&mut self, is_doomed: impl Fn(&SignalInfo) -> bool) -> Vec<SignalInfo> {
+        let doomed = self.queue.extract_if(.., |_, info| is_doomed(info)).map(|(_, info)| info).collect();
+        self.set = self.queue.values().fold(SignalSet::default(), |set, info| set | info.signal.into());
+        doomed
+    }
+
+    fn all_of(&self, signal: Signal) -> impl DoubleEndedIterator<Item = (&(Signal, u64), &SignalInfo)> {
+        self.queue.range((signal, 0)..=(signal, u64::MAX))
     }
 }
 
@@ -134,7 +144,7 @@ impl SignalStack {
     const DISABLE: u32 = 2;
     const AUTO_DISARM: u32 = 1 << 31;
 
-    fn contains(&self, sp: u64) -> bool {
+    pub fn contains(&self, sp: u64) -> bool {
         sp > self.base && sp - self.base <= self.size
     }
 

@@ -1,10 +1,9 @@
 //! Making signals pending, and choosing the thread that takes them.
 
-use std::rc::Rc;
-
 use super::{Action, Effect, Pending, Signal, SignalInfo, SignalSet, SignalSource, code};
 use crate::{
     Errno, Kernel, Pid, ThreadId,
+    errno::require,
     process::{Resource, State},
     syscall::Call,
     wait::WaitKey,
@@ -18,17 +17,19 @@ pub(crate) enum Target {
 
 impl Kernel {
     /// Forces a signal that the thread's own instruction caused. If it is blocked or ignored, it kills.
-    pub fn raise(&mut self, thread: ThreadId, info: SignalInfo) {
-        let Some(thread) = self.threads.get_mut(thread) else { return };
+    pub fn raise(&mut self, id: ThreadId, info: SignalInfo) {
+        let Some(thread) = self.threads.get_mut(id) else { return };
         let process = &mut self.processes[thread.pid];
         let signals = &mut thread.signals;
         if signals.mask.contains(info.signal) || process.action(info.signal).handler == Action::IGNORE {
-            Rc::make_mut(&mut process.actions)[info.signal.index()].handler = Action::DEFAULT;
+            process.set_action(info.signal, Action { handler: Action::DEFAULT, ..process.action(info.signal) });
             signals.mask = signals.mask - info.signal.into();
         }
-        signals.pending.discard(info.signal.into());
-        signals.pending.push(info);
         signals.alerted = true;
+        self.edit_pending(Target::Thread(id), |pending| {
+            pending.pop(info.signal.into());
+            pending.push(info);
+        });
     }
 
     /// Sends a signal from outside the sandbox, as a debugger does.
@@ -53,25 +54,19 @@ impl Kernel {
         };
         self.apply_job_control(pid, signal);
         let process = &self.processes[pid];
-        let limit = process.limits.soft(Resource::Sigpending);
+        let is_full = self.queued_signals >= process.limits.soft(Resource::Sigpending);
         // A blocked signal is kept, since its action may change before it is unblocked.
         if process.effect(signal) == Effect::Nothing && !self.threads[first].signals.mask.contains(signal) {
             return Ok(false);
         }
-        let pending = self.pending_of(target);
         // A timer's signal has its own place in the queue.
-        let is_timer = info.code == code::TIMER && matches!(info.source, SignalSource::Timer { .. });
-        if !is_timer && !signal.is_real_time() && pending.set.contains(signal) {
-            return Ok(false);
-        }
-        if signal.is_real_time() && pending.len() as u64 >= limit && !is_timer {
-            if info.code != code::USER {
-                return Err(Errno::EAGAIN);
-            } else if pending.set.contains(signal) {
+        if !matches!(info.source, SignalSource::Timer { .. }) && (is_full || !signal.is_real_time()) {
+            require(!signal.is_real_time() || info.code == code::USER, Errno::EAGAIN)?;
+            if self.pending_of(target).set.contains(signal) {
                 return Ok(false);
             }
         }
-        pending.push(info);
+        self.edit_pending(target, |pending| pending.push(info));
         self.waits.wake(WaitKey::Signals(pid));
         match target {
             _ if signal == Signal::KILL => self.kill_soon(pid, info),
@@ -89,10 +84,21 @@ impl Kernel {
     }
 
     pub(crate) fn dequeue_signal(&mut self, thread: ThreadId, among: SignalSet) -> Option<SignalInfo> {
-        let thread = &mut self.threads[thread];
-        let pid = thread.pid;
-        let info = thread.signals.pending.pop(among).or_else(|| self.processes[pid].pending.pop(among))?;
-        Some(self.timer_signal_taken(pid, info))
+        let info = self.pop_signal(thread, among)?;
+        Some(self.timer_signal_taken(self.threads[thread].pid, info))
+    }
+
+    /// Takes a signal that has no effect. A timer that sent it rests, or it would keep a sleeping guest busy for ever.
+    pub(crate) fn drop_signal(&mut self, thread: ThreadId, signal: Signal) {
+        if let Some(info) = self.pop_signal(thread, signal.into()) {
+            self.timer_signal_dropped(self.threads[thread].pid, &info);
+        }
+    }
+
+    fn pop_signal(&mut self, thread: ThreadId, among: SignalSet) -> Option<SignalInfo> {
+        let pid = self.threads[thread].pid;
+        let mut pop = |target| self.edit_pending(target, |pending| pending.pop(among));
+        pop(Target::Thread(thread)).or_else(|| pop(Target::Process(pid)))
     }
 
     pub(crate) fn set_mask(&mut self, thread: ThreadId, mask: SignalSet) {
@@ -115,21 +121,42 @@ impl Kernel {
         }
     }
 
+    /// From the process and all its threads.
     pub(crate) fn discard_signals(&mut self, pid: Pid, signals: SignalSet) {
-        let process = &mut self.processes[pid];
-        process.pending.discard(signals);
-        for &id in &process.threads {
-            if !(self.threads[id].signals.pending.set & signals).is_empty() {
-                self.threads[id].signals.pending.discard(signals);
-            }
+        let threads = self.processes[pid].threads.iter().copied().map(Target::Thread);
+        let holds = |target: &Target| !(self.pending_of(*target).set & signals).is_empty();
+        for target in threads.chain([Target::Process(pid)]).filter(holds).collect::<Vec<_>>() {
+            self.discard_pending(target, |info| signals.contains(info.signal));
         }
     }
 
-    fn pending_of(&mut self, target: Target) -> &mut Pending {
+    pub(crate) fn discard_pending(&mut self, target: Target, is_doomed: impl Fn(&SignalInfo) -> bool) {
+        let pid = match target {
+            Target::Thread(id) => self.threads[id].pid,
+            Target::Process(pid) => pid,
+        };
+        for info in self.edit_pending(target, |pending| pending.discard(is_doomed)) {
+            self.timer_signal_dropped(pid, &info);
+        }
+    }
+
+    fn pending_of(&self, target: Target) -> &Pending {
         match target {
+            Target::Thread(id) => &self.threads[id].signals.pending,
+            Target::Process(pid) => &self.processes[pid].pending,
+        }
+    }
+
+    /// The only way to change a queue, since it keeps the count of them all.
+    fn edit_pending<T>(&mut self, target: Target, edit: impl FnOnce(&mut Pending) -> T) -> T {
+        let pending = match target {
             Target::Thread(id) => &mut self.threads[id].signals.pending,
             Target::Process(pid) => &mut self.processes[pid].pending,
-        }
+        };
+        self.queued_signals -= pending.queue.len() as u64;
+        let result = edit(pending);
+        self.queued_signals += pending.queue.len() as u64;
+        result
     }
 
     /// What stop and continue signals do when they are sent, whatever their action.
@@ -144,11 +171,10 @@ impl Kernel {
 
     /// No thread of the process may run another instruction.
     fn kill_soon(&mut self, pid: Pid, info: SignalInfo) {
-        let process = &mut self.processes[pid];
-        if !process.pending.set.contains(Signal::KILL) {
-            process.pending.push(info);
+        if !self.processes[pid].pending.set.contains(Signal::KILL) {
+            self.edit_pending(Target::Process(pid), |pending| pending.push(info));
         }
-        if matches!(process.state, State::Stopped(_)) {
+        if matches!(self.processes[pid].state, State::Stopped(_)) {
             self.resume_threads(pid);
         }
         self.processes[pid].threads.clone().into_iter().for_each(|thread| self.alert(thread));
@@ -160,8 +186,12 @@ impl Kernel {
         let is_profiling = matches!(signal, Signal::PROF | Signal::VTALRM);
         let running = self.scheduler.current().filter(|current| is_profiling && threads.contains(current));
         let mut candidates = running.into_iter().chain(threads.iter().copied());
-        if let Some(thread) = candidates.find(|&id| !self.threads[id].signals.mask.contains(signal)) {
-            self.direct(thread, signal);
+        let is_masked = |id: ThreadId| self.threads[id].signals.mask.contains(signal);
+        let awaits = |id: ThreadId| self.threads[id].blocked.as_ref().is_some_and(|it| it.wait.takes.contains(signal));
+        match candidates.find(|&id| !is_masked(id) || awaits(id)) {
+            Some(thread) if is_masked(thread) => self.wake_thread(thread),
+            Some(thread) => self.direct(thread, signal),
+            None => {}
         }
     }
 
@@ -186,7 +216,7 @@ impl Call<'_> {
     }
 
     pub(super) fn signal_from_caller(&self, signal: Signal, code: i32) -> SignalInfo {
-        SignalInfo { signal, code, source: SignalSource::Process { pid: self.pid, uid: crate::USER_ID, value: 0 } }
+        SignalInfo { signal, code, source: SignalSource::Process(self.pid) }
     }
 
     /// Whether a signal handler will run if this syscall blocks now.
@@ -206,7 +236,7 @@ impl Call<'_> {
     }
 
     pub fn read_signal_set(&mut self, address: u64, size: u64) -> Result<SignalSet, Errno> {
-        crate::errno::require(size == 8, Errno::EINVAL)?;
+        require(size == 8, Errno::EINVAL)?;
         Ok(SignalSet(self.read_number(address, 8)?) - SignalSet::UNBLOCKABLE)
     }
 }

@@ -164,6 +164,13 @@ impl Call<'_> {
         Ok(Decoder::new(self.arch, self.read_bytes(address, size)?))
     }
 
+    /// Reads a structure that may be newer than the `known` bytes of ours, as long as it is zero after those.
+    pub fn decode_extensible(&mut self, address: u64, size: usize, known: usize) -> Result<Decoder, Errno> {
+        let bytes = self.read_bytes(address, size)?;
+        require(bytes.iter().skip(known).all(|&byte| byte == 0), Errno::E2BIG)?;
+        Ok(Decoder::new(self.arch, bytes))
+    }
+
     /// Writes the structure that `fields` builds.
     pub fn encode(&mut self, address: u64, fields: impl FnOnce(Encoder) -> Encoder) -> Result<(), Errno> {
         self.write(address, &fields(Encoder::new(self.arch)).finish())

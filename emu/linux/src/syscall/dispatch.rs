@@ -123,7 +123,7 @@ impl Kernel {
                 (Some((_, Effect::Kill)), _) => break false,
                 (_, OnSignal::KeepWaiting) => break true,
                 (Some((_, Effect::Stop)), _) => break false,
-                (Some((info, Effect::Nothing)), _) => drop(self.dequeue_signal(id, info.signal.into())),
+                (Some((info, Effect::Nothing)), _) => self.drop_signal(id, info.signal),
                 (Some((info, Effect::Handler)), on_signal) => {
                     let flags = self.processes[self.threads[id].pid].action(info.signal).flags;
                     let is_asked = on_signal == OnSignal::RestartIfAsked && flags.contains(ActionFlags::RESTART);

@@ -46,6 +46,7 @@ const SUBJECTS: &[Subject] = &[
     net::calls::messages::SYSCALLS,
     net::calls::options::SYSCALLS,
     crate::ipc::SYSCALLS,
+    fs::calls::message_queues::SYSCALLS,
     system::SYSCALLS,
     arch::RISCV64_SYSCALLS,
     arch::ARM_SYSCALLS,

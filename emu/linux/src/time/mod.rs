@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, rc::Rc};
 
 pub(crate) use timers::{TimerId, Timers};
 
-use crate::{Errno, Kernel, Pid, ThreadId, abi::NANOSECONDS};
+use crate::{Kernel, Pid, ThreadId, abi::NANOSECONDS};
 
 /// The unit of `clock_t`, in nanoseconds.
 pub(crate) const TICK: u64 = 10_000_000;
@@ -28,15 +28,6 @@ pub(crate) enum Clock {
 }
 
 impl Clock {
-    /// The clocks that don't depend on who asks.
-    pub fn from_id(id: i32) -> Result<Self, Errno> {
-        match id {
-            0 | 5 | 8 | 11 => Ok(Self::Realtime),
-            1 | 4 | 6 | 7 | 9 => Ok(Self::Monotonic),
-            _ => Err(Errno::EINVAL),
-        }
-    }
-
     /// The clock that alarms are set on in this one's place, and what to subtract to get its time.
     fn base(self) -> (Self, u64) {
         if self == Self::Realtime { (Self::Monotonic, BOOT_TIME) } else { (self, 0) }
@@ -60,26 +51,19 @@ pub(crate) enum Alarm {
 pub(crate) struct Alarms(Rc<BTreeSet<(Clock, u64, Alarm)>>);
 
 impl Alarms {
-    pub fn set(&mut self, deadline: u64, alarm: Alarm) {
-        self.set_on(Clock::Monotonic, deadline, alarm);
-    }
-
-    pub fn cancel(&mut self, deadline: u64, alarm: Alarm) {
-        self.cancel_on(Clock::Monotonic, deadline, alarm);
-    }
-
     /// On the monotonic clock. The others stand still while nobody runs.
     pub fn earliest(&self) -> Option<u64> {
         self.first_on(Clock::Monotonic).map(|(deadline, _)| deadline)
     }
 
-    fn set_on(&mut self, clock: Clock, deadline: u64, alarm: Alarm) {
+    /// `clock` is never the real-time one: see [`Clock::base`].
+    pub fn set(&mut self, clock: Clock, deadline: u64, alarm: Alarm) {
         if deadline < NEVER {
             Rc::make_mut(&mut self.0).insert((clock, deadline, alarm));
         }
     }
 
-    fn cancel_on(&mut self, clock: Clock, deadline: u64, alarm: Alarm) {
+    pub fn cancel(&mut self, clock: Clock, deadline: u64, alarm: Alarm) {
         Rc::make_mut(&mut self.0).remove(&(clock, deadline, alarm));
     }
 
@@ -128,7 +112,7 @@ impl Kernel {
             if remaining > 0 {
                 return Some(self.now + remaining);
             }
-            self.alarms.cancel_on(clock, deadline, alarm);
+            self.alarms.cancel(clock, deadline, alarm);
             match alarm {
                 Alarm::Sleeper(thread) => self.wake_thread(thread),
                 Alarm::Timer(pid, id) => self.expire_timer(pid, id),

@@ -2,15 +2,15 @@
 
 use super::{
     Clock, TimerId,
-    syscalls::{CLOCKS, TIMER_ABSTIME, TIMER_FLAGS, clock_argument},
+    syscalls::{CLOCKS, TIMER_ABSTIME, TIMER_FLAGS, clock_argument, require_timers},
     timers::Timer,
 };
 use crate::{
-    Errno, Signal, ThreadId,
+    Errno, Signal,
     abi::NANOSECONDS,
     errno::require,
     process::Resource,
-    signal::Target,
+    signal::{Notification, SignalEvent, Target},
     syscall::{Call, Subject, SysResult, named_bits, syscalls},
 };
 
@@ -84,27 +84,22 @@ fn write_timevals(call: &mut Call<'_>, address: u64, timer: &Timer) -> SysResult
 }
 
 fn timer_create(call: &mut Call<'_>) -> SysResult {
-    const SIGEV_SIGNAL: i32 = 0;
-    const SIGEV_NONE: i32 = 1;
-    const SIGEV_THREAD: i32 = 2;
-    const SIGEV_THREAD_ID: i32 = 4;
     let [_, event, out, ..] = call.args;
     let (clock, timers) = (clock_argument(call)?, &call.process().timers);
-    require(!matches!(call.int(0), 4..=6), Errno::EOPNOTSUPP)?;
-    require((timers.all.len() as u64) < call.limit(Resource::Sigpending), Errno::EAGAIN)?;
+    require_timers(call.int(0))?;
+    require(call.kernel.queued_signals < call.limit(Resource::Sigpending), Errno::EAGAIN)?;
     let (id, process) = (timers.next_id, Target::Process(call.pid));
     let timer = if event == 0 {
         Timer::new(clock, Some((process, Signal::ALRM)), id as u64)
     } else {
-        let mut fields = call.decode(event, 64)?;
-        let (value, signal, method, thread) = (fields.word(), fields.i32(), fields.i32(), ThreadId(fields.u32()));
-        let target = match method {
-            SIGEV_NONE => None,
-            SIGEV_SIGNAL | SIGEV_THREAD => Some(process),
-            SIGEV_THREAD_ID if call.process().threads.contains(&thread) => Some(Target::Thread(thread)),
-            _ => return Err(Errno::EINVAL.into()),
+        let SignalEvent { value, number, notification } = SignalEvent::read(call, event)?;
+        let target = match notification {
+            Notification::None => None,
+            Notification::Signal | Notification::NewThread => Some(process),
+            Notification::SignalTo(thread) if call.process().threads.contains(&thread) => Some(Target::Thread(thread)),
+            Notification::SignalTo(_) => return Err(Errno::EINVAL.into()),
         };
-        let notice = target.map(|target| Signal::new(signal).map(|signal| (target, signal)).ok_or(Errno::EINVAL));
+        let notice = target.map(|target| Signal::new(number).map(|signal| (target, signal)).ok_or(Errno::EINVAL));
         Timer::new(clock, notice.transpose()?, value)
     };
     call.write_u32(out, id as u32)?;

@@ -20,6 +20,13 @@ pub(crate) enum TimerId {
     Posix(i32),
 }
 
+impl TimerId {
+    /// A POSIX timer sets a place aside for its signal.
+    fn queue_places(self) -> u64 {
+        matches!(self, Self::Posix(_)).into()
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Timers {
     pub(super) all: BTreeMap<TimerId, Timer>,
@@ -44,6 +51,12 @@ impl Timer {
         Self { clock, notice, value, expiry: None, interval: 0, has_signal_pending: false, overrun: 0 }
     }
 
+    /// A timer that fired faster would leave no time for anything but its handler. On Linux too the signals of such
+    /// a timer merge: it looks at CPU time only once a tick, and an interrupt takes microseconds.
+    fn min_period(&self) -> u64 {
+        if matches!(self.clock, Clock::Process(_) | Clock::Thread(_)) { 1_000_000 } else { 10_000 }
+    }
+
     /// The first expiry after `now`, and how many lie between the recorded one and that.
     fn next_expiry(&self, now: u64) -> Option<(u64, u64)> {
         let expiry = self.expiry?;
@@ -64,14 +77,17 @@ impl Kernel {
     pub(super) fn set_timer(&mut self, pid: Pid, id: TimerId, timer: Timer) {
         self.delete_timer(pid, id);
         if let Some(expiry) = timer.expiry.filter(|_| timer.notice.is_some()) {
-            self.alarms.set_on(timer.clock.base().0, expiry, Alarm::Timer(pid, id));
+            self.alarms.set(timer.clock.base().0, expiry, Alarm::Timer(pid, id));
         }
         self.processes[pid].timers.all.insert(id, timer);
+        self.queued_signals += id.queue_places();
     }
 
     pub(super) fn delete_timer(&mut self, pid: Pid, id: TimerId) {
-        if let Some(Timer { clock, expiry: Some(expiry), .. }) = self.processes[pid].timers.all.remove(&id) {
-            self.alarms.cancel_on(clock.base().0, expiry, Alarm::Timer(pid, id));
+        let Some(timer) = self.processes[pid].timers.all.remove(&id) else { return };
+        self.queued_signals -= id.queue_places();
+        if let Some(expiry) = timer.expiry {
+            self.alarms.cancel(timer.clock.base().0, expiry, Alarm::Timer(pid, id));
         }
     }
 
@@ -120,6 +136,15 @@ impl Kernel {
         info
     }
 
+    /// Lets the timer that sent this signal rest, since the signal had no effect.
+    pub(crate) fn timer_signal_dropped(&mut self, pid: Pid, info: &SignalInfo) {
+        if let SignalSource::Timer { id, .. } = info.source
+            && let Some(timer) = self.processes[pid].timers.all.get_mut(&TimerId::Posix(id))
+        {
+            timer.has_signal_pending = false;
+        }
+    }
+
     /// Starts the timers again that rest because this signal was ignored.
     pub(crate) fn revive_timers(&mut self, pid: Pid, signal: Signal) {
         let timers = self.processes[pid].timers.all.iter();
@@ -132,7 +157,10 @@ impl Kernel {
     /// Returns its overrun.
     fn restart_timer(&mut self, pid: Pid, id: TimerId) -> i32 {
         let Some(timer) = self.processes[pid].timers.all.get(&id).copied() else { return 0 };
-        let next = timer.next_expiry(self.read_clock(timer.clock.base().0));
+        let now = self.read_clock(timer.clock.base().0);
+        let is_early = timer.expiry.is_none_or(|expiry| now < expiry);
+        let rest = if is_early || timer.interval == 0 { 0 } else { timer.min_period().saturating_sub(timer.interval) };
+        let next = timer.next_expiry(now + rest);
         let overrun = next.map_or(0, |(_, missed)| missed.try_into().unwrap_or(i32::MAX));
         let expiry = next.map(|(expiry, _)| expiry);
         self.set_timer(pid, id, Timer { expiry, overrun, has_signal_pending: false, ..timer });

@@ -3,29 +3,29 @@
 use std::ops::Range;
 
 use trapbox_machine::{
-    Access,
+    Access, Arch,
     memory::{Backing, Mapping, MappingFlags},
 };
 
+use super::{lock, remote};
 use crate::{
-    Errno, ThreadId,
+    Errno,
     errno::require,
-    process::Resource,
-    syscall::{Call, Subject, SysResult, Sysno, named_bits, syscalls, untagged},
+    syscall::{Call, Subject, SysResult, named_bits, syscalls},
     system::absent,
 };
 
 pub(crate) const SYSCALLS: Subject = syscalls! { "Memory";
     madvise(Pointer, Size, Enum(ADVICE)) => madvise;
-    mincore(Pointer, Size, Pointer) => mincore, "an anonymous page is resident once it is written";
+    mincore(Pointer, Size, Pointer) => mincore, "an anonymous page is resident once it is written or locked";
     msync(Pointer, Size, Hex) => msync;
-    mlock(Pointer, Size) => lock, "checked, without effect";
-    mlock2(Pointer, Size, Hex) => lock;
-    munlock(Pointer, Size) => lock;
-    mlockall(Hex) => mlockall;
-    munlockall() => |_| Ok(0);
-    process_vm_readv(Int, Pointer, Size, Pointer, Size, Hex) => copy_between_processes;
-    process_vm_writev(Int, Pointer, Size, Pointer, Size, Hex) => copy_between_processes;
+    mlock(Pointer, Size) => |call| lock::lock(call, 0);
+    mlock2(Pointer, Size, Hex) => |call| lock::lock(call, call.uint(2));
+    munlock(Pointer, Size) => lock::unlock;
+    mlockall(Hex) => lock::lock_all, "checked, without effect";
+    munlockall() => lock::unlock_all;
+    process_vm_readv(Int, Pointer, Size, Pointer, Size, Hex) => remote::copy_between_processes;
+    process_vm_writev(Int, Pointer, Size, Pointer, Size, Hex) => remote::copy_between_processes;
     get_mempolicy(Pointer, Pointer, Size, Pointer, Hex) => absent, "fails with ENOSYS, as without NUMA";
     set_mempolicy(Int, Pointer, Size) => absent, "fails with ENOSYS, as without NUMA";
     mbind(Pointer, Size, Int, Pointer, Size, Hex) => absent, "fails with ENOSYS, as without NUMA";
@@ -54,8 +54,10 @@ fn madvise(call: &mut Call<'_>) -> SysResult {
 
 fn advise(call: &mut Call<'_>, advice: i32, mapping: &Mapping, range: Range<u64>) -> Result<(), Errno> {
     if matches!(advice, MADV_DONTFORK | MADV_DOFORK | MADV_WIPEONFORK | MADV_KEEPONFORK) {
-        call.require_mapping_slot()?;
+        call.require_splits(&range)?;
     }
+    let evicts = matches!(advice, MADV_DONTNEED | MADV_FREE | MADV_REMOVE | MADV_COLD | MADV_PAGEOUT);
+    require(!evicts || !lock::is_locked(mapping), Errno::EINVAL)?;
     let (memory, space) = (&mut call.kernel.memory, call.space);
     match (advice, mapping.backing_at(range.start)) {
         (MADV_FREE | MADV_WIPEONFORK, Backing::Object { .. }) | (MADV_REMOVE, Backing::Zeros) => {
@@ -88,7 +90,8 @@ fn mincore(call: &mut Call<'_>) -> SysResult {
         let (batch, memory) = (start..range.end.min(start + BATCH * page_size), &call.kernel.memory);
         let index = |address: u64| ((address.clamp(batch.start, batch.end) - start) / page_size) as usize;
         let mut resident = vec![0; index(batch.end)];
-        for mapping in memory.mappings_in(call.space, batch.clone()).filter(|mapping| mapping.object().is_some()) {
+        let is_resident = |mapping: &&Mapping| mapping.object().is_some() || lock::is_locked(mapping);
+        for mapping in memory.mappings_in(call.space, batch.clone()).filter(is_resident) {
             resident[index(mapping.start)..index(mapping.end)].fill(1);
         }
         memory.private_pages(call.space, batch.clone()).for_each(|address| resident[index(address)] = 1);
@@ -100,8 +103,11 @@ fn mincore(call: &mut Call<'_>) -> SysResult {
 /// Mappings and files always agree, so only a writable mount has anything to catch up with.
 fn msync(call: &mut Call<'_>) -> SysResult {
     const ASYNC_AND_SYNC: u32 = 5;
+    const INVALIDATE: u32 = 2;
     require(call.uint(2) <= 7 && call.uint(2) & ASYNC_AND_SYNC != ASYNC_AND_SYNC, Errno::EINVAL)?;
-    let (range, kernel) = (call.page_range(Errno::ENOMEM)?, &mut *call.kernel);
+    let (range, invalidates) = (call.page_range(Errno::ENOMEM)?, call.uint(2) & INVALIDATE != 0);
+    let kernel = &mut *call.kernel;
+    require(!invalidates || !kernel.memory.mappings_in(call.space, range.clone()).any(lock::is_locked), Errno::EBUSY)?;
     for object in
         kernel.memory.mappings_in(call.space, range.clone()).filter(|it| it.is_shared()).filter_map(Mapping::object)
     {
@@ -111,56 +117,28 @@ fn msync(call: &mut Call<'_>) -> SysResult {
     Ok(0)
 }
 
-fn lock(call: &mut Call<'_>) -> SysResult {
-    let (start, length) = (untagged(call.arch, call.args[0]), call.args[1]);
-    require(call.sysno != Sysno::mlock2 || call.uint(2) <= 1, Errno::EINVAL)?;
-    require(call.sysno == Sysno::munlock || length <= call.limit(Resource::Memlock), Errno::ENOMEM)?;
-    call.require_mapped(start..start.checked_add(length).ok_or(Errno::EINVAL)?)?;
-    Ok(0)
-}
-
-fn mlockall(call: &mut Call<'_>) -> SysResult {
-    const CURRENT_OR_FUTURE: u32 = 3;
-    require(call.uint(0) <= 7 && call.uint(0) & CURRENT_OR_FUTURE != 0, Errno::EINVAL)?;
-    Ok(0)
-}
-
-/// `process_vm_readv` and `process_vm_writev`. Programs also use them to test an address without a signal.
-fn copy_between_processes(call: &mut Call<'_>) -> SysResult {
-    const MAX_TRANSFER: u64 = 0x7fff_f000;
-    const PAGE: u64 = trapbox_machine::memory::PAGE_SIZE;
-    require(call.args[5] == 0, Errno::EINVAL)?;
-    let (local, remote) = (read_ranges(call, 1)?, read_ranges(call, 3)?);
-    let other = call.kernel.threads.get(ThreadId(call.uint(0))).ok_or(Errno::ESRCH)?.space;
-    let (mine, theirs) = ((call.space, local), (other, remote));
-    let ((source, mut from), (sink, mut to)) =
-        if call.sysno == Sysno::process_vm_readv { (theirs, mine) } else { (mine, theirs) };
-    let (mut done, mut buffer) = (0, [0; PAGE as usize]);
-    while let (Some(read), Some(written)) = (from.last_mut(), to.last_mut())
-        && done < MAX_TRANSFER
-    {
-        let in_page = |range: &Range<u64>| (range.end - range.start).min(PAGE - range.start % PAGE);
-        let length = in_page(read).min(in_page(written));
-        let (memory, chunk) = (&mut call.kernel.memory, &mut buffer[..length as usize]);
-        if memory.read(source, read.start, chunk).and_then(|()| memory.write(sink, written.start, chunk)).is_err() {
-            return if done == 0 { Err(Errno::EFAULT.into()) } else { Ok(done) };
-        }
-        (read.start, written.start, done) = (read.start + length, written.start + length, done + length);
-        from.pop_if(|range| range.is_empty());
-        to.pop_if(|range| range.is_empty());
+/// One thread runs at a time, so memory is always in order.
+pub(crate) fn membarrier(call: &mut Call<'_>) -> SysResult {
+    const QUERY: u32 = 0;
+    const GLOBAL: u32 = 1;
+    const GLOBAL_EXPEDITED: u32 = 2;
+    const PRIVATE_EXPEDITED: u32 = 8;
+    const SYNC_CORE: u32 = 0x20;
+    const GET_REGISTRATIONS: u32 = 0x200;
+    /// The command that registers for a barrier has the next bit.
+    const REGISTRATIONS: u32 = (GLOBAL_EXPEDITED | PRIVATE_EXPEDITED | SYNC_CORE) << 1;
+    const COMMANDS: u32 = GLOBAL | REGISTRATIONS >> 1 | REGISTRATIONS | GET_REGISTRATIONS;
+    let (command, registered) = (call.uint(0), call.kernel.spaces[call.space].barriers);
+    require(call.uint(1) == 0 && command & !COMMANDS == 0 && command.count_ones() <= 1, Errno::EINVAL)?;
+    match command {
+        QUERY => return Ok(COMMANDS.into()),
+        GET_REGISTRATIONS => return Ok(registered.into()),
+        PRIVATE_EXPEDITED | SYNC_CORE => require(registered & command << 1 != 0, Errno::EPERM)?,
+        _ => call.kernel.spaces[call.space].barriers |= command & REGISTRATIONS,
     }
-    Ok(done)
-}
-
-/// The array of `iovec` at this argument, last first and without empty ones.
-fn read_ranges(call: &mut Call<'_>, index: usize) -> Result<Vec<Range<u64>>, Errno> {
-    const IOV_MAX: u64 = 1024;
-    let (arch, count) = (call.arch, call.args[index + 1]);
-    require(count <= IOV_MAX, Errno::EINVAL)?;
-    let mut fields = call.decode(call.args[index], count as usize * 2 * arch.word_size())?;
-    let ranges = (0..count).map(|_| (untagged(arch, fields.word()), fields.word()));
-    let mut ranges: Vec<_> = ranges.map(|(start, length)| start..start.saturating_add(length)).collect();
-    ranges.retain(|range| !range.is_empty());
-    ranges.reverse();
-    Ok(ranges)
+    // There it runs `fence.i` on every hart. Arm's caches still need their own flush.
+    if command == SYNC_CORE && call.arch == Arch::Riscv64 {
+        call.kernel.memory.flush_all();
+    }
+    Ok(0)
 }

@@ -7,9 +7,9 @@ use trapbox_machine::{
     memory::{Backing, Label, Mapping, MappingFlags},
 };
 
-use super::remap;
+use super::{lock, remap};
 use crate::{
-    Errno,
+    Errno, arch,
     errno::require,
     fs::Mappable,
     process::{Resource, ResourceLimits},
@@ -19,7 +19,7 @@ use crate::{
 pub(crate) const SYSCALLS: Subject = syscalls! { "Mappings";
     brk(Pointer) -> Pointer => brk;
     mmap(Pointer, Size, Flags(PROTECTIONS), EnumAndFlags(TYPE, TYPES, FLAGS), Fd, Hex) -> Pointer
-        => |call| mmap(call, call.args[5]), "no huge pages; `MAP_GROWSDOWN` mappings don't grow";
+        => |call| mmap(call, call.args[5]), "no huge pages";
     mmap2(Pointer, Size, Flags(PROTECTIONS), EnumAndFlags(TYPE, TYPES, FLAGS), Fd, Hex) -> Pointer
         => |call| mmap(call, call.args[5] * 4096);
     munmap(Pointer, Size) => munmap;
@@ -32,7 +32,7 @@ pub(crate) const SYSCALLS: Subject = syscalls! { "Mappings";
 
 named_bits! { PROTECTIONS: u64;
     PROT_NONE = 0, PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4, PROT_SEM = 8, PROT_BTI = 0x10,
-    PROT_GROWSDOWN = 0x100_0000,
+    PROT_GROWSDOWN = 0x100_0000, PROT_GROWSUP = 0x200_0000,
 }
 const TYPE: u64 = 0xf;
 const TYPES: Names =
@@ -58,7 +58,7 @@ impl Call<'_> {
                 self.kernel.memory.mappings(self.space).filter(|it| counts(it) && !stack.contains(&it.start));
             let limit = self.limit(resource);
             limit == ResourceLimits::INFINITY
-                || mappings.map(|it| it.end - it.start).fold(length, u64::saturating_add) <= limit
+                || mappings.map(Mapping::length).fold(length, u64::saturating_add) <= limit
         };
         require(fits(Resource::As, |_| true) && (!is_data || fits(Resource::Data, holds_data)), Errno::ENOMEM)
     }
@@ -93,7 +93,11 @@ impl Call<'_> {
     }
 
     fn protection(&self) -> Prot {
-        Prot::from_bits_truncate((self.args[2] & self.known_protections()) as u8)
+        self.granted(Prot::from_bits_truncate((self.args[2] & self.known_protections()) as u8))
+    }
+
+    fn granted(&self, asked: Prot) -> Prot {
+        self.kernel.granted_protection(asked, self.process().attributes.reads_imply_execution())
     }
 }
 
@@ -112,17 +116,27 @@ fn mmap(call: &mut Call<'_>, offset: u64) -> SysResult {
     };
     require(call.args[1] != 0, Errno::EINVAL)?;
     let length = call.whole_pages(call.args[1]).ok_or(Errno::ENOMEM)?;
-    check_flags(flags)?;
     call.require_mapping_slot()?;
-    let mut mapping = Mapping::zeros(place(call, flags, length)?, prot);
+    let range = place(call, flags, length)?;
+    check_flags(flags)?;
+    if flags & MAP_LOCKED != 0 {
+        lock::require_allowance(call, &range, Errno::EAGAIN)?;
+    }
+    let replaced: u64 = call.kernel.memory.mappings_in(call.space, range.clone()).map(|old| old.overlap(&range)).sum();
+    let mut mapping = Mapping::zeros(range, prot);
     mapping.flags.set(MappingFlags::SHARED, is_shared);
-    let replaced = call.kernel.memory.mappings_in(call.space, mapping.range());
-    let replaced: u64 = replaced.map(|old| old.end.min(mapping.end) - old.start.max(mapping.start)).sum();
+    mapping.flags.set(MappingFlags::GROWS_DOWN, flags & MAP_GROWSDOWN != 0);
+    mapping.flags.set(MappingFlags::LOCKED, flags & MAP_LOCKED != 0);
     call.require_room(length - replaced, holds_data(&mapping))?;
     if flags & MAP_NORESERVE == 0 && (holds_data(&mapping) || is_shared && matches!(file, Mappable::Zeros)) {
         call.require_commitment(length)?;
     }
+    install(call, mapping, file, offset)
+}
 
+/// Gives a mapping of zeros its backing, and adds it to the caller's space.
+fn install(call: &mut Call<'_>, mut mapping: Mapping, file: Mappable, offset: u64) -> SysResult {
+    let (is_shared, length) = (mapping.is_shared(), mapping.length());
     let (start, memory) = (mapping.start, &mut call.kernel.memory);
     match file {
         Mappable::Zeros if is_shared => {
@@ -147,17 +161,19 @@ fn mmap(call: &mut Call<'_>, offset: u64) -> SysResult {
 fn check_flags(flags: u64) -> Result<(), Errno> {
     let known = FLAGS.iter().fold(TYPE, |all, (bit, _)| all | bit);
     match flags & TYPE {
-        MAP_PRIVATE => {}
-        MAP_SHARED => require(flags & MAP_GROWSDOWN == 0, Errno::EINVAL)?,
+        MAP_PRIVATE | MAP_SHARED => {}
         MAP_SHARED_VALIDATE if flags & MAP_ANONYMOUS == 0 => require(flags & !known == 0, Errno::EOPNOTSUPP)?,
         _ => return Err(Errno::EINVAL),
     }
+    require(
+        flags & MAP_GROWSDOWN == 0 || flags & (TYPE | MAP_ANONYMOUS) == MAP_PRIVATE | MAP_ANONYMOUS,
+        Errno::EINVAL,
+    )?;
     // As on a machine with no huge pages set aside.
     require(flags & MAP_HUGETLB == 0, if flags & MAP_ANONYMOUS != 0 { Errno::ENOMEM } else { Errno::EINVAL })
 }
 
 fn place(call: &Call<'_>, flags: u64, length: u64) -> Result<Range<u64>, Errno> {
-    const SECOND_GIGABYTE: Range<u64> = 1 << 30..1 << 31;
     let (address, kernel) = (call.args[0], &*call.kernel);
     if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0 {
         let range = call.fixed_range(address, length)?;
@@ -165,8 +181,9 @@ fn place(call: &Call<'_>, flags: u64, length: u64) -> Result<Range<u64>, Errno> 
         return Ok(range);
     }
     let range = call.free_range(crate::syscall::untagged(call.arch, address), length)?;
-    if flags & MAP_32BIT != 0 && call.arch == Arch::X86_64 && range.end > SECOND_GIGABYTE.end {
-        let start = kernel.memory.find_free(call.space, length, kernel.page_size, SECOND_GIGABYTE);
+    let low = arch::abi(call.arch).low_addresses.clone();
+    if let Some(low) = low.filter(|low| flags & MAP_32BIT != 0 && range.end > low.end) {
+        let start = kernel.memory.find_free(call.space, length, kernel.page_size, low);
         return start.map(|start| start..start + length).ok_or(Errno::ENOMEM);
     }
     Ok(range)
@@ -175,19 +192,12 @@ fn place(call: &Call<'_>, flags: u64, length: u64) -> Result<Range<u64>, Errno> 
 fn munmap(call: &mut Call<'_>) -> SysResult {
     let range = call.page_range(Errno::EINVAL)?;
     require(!range.is_empty() && range.end <= call.kernel.layout.user.end, Errno::EINVAL)?;
-    if call
-        .kernel
-        .memory
-        .mapping(call.space, range.start)
-        .is_some_and(|it| it.start < range.start && range.end < it.end)
-    {
-        call.require_mapping_slot()?;
-    }
-    call.kernel.memory.unmap(call.space, range);
+    call.unmap(range)?;
     Ok(0)
 }
 
 fn mprotect(call: &mut Call<'_>) -> SysResult {
+    require(!call.args[2] & (PROT_GROWSDOWN | PROT_GROWSUP) != 0, Errno::EINVAL)?;
     let (mut range, bits, prot) = (call.page_range(Errno::ENOMEM)?, call.args[2], call.protection());
     if range.is_empty() {
         return Ok(0);
@@ -196,11 +206,12 @@ fn mprotect(call: &mut Call<'_>) -> SysResult {
     require(range.start < call.kernel.layout.user.end, Errno::ENOMEM)?;
     let first = call.kernel.memory.mapping(call.space, range.start).ok_or(Errno::ENOMEM)?;
     if bits & PROT_GROWSDOWN != 0 {
-        require(call.kernel.spaces[call.space].stack.contains(&range.start), Errno::EINVAL)?;
+        let is_stack = call.kernel.spaces[call.space].stack.contains(&range.start);
+        require(is_stack || first.flags.contains(MappingFlags::GROWS_DOWN), Errno::EINVAL)?;
         range.start = first.start;
     }
-    if first.prot != prot && (first.start < range.start || range.end < first.end) {
-        call.require_mapping_slot()?;
+    if call.kernel.memory.mappings_in(call.space, range.clone()).any(|mapping| mapping.prot != prot) {
+        call.require_splits(&range)?;
     }
     // As on Linux, what comes before a hole or a refusal is changed.
     let mapped_end = call.kernel.mapped_end(call.space, range.clone());
@@ -221,23 +232,23 @@ fn pkey_mprotect(call: &mut Call<'_>) -> SysResult {
 /// Returns the new end, or the old one where it can't be moved.
 fn brk(call: &mut Call<'_>) -> SysResult {
     let (wanted, heap) = (call.args[0], call.kernel.spaces[call.space].heap.clone());
-    let (Some(old_end), Some(new_end)) = (call.whole_pages(heap.end), call.whole_pages(wanted)) else {
+    if wanted < heap.start || resize_heap(call, heap.end, wanted).is_err() {
         return Ok(heap.end);
-    };
-    if wanted < heap.start {
-        return Ok(heap.end);
-    }
-    if new_end > old_end {
-        let is_free = call.kernel.is_free(call.space, old_end..new_end.saturating_add(call.kernel.page_size));
-        let growth = new_end - old_end;
-        if !is_free || call.require_room(growth, true).and(call.require_commitment(growth)).is_err() {
-            return Ok(heap.end);
-        }
-        let label = Label::Special("[heap]");
-        call.kernel.memory.map(call.space, Mapping { label, ..Mapping::zeros(old_end..new_end, Prot::RW) });
-    } else {
-        call.kernel.memory.unmap(call.space, new_end..old_end);
     }
     call.kernel.spaces[call.space].heap.end = wanted;
     Ok(wanted)
+}
+
+fn resize_heap(call: &mut Call<'_>, old_end: u64, new_end: u64) -> Result<(), Errno> {
+    let (old_end, new_end) = call.whole_pages(old_end).zip(call.whole_pages(new_end)).ok_or(Errno::ENOMEM)?;
+    if new_end <= old_end {
+        return call.unmap(new_end..old_end);
+    }
+    require(call.kernel.is_free(call.space, old_end..new_end.saturating_add(call.kernel.page_size)), Errno::ENOMEM)?;
+    call.require_room(new_end - old_end, true)?;
+    call.require_commitment(new_end - old_end)?;
+    call.require_mapping_slot()?;
+    let growth = Mapping::zeros(old_end..new_end, call.granted(Prot::RW));
+    call.kernel.memory.map(call.space, Mapping { label: Label::Special("[heap]"), ..growth });
+    Ok(())
 }

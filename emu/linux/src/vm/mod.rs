@@ -1,14 +1,16 @@
 //! Address spaces as Linux lays them out.
 
 pub(crate) mod advice;
+mod lock;
 pub(crate) mod map;
 mod remap;
+mod remote;
 
 use std::{ops::Range, rc::Rc};
 
 use trapbox_machine::{
     Arch, Memory, Prot, SpaceId,
-    memory::{Backing, Label, Mapping, MappingFlags, ObjectId, PAGE_SIZE},
+    memory::{Backing, Label, Mapping, MappingFlags, ObjectId, PAGE_SIZE, STACK_GUARD},
 };
 
 use crate::{
@@ -21,12 +23,10 @@ use crate::{
 const LOWEST_ADDRESS: u64 = 0x1_0000;
 /// `vm.max_map_count`.
 pub(crate) const MAX_MAPPINGS: usize = 65_530;
-/// Bounds the host memory that a fork bomb's copies of its mappings take.
-const MAX_FORKED_MAPPINGS: u64 = 1 << 22;
+/// What mappings and page tables may take is a quarter of the memory limit, and at least this.
+const MIN_BOOKKEEPING: u64 = 64 << 20;
 /// What Linux keeps free for the stack to grow into, at least.
 const MIN_STACK_GAP: u64 = 128 << 20;
-/// What stays unmapped below the stack, so that an overflow faults.
-const STACK_GUARD: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Layout {
@@ -56,8 +56,8 @@ impl Layout {
 pub(crate) struct AddressSpace {
     /// The processes that have it.
     users: u32,
-    /// How many mappings `fork` copied into it.
-    forked_mappings: u64,
+    /// The commands of `membarrier` that it has registered for.
+    barriers: u32,
     pub stack: Range<u64>,
     /// Mappings are placed below this.
     mapping_base: u64,
@@ -103,7 +103,14 @@ impl Kernel {
 
     pub(crate) fn find_aligned(&self, space: SpaceId, length: u64, alignment: u64) -> Option<u64> {
         let AddressSpace { mapping_base, ref stack, .. } = self.spaces[space];
-        let below = |end| self.memory.find_free(space, length, alignment, self.layout.user.start..end);
+        let below = |mut end| loop {
+            let start = self.memory.find_free(space, length, alignment, self.layout.user.start..end)?;
+            let above = self.memory.mappings_in(space, start..start + length + STACK_GUARD).next();
+            match above.filter(|above| above.flags.contains(MappingFlags::GROWS_DOWN)) {
+                Some(growing) => end = growing.start.checked_sub(STACK_GUARD)?,
+                None => return Some(start),
+            }
+        };
         below(mapping_base).or_else(|| below(stack.start.saturating_sub(STACK_GUARD)))
     }
 
@@ -156,20 +163,37 @@ impl Kernel {
     }
 
     pub(crate) fn fork_space(&mut self, parent: SpaceId) -> SpaceId {
-        let (child, forked_mappings) = (self.memory.fork_space(parent), self.memory.mappings(parent).len() as u64);
-        self.spaces.insert(child, AddressSpace { users: 1, forked_mappings, ..self.spaces[parent].clone() });
-        self.forked_mappings += forked_mappings;
-        if self.forked_mappings > MAX_FORKED_MAPPINGS {
-            self.reach_limit(Limit { unit: "mappings in forked processes", amount: MAX_FORKED_MAPPINGS });
-        }
+        let child = self.memory.fork_space(parent);
+        self.spaces.insert(child, AddressSpace { users: 1, ..self.spaces[parent].clone() });
         child
     }
 
     pub(crate) fn release_space(&mut self, space: SpaceId) {
         self.spaces[space].users -= 1;
         if self.spaces[space].users == 0 {
-            self.forked_mappings -= self.spaces.remove(space).map_or(0, |gone| gone.forked_mappings);
+            self.spaces.remove(space);
             self.memory.destroy_space(space);
+        }
+    }
+
+    /// Ends the run if the guest has passed a limit on memory.
+    pub(crate) fn check_memory(&mut self) {
+        let amount = MIN_BOOKKEEPING.max(self.limits.memory / 4);
+        if self.memory.is_exhausted() {
+            self.reach_limit(Limit::memory(self.limits.memory));
+        } else if self.memory.bookkeeping() > amount {
+            self.reach_limit(Limit { unit: "bytes of memory for mappings and page tables", amount });
+        }
+    }
+
+    /// What a page allows when this is asked for.
+    pub(crate) fn granted_protection(&self, asked: Prot, reads_imply_execution: bool) -> Prot {
+        if asked == Prot::EXEC && arch::abi(self.arch).has_execute_only_pages {
+            asked | Prot::EXEC_ONLY
+        } else if asked.contains(Prot::READ) && reads_imply_execution {
+            asked | Prot::EXEC
+        } else {
+            asked
         }
     }
 
@@ -210,6 +234,22 @@ impl Call<'_> {
         let is_mapped =
             range.end <= self.kernel.layout.user.end && self.kernel.mapped_end(self.space, range.clone()) == range.end;
         require(range.is_empty() || is_mapped, Errno::ENOMEM)
+    }
+
+    /// Whether the mappings that straddle the ends of `range` may be split there.
+    fn require_splits(&mut self, range: &Range<u64>) -> Result<(), Errno> {
+        let splits = |address| self.kernel.memory.mapping(self.space, address).is_some_and(|it| it.start < address);
+        if splits(range.start) || splits(range.end) { self.require_mapping_slot() } else { Ok(()) }
+    }
+
+    /// Fails only where it would leave two mappings in the place of one.
+    fn unmap(&mut self, range: Range<u64>) -> Result<(), Errno> {
+        let first = self.kernel.memory.mapping(self.space, range.start);
+        if !range.is_empty() && first.is_some_and(|first| first.start < range.start && range.end < first.end) {
+            self.require_mapping_slot()?;
+        }
+        self.kernel.memory.unmap(self.space, range);
+        Ok(())
     }
 
     /// Whether the space may have one more mapping.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use trapbox_machine::memory::{Backing, Mapping};
 
-use super::map::holds_data;
+use super::{lock, map::holds_data};
 use crate::{
     Errno,
     errno::require,
@@ -21,24 +21,29 @@ pub(super) fn mremap(call: &mut Call<'_>) -> SysResult {
     require(start.is_multiple_of(call.kernel.page_size), Errno::EINVAL)?;
     let old_length = call.whole_pages(old_length).ok_or(Errno::EINVAL)?;
     let new_length = call.whole_pages(new_length).filter(|&length| length != 0).ok_or(Errno::EINVAL)?;
-    let mapping = call.kernel.memory.mapping(space, start).ok_or(Errno::EFAULT)?.clone();
-    let old_end =
-        start.checked_add(old_length).filter(|&end| end <= call.kernel.layout.user.end).ok_or(Errno::EFAULT)?;
+    let (mapping, user_end) = (call.kernel.memory.mapping(space, start).cloned(), call.kernel.layout.user.end);
+    require(new_length <= user_end, Errno::EINVAL)?;
+    let mapping = mapping.ok_or(Errno::EFAULT)?;
+    let old_end = start.checked_add(old_length).filter(|&end| end <= user_end).ok_or(Errno::EINVAL)?;
     let (must_move, kept) = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) != 0, start..start + old_length.min(new_length));
     if !must_move && new_length <= old_length {
-        call.kernel.memory.unmap(space, kept.end..old_end);
+        call.unmap(kept.end..old_end)?;
         return Ok(start);
     }
 
+    // Even a target that is only a hint must be sound.
+    if must_move {
+        require(target.is_multiple_of(call.kernel.page_size) && target <= user_end - new_length, Errno::EINVAL)?;
+        require(target + new_length <= start || old_end <= target, Errno::EINVAL)?;
+    }
     // A length of zero asks for a second mapping of shared pages.
     require(old_length != 0 || mapping.is_shared(), Errno::EINVAL)?;
     require(kept.end <= mapping.end, Errno::EFAULT)?;
-    check_growth(call, &mapping, start, new_length, new_length.saturating_sub(old_length))?;
+    let growth = if flags & MREMAP_DONTUNMAP != 0 { new_length } else { new_length.saturating_sub(old_length) };
+    check_growth(call, &mapping, start, new_length, growth)?;
     let in_place = start..start.saturating_add(new_length);
     let place = if flags & MREMAP_FIXED != 0 {
-        let place = call.fixed_range(target, new_length).map_err(|_| Errno::EINVAL)?;
-        require(place.end <= start || old_end <= place.start, Errno::EINVAL)?;
-        place
+        call.fixed_range(target, new_length)?
     } else if !must_move && call.kernel.is_free(space, old_end..in_place.end) {
         in_place
     } else {
@@ -67,6 +72,9 @@ fn piece(original: &Mapping, address: u64, range: Range<u64>) -> Mapping {
 fn check_growth(call: &mut Call<'_>, mapping: &Mapping, start: u64, length: u64, growth: u64) -> Result<(), Errno> {
     if let Backing::Object { offset, .. } = mapping.backing_at(start) {
         require(offset.checked_add(length).is_some_and(|end| end <= i64::MAX as u64), Errno::EINVAL)?;
+    }
+    if lock::is_locked(mapping) {
+        lock::require_allowance(call, &(mapping.start..mapping.end.saturating_add(growth)), Errno::EAGAIN)?;
     }
     call.require_mapping_slot()?;
     call.require_room(growth, holds_data(mapping))?;

@@ -214,8 +214,11 @@ impl Memory {
         })
     }
 
-    fn allowed_place(&self, space: SpaceId, address: u64, access: Access) -> Result<Place, FaultKind> {
-        let place = self.place(space, address)?;
+    fn allowed_place(&mut self, space: SpaceId, address: u64, access: Access) -> Result<Place, FaultKind> {
+        let place = match self.place(space, address) {
+            Err(_) if access != Access::Fetch && self.grow_down(space, address) => self.place(space, address),
+            place => place,
+        }?;
         if place.prot.allows(access) { Ok(place) } else { Err(FaultKind::Protection) }
     }
 
@@ -252,7 +255,7 @@ impl Memory {
             _ => {
                 let original = self.find(place)?.map(|found| self.frame(&found).clone());
                 let copy = self.pages.create(&self.arena, original.as_ref().map(Frame::bytes))?;
-                self.spaces.get_mut(space.0).private.set(address / PAGE_SIZE, copy);
+                self.edit_page_table(space, |private| private.set(address / PAGE_SIZE, copy));
                 place.private.into_iter().for_each(|page| self.pages.release(page));
                 self.retranslate(space, start..start + PAGE_SIZE);
                 copy

@@ -6,8 +6,8 @@
 use std::{ops::Range, rc::Rc};
 
 use super::{
-    Backing, Change, Memory, PAGE_SIZE, PageBytes, SpaceId, offset_in_page, page_pieces, pages::PageId,
-    space::page_numbers,
+    Backing, Change, Memory, PAGE_SIZE, PageBytes, SpaceId, offset_in_page, page_pieces, page_table::page_numbers,
+    pages::PageId,
 };
 
 #[derive(Clone)]

@@ -13,6 +13,8 @@ bitflags::bitflags! {
         const EXEC = 4;
         /// A guarded page: indirect branches into it need a landing pad.
         const BTI = 0x10;
+        /// Executable and not readable, which of these CPUs only RISC-V can do. Linux has no constant for it.
+        const EXEC_ONLY = 0x80;
     }
 
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +25,9 @@ bitflags::bitflags! {
         const WIPE_ON_FORK = 4;
         /// The file was opened read-only, so the kernel refuses to make this writable.
         const NEVER_WRITE = 8;
+        /// An access just below it extends it. Only for private zeros.
+        const GROWS_DOWN = 0x10;
+        const LOCKED = 0x20;
     }
 }
 
@@ -33,8 +38,8 @@ impl Prot {
 
     pub fn allows(self, access: Access) -> bool {
         match access {
-            // The page tables of these CPUs have no write-only or execute-only pages.
-            Access::Read => self.intersects(Self::RWX),
+            // The page tables of these CPUs have no write-only pages.
+            Access::Read => self.intersects(Self::RWX) && !self.contains(Self::EXEC_ONLY),
             Access::Write => self.contains(Self::WRITE),
             Access::Fetch => self.contains(Self::EXEC),
         }
@@ -93,6 +98,15 @@ impl Mapping {
 
     pub fn range(&self) -> Range<u64> {
         self.start..self.end
+    }
+
+    pub fn length(&self) -> u64 {
+        self.end - self.start
+    }
+
+    /// How many of its bytes lie in `range`.
+    pub fn overlap(&self, range: &Range<u64>) -> u64 {
+        self.end.min(range.end).saturating_sub(self.start.max(range.start))
     }
 
     pub fn is_shared(&self) -> bool {

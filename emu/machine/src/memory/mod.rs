@@ -13,6 +13,7 @@ mod gaps;
 mod icache;
 mod mapping;
 mod object;
+mod page_table;
 mod pages;
 mod space;
 mod table;
@@ -28,6 +29,7 @@ pub use code::CodePage;
 pub use icache::CacheOperation;
 pub use mapping::{Backing, FileLabel, Label, Mapping, MappingFlags, Prot};
 pub use object::{ObjectError, ObjectId, Source};
+pub use space::STACK_GUARD;
 pub use table::Table;
 
 use arena::Arena;
@@ -97,6 +99,9 @@ pub struct Memory {
     pages: Pages,
     spaces: Table<Space>,
     objects: Table<Object>,
+    /// In all spaces together.
+    mapping_count: u64,
+    page_table_bytes: u64,
 }
 
 impl Memory {
@@ -105,7 +110,16 @@ impl Memory {
         // Beside the guest's own pages there are checkpoints' copies and clean pages of files.
         let arena = Arena::reserve(options.limit.saturating_mul(3).saturating_add(2 << 30))?;
         let pages = Pages::new(options.limit / PAGE_SIZE);
-        Ok(Self { identity: arena.new_identity(), arena, options, pages, spaces: Table::new(), objects: Table::new() })
+        Ok(Self {
+            identity: arena.new_identity(),
+            arena,
+            options,
+            pages,
+            spaces: Table::new(),
+            objects: Table::new(),
+            mapping_count: 0,
+            page_table_bytes: 0,
+        })
     }
 
     pub fn options(&self) -> Options {
@@ -115,6 +129,11 @@ impl Memory {
     /// The bytes that count towards the limit.
     pub fn used(&self) -> u64 {
         self.pages.count() * PAGE_SIZE
+    }
+
+    /// The most that [`Self::used`] has been.
+    pub fn peak(&self) -> u64 {
+        self.pages.peak() * PAGE_SIZE
     }
 
     /// The host memory that this value and all its clones take together, in bytes.
@@ -140,10 +159,10 @@ impl Clone for Memory {
         Self {
             arena: Rc::clone(&self.arena),
             identity: self.arena.new_identity(),
-            options: self.options,
             pages: self.pages.clone(),
             spaces: self.spaces.clone(),
             objects: self.objects.clone(),
+            ..*self
         }
     }
 }

@@ -8,8 +8,8 @@ use super::{
     Change, FaultKind, Mapping, Memory, PAGE_SIZE, PageBytes,
     arena::Frame,
     offset_in_page, page_pieces,
+    page_table::{ALL_PAGES, PageTable, page_numbers},
     pages::PageId,
-    space::{ALL_PAGES, PageTable, page_numbers},
 };
 
 /// Names an object. Ids are reused once the last holder and mapping are gone.
@@ -183,6 +183,7 @@ impl Memory {
     }
 
     pub(super) fn count_mapping(&mut self, mapping: &Mapping, change: i32) {
+        self.mapping_count = self.mapping_count.wrapping_add_signed(change.into());
         if let Some(id) = mapping.object() {
             let object = self.objects.get_mut(id.0);
             object.mappings = object.mappings.wrapping_add_signed(change);

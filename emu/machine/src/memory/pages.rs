@@ -39,6 +39,10 @@ impl Pages {
         self.table.len() as u64
     }
 
+    pub fn peak(&self) -> u64 {
+        self.table.peak() as u64
+    }
+
     pub fn is_exhausted(&self) -> bool {
         self.exhausted
     }

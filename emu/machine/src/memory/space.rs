@@ -2,51 +2,18 @@
 
 use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
-use super::{Change, Mapping, MappingFlags, Memory, PAGE_SIZE, Prot, SpaceId, gaps::Gaps, pages::PageId};
+use super::{
+    Backing, Change, Mapping, MappingFlags, Memory, PAGE_SIZE, Prot, SpaceId,
+    gaps::Gaps,
+    page_table::{ALL_PAGES, PageTable, page_numbers},
+};
 
-const LEAF: u64 = 128;
-
-/// A sparse array of pages, by page number.
-#[derive(Clone, Default)]
-pub(super) struct PageTable(BTreeMap<u64, Rc<[Option<PageId>; LEAF as usize]>>);
-
-impl PageTable {
-    pub fn get(&self, number: u64) -> Option<PageId> {
-        self.0.get(&(number / LEAF))?[(number % LEAF) as usize]
-    }
-
-    pub fn set(&mut self, number: u64, page: PageId) {
-        let leaf = self.0.entry(number / LEAF).or_insert_with(|| Rc::new([None; LEAF as usize]));
-        Rc::make_mut(leaf)[(number % LEAF) as usize] = Some(page);
-    }
-
-    pub fn range(&self, numbers: Range<u64>) -> impl Iterator<Item = (u64, PageId)> {
-        let Range { start, end } = numbers;
-        self.0.range(start / LEAF..end.max(start).div_ceil(LEAF)).flat_map(move |(&key, leaf)| {
-            (start.max(key * LEAF)..end.min((key + 1) * LEAF))
-                .filter_map(|number| Some((number, leaf[(number % LEAF) as usize]?)))
-        })
-    }
-
-    pub fn take(&mut self, numbers: Range<u64>) -> Vec<(u64, PageId)> {
-        let taken: Vec<_> = self.range(numbers).collect();
-        for pages in taken.chunk_by(|a, b| a.0 / LEAF == b.0 / LEAF) {
-            let key = pages[0].0 / LEAF;
-            let Some(leaf) = self.0.get_mut(&key).map(Rc::make_mut) else { continue };
-            pages.iter().for_each(|(number, _)| leaf[(number % LEAF) as usize] = None);
-            if leaf.iter().all(Option::is_none) {
-                self.0.remove(&key);
-            }
-        }
-        taken
-    }
-}
-
-pub(super) const ALL_PAGES: Range<u64> = 0..u64::MAX / PAGE_SIZE;
-
-pub(super) fn page_numbers(addresses: &Range<u64>) -> Range<u64> {
-    addresses.start / PAGE_SIZE..addresses.end.div_ceil(PAGE_SIZE)
-}
+/// About what a mapping takes of the host's memory, with its gap.
+const MAPPING_BYTES: u64 = 256;
+/// What Linux keeps unmapped below a mapping that grows down, so that an overflow faults.
+pub const STACK_GUARD: u64 = 1 << 20;
+/// How large such a mapping may grow: the usual `RLIMIT_STACK`.
+const MAX_GROWN: u64 = 8 << 20;
 
 #[derive(Clone)]
 struct Layout {
@@ -77,18 +44,29 @@ impl Memory {
     pub fn fork_space(&mut self, parent: SpaceId) -> SpaceId {
         let copy = self.spaces.get(parent.0).clone();
         copy.private.range(ALL_PAGES).for_each(|(_, page)| self.pages.hold(page));
+        self.page_table_bytes += copy.private.bytes();
         let layout = Rc::clone(&copy.layout);
         let child = SpaceId(self.spaces.insert(copy));
         for mapping in layout.mappings.values() {
             self.count_mapping(mapping, 1);
+        }
+        for mapping in layout.mappings.values() {
             if mapping.flags.contains(MappingFlags::DONT_FORK) {
                 self.unmap(child, mapping.range());
             } else if mapping.flags.contains(MappingFlags::WIPE_ON_FORK) {
                 self.discard(child, mapping.range());
             }
+            if mapping.flags.contains(MappingFlags::LOCKED) {
+                self.set_mapping_flags(child, mapping.range(), MappingFlags::LOCKED, false);
+            }
         }
         self.retranslate(parent, 0..u64::MAX);
         child
+    }
+
+    /// About how many bytes of the host's the mappings and page tables of all spaces take.
+    pub fn bookkeeping(&self) -> u64 {
+        self.mapping_count * MAPPING_BYTES + self.page_table_bytes
     }
 
     pub fn mapping(&self, space: SpaceId, address: u64) -> Option<&Mapping> {
@@ -115,8 +93,7 @@ impl Memory {
     /// The addresses of a mapping's pages that were written, privately or in its object. One may come twice.
     pub fn written_pages(&self, space: SpaceId, mapping: &Mapping) -> impl Iterator<Item = u64> {
         let Range { start, end } = mapping.range();
-        let object =
-            if let super::Backing::Object { id, offset } = mapping.backing { Some((id, offset)) } else { None };
+        let object = if let Backing::Object { id, offset } = mapping.backing { Some((id, offset)) } else { None };
         let distances = object
             .into_iter()
             .flat_map(|(id, offset)| self.written_object_pages(id).filter_map(move |page| page.checked_sub(offset)));
@@ -160,7 +137,7 @@ impl Memory {
 
     /// Forgets private writes, so that the range reads as its backing again.
     pub fn discard(&mut self, space: SpaceId, range: Range<u64>) {
-        for (_, page) in self.spaces.get_mut(space.0).private.take(page_numbers(&range)) {
+        for (_, page) in self.edit_page_table(space, |private| private.take(page_numbers(&range))) {
             self.pages.release(page);
         }
         self.retranslate(space, range);
@@ -190,11 +167,33 @@ impl Memory {
             .collect();
         self.unmap(space, to..moved(from.end));
         pieces.into_iter().for_each(|piece| self.map(space, piece));
-        let private = &mut self.spaces.get_mut(space.0).private;
-        for (number, page) in private.take(page_numbers(&from)) {
-            private.set(moved(number * PAGE_SIZE) / PAGE_SIZE, page);
-        }
+        self.edit_page_table(space, |private| {
+            for (number, page) in private.take(page_numbers(&from)) {
+                private.set(moved(number * PAGE_SIZE) / PAGE_SIZE, page);
+            }
+        });
         self.unmap(space, from);
+    }
+
+    /// Extends the mapping above an unmapped address to cover it, if that is one that grows down and has room.
+    #[cold]
+    pub(super) fn grow_down(&mut self, space: SpaceId, address: u64) -> bool {
+        let start = address / self.options.guest_page_size * self.options.guest_page_size;
+        let grows = |mapping: &Mapping| mapping.flags.contains(MappingFlags::GROWS_DOWN);
+        let below = self.mappings_in(space, start.saturating_sub(STACK_GUARD)..start).next_back();
+        let has_room = start >= STACK_GUARD && below.is_none_or(|below| grows(below) || below.prot.is_empty());
+        let above = self.mappings_in(space, start..u64::MAX).next();
+        let above = above.filter(|above| has_room && grows(above) && above.end - start <= MAX_GROWN);
+        let growth = above.map(|above| Mapping { start, end: above.start, ..above.clone() });
+        growth.map(|growth| self.map(space, growth)).is_some()
+    }
+
+    pub(super) fn edit_page_table<T>(&mut self, space: SpaceId, edit: impl FnOnce(&mut PageTable) -> T) -> T {
+        let private = &mut self.spaces.get_mut(space.0).private;
+        self.page_table_bytes -= private.bytes();
+        let result = edit(private);
+        self.page_table_bytes += private.bytes();
+        result
     }
 
     pub(super) fn retranslate(&self, space: SpaceId, range: Range<u64>) {

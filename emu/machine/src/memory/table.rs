@@ -22,6 +22,11 @@ impl<T: Clone> Table<T> {
         self.next as usize - self.free.len()
     }
 
+    /// The most values that it has held at once.
+    pub(super) fn peak(&self) -> usize {
+        self.next as usize
+    }
+
     pub fn insert(&mut self, value: T) -> u32 {
         let id = Rc::make_mut(&mut self.free).pop().unwrap_or_else(|| {
             self.next += 1;

@@ -116,3 +116,17 @@ fn code_written_through_another_mapping_is_stale_until_both_caches_are_flushed()
     memory.flush_range(space, code..code + 64, CacheOperation::InvalidateInstructions);
     assert!(!is_stale(&mut memory));
 }
+
+#[test]
+fn bookkeeping_follows_mappings_and_page_tables() {
+    let (mut memory, parent) = memory_with(Prot::RW, Options::default());
+    let empty = memory.bookkeeping();
+    memory.write(parent, BASE, &[1]).unwrap();
+    let written = memory.bookkeeping();
+    let child = memory.fork_space(parent);
+    assert!(written > empty && memory.bookkeeping() == 2 * written);
+    memory.protect(child, BASE + PAGE_SIZE..BASE + 2 * PAGE_SIZE, Prot::READ);
+    memory.relocate(child, BASE..BASE + PAGE_SIZE, 1 << 30);
+    [parent, child].into_iter().for_each(|space| memory.destroy_space(space));
+    assert_eq!((memory.bookkeeping(), memory.used(), memory.peak()), (0, 0, PAGE_SIZE));
+}

@@ -144,6 +144,7 @@ impl Tlb {
 fn entry_for(translation: &Translation) -> TlbEntry {
     let (window, perms) = match (translation.writable, translation.prot.contains(GuestProt::EXEC)) {
         (true, _) => (DATA_WINDOW, Prot::READ | Prot::WRITE),
+        (false, true) if !translation.prot.allows(Access::Read) => (CODE_WINDOW, Prot::EXEC),
         (false, true) => (CODE_WINDOW, Prot::READ | Prot::EXEC),
         (false, false) => (DATA_WINDOW, Prot::READ),
     };

@@ -138,6 +138,14 @@ pub(crate) fn pidfd_target(call: &Call<'_>, number: i32) -> Result<(Pid, bool), 
     Ok((pid, call.flags_of(file).contains(OpenFlags::NONBLOCK)))
 }
 
+/// As [`pidfd_target`], but a process's folder in `/proc` will do too.
+pub(crate) fn signal_target(call: &Call<'_>, number: i32) -> Result<Pid, Errno> {
+    match call.kernel.files.body(call.any_file(number)?) {
+        Body::Virtual(node) => node.process().ok_or(Errno::EBADF),
+        _ => pidfd_target(call, number).map(|(pid, _)| pid),
+    }
+}
+
 pub(super) fn read(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer {
     match call.inode(id).body {
         Body::EventCounter(counter) => read_counter(call, id, counter, buffer),
@@ -189,7 +197,7 @@ fn read_signals(call: &mut Call<'_>, id: InodeId, mask: u64, buffer: &mut Buffer
     while buffer.left() >= SIGNAL_RECORD_SIZE
         && let Some(info) = call.kernel.dequeue_signal(call.thread, SignalSet(mask))
     {
-        buffer.put_whole(call, &info.encode_for_signalfd())?;
+        buffer.put_whole(call, &info.encode_for_signalfd(call.arch))?;
     }
     if buffer.done == 0 {
         return Err(Wait::new("a signal through a signalfd").on(id.key()).on(WaitKey::Signals(call.pid)).into());

@@ -10,6 +10,7 @@ pub(crate) mod io;
 mod ioctl;
 mod locks;
 mod lookup;
+pub(crate) mod message_queues;
 pub(crate) mod open;
 pub(crate) mod poll;
 mod readiness;
@@ -19,7 +20,7 @@ mod terminal;
 mod transfer;
 
 pub(crate) use buffer::Buffer;
-pub(crate) use events::{open_pidfd, pidfd_target};
+pub(crate) use events::{open_pidfd, pidfd_target, signal_target};
 pub(crate) use lookup::{AT_FDCWD, open_executable};
 pub(crate) use transfer::{Transfer, conclude};
 

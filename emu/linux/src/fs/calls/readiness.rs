@@ -13,6 +13,7 @@ pub(super) fn readiness(call: &mut Call<'_>, file: FileId, wanted: Events) -> Ev
     let events = match &call.inode(id).body {
         Body::Pipe(pipe) => pipe.readiness(call.inode(id), call.kernel.files.file(file)),
         Body::Socket(_) => call.kernel.files.socket_readiness(id),
+        Body::MessageQueue(queue) => queue.readiness(),
         Body::EventCounter(counter) => counter.readiness(),
         Body::Timer(timer) => Events::IN.when(timer.expirations(call.kernel.nanoseconds()) > 0),
         Body::Signals(mask) => Events::IN.when(call.kernel.pending_signals(call.thread).0 & mask != 0),

@@ -57,6 +57,11 @@ impl Virtual {
         }
     }
 
+    /// The process whose own folder this is.
+    pub(super) fn process(self) -> Option<Pid> {
+        self.about.filter(|_| std::ptr::eq(self.node, &process::PROCESS)).map(|about| about.pid)
+    }
+
     pub(super) fn target(self, kernel: &Kernel) -> Option<Target> {
         if let Node::Link(target) = self.node { target(kernel, self.about?) } else { None }
     }

@@ -12,10 +12,13 @@ impl Kernel {
     /// Completes "waiting for ...".
     pub(crate) fn describe_wait(&self, thread: &Thread) -> String {
         let Some(blocked) = &thread.blocked else { return String::new() };
-        let [WaitKey::Futex(key)] = blocked.wait.keys[..] else {
+        let [WaitKey::Futex(key), ..] = blocked.wait.keys[..] else {
             return format!("{}, in {}", blocked.wait.what, blocked.call.name.unwrap_or("a syscall"));
         };
-        let address = if let FutexKey::Private(_, address) = key { address } else { blocked.call.args[0] };
+        let address = match key {
+            FutexKey::Private(_, address) | FutexKey::Unshared(_, address) => address,
+            FutexKey::Shared(..) => blocked.call.args[0],
+        };
         let siblings = || self.processes[thread.pid].threads.iter().map(|&id| &self.threads[id]);
         if let Some(joined) = siblings().find(|other| other.clear_on_exit == address && other.id != thread.id) {
             return format!("thread {} to exit", joined.id);
