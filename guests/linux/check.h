@@ -17,6 +17,12 @@
 #include <time.h>
 #include <unistd.h>
 
+// On arm, a C library may have 64-bit time.
+#if defined SYS_futex_time64 && __TIMESIZE == 32 && _TIME_BITS == 64
+#undef SYS_futex
+#define SYS_futex SYS_futex_time64
+#endif
+
 #define CHECK(condition) \
   ((condition) ? (void)0 : (dprintf(1, "line %d: %s (errno %d)\n", __LINE__, #condition, errno), _exit(1)))
 #define FAILS(call, error) CHECK((errno = 0, (long)(call) == -1 && errno == (error)))
@@ -100,6 +106,8 @@ int main(int argc, char **argv) {
   int failures = 0;
   self = argv[0];
   setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+  // Whoever started the suite may have ignored or blocked signals, as `nohup` does.
+  for (int number = 1; argc == 1 && number < 32; number++) signal(number, SIG_DFL), mask(SIG_UNBLOCK, number);
   for (int i = 0; i < case_count; i++) {
     if (argc > 1 && !strcmp(argv[1], cases[i].name)) return cases[i].run(), 0;
     int status = argc > 1 ? 0 : STATUS_OF(cases[i].run());

@@ -102,14 +102,14 @@ CASE(the_fastest_timer_leaves_time_for_work) {
   while (count < 2) {}
 }
 
-static void *work(void *unused) {
+static void *keep_busy(void *unused) {
   while (!count) {}
   return 0;
 }
 
 CASE(sleeping_on_cpu_time) {
   int64_t before = now(CLOCK_PROCESS_CPUTIME_ID);
-  pthread_t worker = start(work, 0);
+  pthread_t worker = start(keep_busy, 0);
   CHECK(clock_nanosleep(CLOCK_PROCESS_CPUTIME_ID, 0, &MILLISECONDS(1), 0) == 0);
   CHECK(now(CLOCK_PROCESS_CPUTIME_ID) - before >= 1000000);
   count = 1;
