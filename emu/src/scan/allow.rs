@@ -27,8 +27,13 @@ pub(super) fn matches(pattern: &str, text: &str) -> bool {
     inner.and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }
 
-#[test]
-fn stars_match_any_text() {
-    assert!(matches("*_avx2", "sum_avx2") && matches("a*b*c", "a-b-c") && matches("*", ""));
-    assert!(!matches("ab*ba", "aba") && !matches("sum", "sum_avx2") && !matches("a*c*b", "abc-"));
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn stars_match_any_text() {
+        assert!(matches("*_avx2", "sum_avx2") && matches("a*b*c", "a-b-c") && matches("*", ""));
+        assert!(!matches("ab*ba", "aba") && !matches("sum", "sum_avx2") && !matches("a*c*b", "abc-"));
+    }
 }

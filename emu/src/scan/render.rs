@@ -8,6 +8,7 @@ use super::{Finding, Scan};
 use crate::report::{Style, json, printable};
 
 const SCHEMA: u32 = 1;
+const SNAPSHOT_VERSION: u32 = 1;
 
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -48,7 +49,7 @@ impl Scan {
         }
         let cpus = self.cpus.join(" or ");
         lines.push(if self.has_findings() {
-            format!("{}: {cpus} lacks {}", style.paint("1;31", "error"), summary(&self.findings))
+            format!("{}: {cpus} lacks {}", style.paint(Style::ERROR, "error"), summary(&self.findings))
         } else {
             format!("ok: found no unguarded instruction that {} lacks", if cpus.is_empty() { "the CPU" } else { &cpus })
         });
@@ -75,6 +76,6 @@ impl Scan {
                 format!("{status} {extension}: {} in {}\n", printable(function), printable(file))
             }));
         }
-        format!("cpu: {}\n{}", self.cpus.join(", "), String::from_iter(lines))
+        format!("trapbox scan snapshot {SNAPSHOT_VERSION}\ncpu: {}\n{}", self.cpus.join(", "), String::from_iter(lines))
     }
 }

@@ -10,4 +10,5 @@ mod instructions;
 mod kernel;
 mod link;
 mod programs;
+mod scan;
 mod stack;

@@ -10,9 +10,11 @@ fn number(bytes: &[u8], offset: usize, size: usize) -> Option<u32> {
     Some(bytes.get(offset..offset + size)?.iter().rev().fold(0, |all, &byte| all << 8 | u32::from(byte)))
 }
 
-/// Whether a branch has a condition of its own. `instruction` is all of its bytes.
-pub fn is_conditional(mode: Mode, instruction: &[u8]) -> bool {
+/// Whether a branch may lead to the next instruction. `instruction` is all of its bytes.
+pub fn may_fall_through(mode: Mode, instruction: &[u8]) -> bool {
     match (mode, instruction) {
+        // add pc, pc, ...
+        (Mode::Standard, [_, 0xf0..=0xff, 0x8f, 0xe0]) => true,
         (Mode::Standard, [.., top]) => top >> 4 < 14,
         // b<c> and cbz
         (_, [_, top]) => top >> 4 == 0xd || top & 0xf5 == 0xb1,
@@ -65,8 +67,8 @@ fn thumb_data(code: &[u8], offset: usize, length: usize) -> Option<Range<usize>>
     let first = number(code, offset, 2)? as usize;
     let second = if length == 4 { number(code, offset + 2, 2)? as usize } else { 0 };
     let (pc, is_ahead) = ((offset + 4) & !3, first & 0x80 != 0);
-    // adr, of a 64-bit constant or a table of offsets
-    let table = |distance| literal(pc, true, distance, offset_table(code.get(pc + distance..)?));
+    // adr, of a 64-bit constant or a table of cases
+    let table = |distance| literal(pc, true, distance, word_table(code.get(pc + distance..)?));
     match first {
         // ldr, ldr.w, ldrd and vldr
         0x4800..=0x4fff => literal(pc, true, 4 * (first & 0xff), 4),
@@ -82,10 +84,12 @@ fn thumb_data(code: &[u8], offset: usize, length: usize) -> Option<Range<usize>>
     }
 }
 
-fn offset_table(bytes: &[u8]) -> usize {
-    let is_offset =
-        |index: &usize| number(bytes, 4 * index, 4).is_some_and(|word| (word as i32).unsigned_abs() < 1 << 16);
-    4 * (0..LONGEST_TABLE).take_while(is_offset).count().max(2)
+/// The cases of a switch lie near each other, whether the table has their offsets or their addresses.
+fn word_table(bytes: &[u8]) -> usize {
+    let first = number(bytes, 0, 4).unwrap_or(0);
+    let is_near = |word: u32, base: u32| (word.wrapping_sub(base) as i32).unsigned_abs() < 1 << 16;
+    let is_entry = |index: &usize| number(bytes, 4 * index, 4).is_some_and(|it| is_near(it, 0) || is_near(it, first));
+    4 * (0..LONGEST_TABLE).take_while(is_entry).count().max(2)
 }
 
 /// The table of `tbb` or `tbh` ends where the nearest of its cases starts.

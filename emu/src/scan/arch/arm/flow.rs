@@ -109,7 +109,7 @@ impl<'a> Explorer<'a> {
                 self.targets.extend(target.map(|target| (target, encodings::mode_at_target(mode, bytes))));
             }
             match branch {
-                _ if governed > 0 || encodings::is_conditional(mode, bytes) => {}
+                _ if governed > 0 || encodings::may_fall_through(mode, bytes) => {}
                 Some(kind) if kind.is_call() => return self.after_calls.extend([(next, mode)]),
                 Some(_) => return,
                 None => {}
@@ -124,17 +124,20 @@ impl<'a> Explorer<'a> {
         let (mut count, mut like_arm) = (0, 0);
         for (bytes, branch) in words {
             count += 1;
-            like_arm += usize::from(matches!(bytes[3], 0xe0..=0xe5 | 0xe8..=0xeb));
-            if branch.is_some_and(|kind| !kind.is_call()) && !encodings::is_conditional(Mode::Standard, bytes) {
+            let is_usual = matches!(bytes[3], 0xe0..=0xe5 | 0xe8..=0xeb);
+            let is_possible = bytes[3] >> 4 == 0xe || branch == Some(BranchKind::Jump);
+            like_arm += usize::from(is_usual || is_possible && last_mode == Mode::Standard);
+            if branch.is_some_and(|kind| !kind.is_call()) && !encodings::may_fall_through(Mode::Standard, bytes) {
                 break;
             }
         }
-        let modes: &[Mode] = match last_mode {
-            Mode::Standard if 2 * like_arm >= count => &[Mode::Standard, Mode::Thumb],
-            Mode::Thumb if count >= 2 && 4 * like_arm >= 3 * count => &[Mode::Standard, Mode::Thumb],
-            Mode::Standard => &[Mode::Thumb, Mode::Standard],
-            Mode::Thumb => &[Mode::Thumb],
+        // One word is too little to leave Thumb for, unless it is `bx lr`.
+        let is_enough = count >= 2 || self.code[offset..].starts_with(&[0x1e, 0xff, 0x2f, 0xe1]);
+        let is_arm = match last_mode {
+            Mode::Standard => 2 * like_arm >= count,
+            Mode::Thumb => is_enough && 3 * like_arm >= 2 * count,
         };
+        let modes: &[Mode] = if is_arm { &[Mode::Standard, Mode::Thumb] } else { &[Mode::Thumb] };
         modes.iter().copied().find(|mode| self.is_plausible(offset, *mode))
     }
 
