@@ -1,4 +1,6 @@
-//! Reading the names and sizes that users type.
+//! Reading the names, numbers and ranges that users type.
+
+use std::ops::Range;
 
 use crate::Error;
 
@@ -37,6 +39,24 @@ pub(crate) fn count(text: &str) -> Result<u64, Error> {
         (None, None) => plain.parse().ok(),
     };
     number.ok_or_else(|| Error::invalid(format!("{text:?} is not a whole number below 2^64")))
+}
+
+/// `A..B` leaves B out, and `A..=B` doesn't.
+pub(crate) fn range(text: &str) -> Result<Range<u64>, Error> {
+    let (start, end) = text.split_once("..").ok_or_else(|| Error::invalid("write a range like 0..100"))?;
+    let end = match end.strip_prefix('=') {
+        Some(last) => count(last)?.saturating_add(1),
+        None => count(end)?,
+    };
+    let range = count(start)?..end;
+    if range.is_empty() { Err(Error::invalid("the range is empty: A..B leaves B out")) } else { Ok(range) }
+}
+
+/// The same, where either end may be left out.
+pub(crate) fn open_range(text: &str) -> Result<Range<u64>, Error> {
+    let start = if text.starts_with("..") { "0" } else { "" };
+    let end = if text.ends_with("..") { u64::MAX.to_string() } else { String::new() };
+    range(&format!("{start}{text}{end}"))
 }
 
 #[cfg(test)]

@@ -1,6 +1,12 @@
 //! `trapbox run` as a command: bad input, where reports go, and the same result every time.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    net::Shutdown,
+    os::{fd::OwnedFd, unix::net::UnixStream},
+    path::Path,
+    process::Stdio,
+};
 
 use crate::{
     faults::portable,
@@ -48,10 +54,65 @@ fn a_wrong_command_line_ends_with_125_and_names_the_mistake() {
     }
 }
 
+/// A folder with a program `prog`, its `core`, an object `output.o` and a manifest.
+fn folder_of_inputs() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(portable(Arch::Aarch64), folder.path().join("prog")).unwrap();
+    fs::copy(build(Arch::Aarch64, "faults/output.c", &["-c"]), folder.path().join("output.o")).unwrap();
+    fs::write(folder.path().join("trapbox.toml"), "[[test]]\nname = 'a'\narch = 'x86_64'\nhex = 'c3'").unwrap();
+    finish(trapbox().args(["run", "--core", "core", "prog", "literal"]).current_dir(&folder));
+    folder
+}
+
 #[test]
-fn a_full_disk_is_an_error_and_no_panic() {
-    let Finished { status, stderr, .. } = run_plainly(&["--report", "/dev/full"], &portable(Arch::Arm));
-    assert!(status == 125 && stderr.starts_with("trapbox: can't write /dev/full: No space left"), "{stderr}");
+fn a_full_disk_under_any_file_is_an_error() {
+    let folder = folder_of_inputs();
+    for command in [
+        "run --report /dev/full prog literal",
+        "run --seeds 0..1 --report /dev/full prog none",
+        "run --trace syscalls --trace-file /dev/full prog none",
+        "run --core /dev/full prog literal",
+        "call --report /dev/full --arch x86_64 --hex c3",
+        "test --report /dev/full",
+        "test --junit /dev/full",
+        "scan --report /dev/full prog",
+        "explain --report /dev/full core --exe prog",
+        "cpus --report /dev/full",
+    ] {
+        let Finished { status, stderr, .. } = finish(trapbox().args(command.split(' ')).current_dir(&folder));
+        assert!(status == 125 && stderr.contains("trapbox: can't write /dev/full: "), "{command}: {status} {stderr}");
+    }
+}
+
+/// A full disk and a closed pipe, each with the error that it gives.
+fn broken_streams() -> [(Stdio, &'static str); 2] {
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    // Unlike a pipe's, this end stays closed while a child of another test holds a copy of the descriptor.
+    let (ours, _theirs) = UnixStream::pair().unwrap();
+    ours.shutdown(Shutdown::Write).unwrap();
+    [(full.into(), "No space left"), (OwnedFd::from(ours).into(), "Broken pipe")]
+}
+
+#[test]
+fn a_broken_standard_stream_is_an_error() {
+    let folder = folder_of_inputs();
+    let passing_on = "call --report /dev/null output.o --symbol crash_in_thread";
+    let on_stdout = ["--help", "--version", "cpus", "completions bash", "scan prog", "test", "test --list"];
+    for command in on_stdout.into_iter().chain(["explain core --exe prog", "call --arch x86_64 --hex c3", passing_on]) {
+        for (stream, why) in broken_streams() {
+            let Finished { status, stderr, .. } =
+                finish(trapbox().args(command.split(' ')).current_dir(&folder).stdout(stream));
+            let message = format!("trapbox: can't write standard output: {why}");
+            assert!(status == 125 && stderr.contains(&message), "{command}: {status} {stderr}");
+        }
+    }
+    let on_stderr = ["--wrong", "run prog literal", "run --trace syscalls prog none", "run --engine-stats prog none"];
+    for command in on_stderr.into_iter().chain([passing_on]) {
+        for (stream, _) in broken_streams() {
+            let status = finish(trapbox().args(command.split(' ')).current_dir(&folder).stderr(stream)).status;
+            assert_eq!(status, 125, "{command}");
+        }
+    }
 }
 
 #[test]

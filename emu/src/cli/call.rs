@@ -1,6 +1,6 @@
 //! `trapbox call`.
 
-use std::{io::Write, path::PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use trapbox_machine::Arch;
@@ -8,7 +8,7 @@ use trapbox_machine::Arch;
 use super::{
     debug::DebugOptions,
     options::SandboxOptions,
-    output::{OutputOptions, Stream},
+    output::{OutputOptions, Stream, print_captured},
     terminal,
 };
 use crate::{
@@ -94,12 +94,8 @@ impl Call {
         self.debug.run(&mut sandbox)?;
         let report = if sandbox.has_returned() { sandbox.run_and_finish()? } else { sandbox.report()? };
         // With the report in a file, the standard streams are free for what the guest wrote to them.
-        if self.output.report.is_some() {
-            let kernel = &sandbox.state.guest.kernel;
-            let _ = std::io::stdout().write_all(&kernel.captured(1));
-            let _ = std::io::stderr().write_all(&kernel.captured(2));
-        }
-        self.output.deliver(&report, Stream::Stdout)?;
+        let printed = if self.output.report.is_some() { print_captured(&sandbox) } else { Ok(()) };
+        self.output.deliver(&report, Stream::Stdout).and(printed)?;
         Ok(report.exit_status())
     }
 }

@@ -4,7 +4,7 @@ use std::{ops::Range, path::PathBuf};
 
 use clap::{ArgGroup, Args};
 
-use super::{output::check_folder, seeds, terminal};
+use super::{output::check_folder, terminal};
 use crate::{
     Error, Sandbox, core_dump, gdb, names,
     runner::{Halt, Moment},
@@ -36,7 +36,7 @@ pub(super) struct DebugOptions {
     #[arg(long, value_name = "NAME", requires = "trace")]
     trace_module: Vec<String>,
     /// Trace only between these instruction counts; either may be left out
-    #[arg(long, value_name = "A..B", value_parser = open_range, requires = "trace")]
+    #[arg(long, value_name = "A..B", value_parser = names::open_range, requires = "trace")]
     trace_range: Option<Range<u64>>,
     /// The form of traces and of --break's hits [default: text]
     #[arg(long, value_name = "FORMAT", value_enum, requires = "traced")]
@@ -44,12 +44,6 @@ pub(super) struct DebugOptions {
     /// Write them to this file, not to standard error
     #[arg(long, value_name = "FILE", requires = "traced")]
     trace_file: Option<PathBuf>,
-}
-
-fn open_range(text: &str) -> Result<Range<u64>, Error> {
-    let start = if text.starts_with("..") { "0" } else { "" };
-    let end = if text.ends_with("..") { u64::MAX.to_string() } else { String::new() };
-    seeds::parse(&format!("{start}{text}{end}"))
 }
 
 impl DebugOptions {

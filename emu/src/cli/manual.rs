@@ -1,20 +1,17 @@
 //! `trapbox completions` and `trapbox man`, both made from the definitions of the options.
 
-use std::{
-    io::{self, Write},
-    path::Path,
-};
+use std::path::Path;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::Cli;
+use super::{Cli, output::Stream};
 use crate::Error;
 
 pub(super) fn completions(shell: Shell) -> Result<u8, Error> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "trapbox", &mut script);
-    io::stdout().write_all(&script).map(|()| 0).map_err(|error| Error::writing("standard output".as_ref(), &error))
+    Stream::Stdout.print(script).map(|()| 0)
 }
 
 pub(super) fn man_pages(folder: &Path) -> Result<u8, Error> {

@@ -19,6 +19,7 @@ use std::process::ExitCode;
 pub(crate) use call::CallInputs;
 use clap::{Parser, Subcommand};
 pub(crate) use options::SandboxOptions;
+use output::Stream;
 pub(crate) use run::Program;
 
 use crate::{Error, report::printable};
@@ -41,15 +42,15 @@ enum Command {
     Test(test::Test),
     /// List, without running, the instructions in files that a CPU lacks
     Scan(scan::Scan),
+    /// Report on a core file that was made elsewhere
+    Explain(Box<explain::Explain>),
     /// List the CPU profiles and their extensions
     Cpus(cpus::Cpus),
     /// Print a script that makes a shell complete trapbox's commands
     Completions { shell: clap_complete::Shell },
-    /// Write the man pages into a folder
+    /// Write the man pages into a folder. For `make dist`, and no promise
     #[command(hide = true)]
     Man { folder: std::path::PathBuf },
-    /// Report on a core file that was made elsewhere
-    Explain(Box<explain::Explain>),
 }
 
 /// The status of a wrong command line. Statuses below it may be the guest's.
@@ -58,28 +59,33 @@ const USAGE: u8 = 125;
 /// The whole of the `trapbox` command.
 pub fn main() -> ExitCode {
     let arguments = qemu::translate(std::env::args_os().collect());
-    let command = match Cli::try_parse_from(&arguments) {
-        Ok(cli) => cli.command,
-        Err(message) => {
+    let status = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => cli.command.execute(),
+        Err(help) if !help.use_stderr() => Stream::Stdout.blame(help.print()).map(|()| 0),
+        Err(mistake) => {
             // clap quotes what it refuses as it is, and a shell's `*` may have put any file's name there.
             let shown = arguments.iter().map(|argument| printable(&argument.to_string_lossy()).into_owned());
-            let message = Cli::try_parse_from(shown).err().unwrap_or(message);
-            let _ = message.print();
-            return ExitCode::from(if message.use_stderr() { USAGE } else { 0 });
+            Stream::Stderr.blame(Cli::try_parse_from(shown).err().unwrap_or(mistake).print()).map(|()| USAGE)
         }
-    };
-    let status: Result<u8, Error> = match command {
-        Command::Explain(explain) => explain.execute(),
-        Command::Run(run) => run.execute(),
-        Command::Call(call) => call.execute(),
-        Command::Test(test) => test.execute(),
-        Command::Scan(scan) => scan.execute(),
-        Command::Cpus(cpus) => cpus.execute(),
-        Command::Completions { shell } => manual::completions(shell),
-        Command::Man { folder } => manual::man_pages(&folder),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
         terminal::complain(&error.to_string());
         error.exit_status()
     }))
+}
+
+impl Command {
+    /// Returns the exit status.
+    fn execute(self) -> Result<u8, Error> {
+        match self {
+            Self::Explain(explain) => explain.execute(),
+            Self::Run(run) => run.execute(),
+            Self::Call(call) => call.execute(),
+            Self::Test(test) => test.execute(),
+            Self::Scan(scan) => scan.execute(),
+            Self::Cpus(cpus) => cpus.execute(),
+            Self::Completions { shell } => manual::completions(shell),
+            Self::Man { folder } => manual::man_pages(&folder),
+        }
+    }
 }

@@ -1,7 +1,6 @@
 //! Where a report goes, and in which form.
 
 use std::{
-    fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -9,7 +8,7 @@ use std::{
 use clap::{Args, ValueEnum};
 
 use super::terminal;
-use crate::{Error, Report, report::Style};
+use crate::{Error, Report, Sandbox, report::Style};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -33,11 +32,47 @@ pub(crate) struct OutputOptions {
     pub report: Option<PathBuf>,
 }
 
-/// Where a report goes without `--report`.
+/// One of trapbox's own standard streams.
 #[derive(Clone, Copy)]
 pub(crate) enum Stream {
     Stdout,
     Stderr,
+}
+
+impl Stream {
+    pub fn style(self) -> Style {
+        match self {
+            Self::Stdout => terminal::style_for(&io::stdout()),
+            Self::Stderr => terminal::style_for(&io::stderr()),
+        }
+    }
+
+    pub fn print(self, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+        let print = |out: &mut dyn Write| out.write_all(bytes.as_ref()).and_then(|()| out.flush());
+        self.blame(match self {
+            Self::Stdout => print(&mut io::stdout()),
+            Self::Stderr => print(&mut io::stderr()),
+        })
+    }
+
+    /// Names this stream in the error of a write to it.
+    pub fn blame(self, written: io::Result<()>) -> Result<(), Error> {
+        let name = match self {
+            Self::Stdout => "standard output",
+            Self::Stderr => "standard error",
+        };
+        written.map_err(|error| Error::writing(name.as_ref(), &error))
+    }
+}
+
+/// Passes on, byte for byte, what the guest has written to its captured streams.
+pub(super) fn print_captured(sandbox: &Sandbox) -> Result<(), Error> {
+    let kernel = &sandbox.state.guest.kernel;
+    Stream::Stdout.print(kernel.captured(1)).and(Stream::Stderr.print(kernel.captured(2)))
+}
+
+pub(super) fn write_file(path: &Path, text: String) -> Result<(), Error> {
+    std::fs::write(path, text).map_err(|error| Error::writing(path, &error))
 }
 
 /// Fails now, not after a long run, where a file's folder isn't there.
@@ -59,23 +94,11 @@ impl OutputOptions {
         })
     }
 
-    /// For anything else that a command reports.
+    /// For anything else that a command reports. It goes to `stream` unless there is a `--report`.
     pub fn write(&self, stream: Stream, render: impl FnOnce(Style) -> String) -> Result<(), Error> {
-        let write_all =
-            |mut out: Box<dyn Write>, text: String| out.write_all(text.as_bytes()).and_then(|()| out.flush());
-        let (name, result) = match (&self.report, stream) {
-            (Some(path), _) => {
-                (path.as_path(), File::create(path).and_then(|file| write_all(Box::new(file), render(Style::Plain))))
-            }
-            (None, Stream::Stdout) => (
-                "standard output".as_ref(),
-                write_all(Box::new(io::stdout()), render(terminal::style_for(&io::stdout()))),
-            ),
-            (None, Stream::Stderr) => (
-                "standard error".as_ref(),
-                write_all(Box::new(io::stderr()), render(terminal::style_for(&io::stderr()))),
-            ),
-        };
-        result.map_err(|error| Error::writing(name, &error))
+        match &self.report {
+            Some(path) => write_file(path, render(Style::Plain)),
+            None => stream.print(render(stream.style())),
+        }
     }
 }

@@ -9,23 +9,23 @@ use super::{
     debug::DebugOptions,
     options::SandboxOptions,
     output::{OutputOptions, Stream},
-    seeds::{self, Hunt},
+    seeds::Hunt,
     terminal,
 };
-use crate::{Builder, Error, Outcome, Sandbox};
+use crate::{Builder, Error, Outcome, Sandbox, names};
 
 #[derive(Args)]
 pub(super) struct Run {
     #[command(flatten)]
     program: Program,
     /// Try these seeds in parallel, with no input, and show the first run that doesn't exit with 0
-    #[arg(long, value_name = "A..B", value_parser = seeds::parse, conflicts_with_all = ["seed", "DebugOptions"])]
+    #[arg(long, value_name = "A..B", value_parser = names::range, conflicts_with_all = ["seed", "DebugOptions"])]
     seeds: Option<Range<u64>>,
     /// How many seeds to try at once [default: the number of cores]
     #[arg(short, long, value_name = "N", requires = "seeds")]
     jobs: Option<NonZeroUsize>,
-    /// Say how many instructions the fast engine left to Unicorn, and which
-    #[arg(long, conflicts_with_all = ["seeds", "engine"], help_heading = "Machine")]
+    /// Say how many instructions the fast engine left to Unicorn, and which. For work on trapbox, and no promise
+    #[arg(long, hide = true, conflicts_with_all = ["seeds", "engine"])]
     engine_stats: bool,
     #[command(flatten)]
     sandbox: SandboxOptions,
@@ -62,7 +62,7 @@ impl Run {
         let mut sandbox = self.program.load(terminal::attend(settings)?.inherit_stdio())?;
         self.debug.run(&mut sandbox)?;
         if let Some(census) = census {
-            eprintln!("{}", census.summary(sandbox.machine_arch(), sandbox.instructions()));
+            Stream::Stderr.print(census.summary(sandbox.machine_arch(), sandbox.instructions()) + "\n")?;
         }
         conclude(sandbox, &self.output)
     }

@@ -1,29 +1,17 @@
 //! `trapbox run --seeds`: the hunt for a schedule that fails.
 
 use std::{
-    io::{self, Write},
     num::NonZeroUsize,
     ops::{ControlFlow, Range},
     sync::atomic::Ordering,
 };
 
 use super::{
-    output::{OutputOptions, Stream},
+    output::{OutputOptions, Stream, print_captured},
     run::Program,
     terminal,
 };
-use crate::{Builder, Error, Outcome, names, parallel, runner::Moment};
-
-/// `A..B` leaves B out, and `A..=B` doesn't.
-pub(super) fn parse(text: &str) -> Result<Range<u64>, Error> {
-    let (start, end) = text.split_once("..").ok_or_else(|| Error::invalid("write a range like 0..100"))?;
-    let end = match end.strip_prefix('=') {
-        Some(last) => names::count(last)?.saturating_add(1),
-        None => names::count(end)?,
-    };
-    let range = names::count(start)?..end;
-    if range.is_empty() { Err(Error::invalid("the range is empty: A..B leaves B out")) } else { Ok(range) }
-}
+use crate::{Builder, Error, Outcome, Sandbox, parallel, runner::Moment};
 
 pub(super) struct Hunt<'a> {
     pub seeds: Range<u64>,
@@ -40,17 +28,16 @@ impl Hunt<'_> {
             return Err(Error::invalid("--seeds runs the program many times at once, so it can't have a `:rw` mount"));
         }
         let Some(seed) = self.first_failure()? else {
+            // An earlier hunt's report must not be taken for this one's.
+            if self.output.report.is_some() {
+                self.output.deliver(&self.load(self.seeds.start)?.run()?, Stream::Stderr)?;
+            }
             terminal::complain(&format!("no failure with the seeds {} to {}", self.seeds.start, self.seeds.end - 1));
             return Ok(0);
         };
         let mut sandbox = self.program.load(terminal::attend(self.settings.seed(seed))?)?;
         let mut report = sandbox.run()?;
-        let kernel = &sandbox.state.guest.kernel;
-        let shown =
-            io::stdout().write_all(&kernel.captured(1)).and_then(|()| io::stderr().write_all(&kernel.captured(2)));
-        shown
-            .and_then(|()| io::stdout().flush())
-            .map_err(|error| Error::writing("the guest's output".as_ref(), &error))?;
+        print_captured(&sandbox)?;
         (report.stdout, report.stderr) = Default::default();
         if self.output.report.is_some() || !matches!(report.outcome, Outcome::Exit { .. }) {
             self.output.deliver(&report, Stream::Stderr)?;
@@ -59,11 +46,15 @@ impl Hunt<'_> {
         Ok(report.exit_status())
     }
 
+    fn load(&self, seed: u64) -> Result<Sandbox, Error> {
+        self.program.load(self.settings.clone().seed(seed))
+    }
+
     fn first_failure(&self) -> Result<Option<u64>, Error> {
         let count = self.seeds.end - self.seeds.start;
         let (bar, abandon) = (terminal::counter("trying seeds", count), &self.settings.interrupt);
         let fails = |index| {
-            let mut sandbox = self.program.load(self.settings.clone().seed(self.seeds.start + index))?;
+            let mut sandbox = self.load(self.seeds.start + index)?;
             sandbox.advance(Moment::NEVER, &mut [])?;
             Ok(sandbox.outcome().exit_status() != 0)
         };

@@ -23,7 +23,7 @@ pub(crate) fn complain(message: &str) {
     let _ = writeln!(io::stderr(), "trapbox: {}", lines.join("\n"));
 }
 
-pub(crate) fn style_for(stream: &impl IsTerminal) -> Style {
+pub(super) fn style_for(stream: &impl IsTerminal) -> Style {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     if !is_set("NO_COLOR") && (is_set("CLICOLOR_FORCE") || stream.is_terminal()) { Style::Colour } else { Style::Plain }
 }

@@ -1,7 +1,6 @@
 //! `trapbox test`.
 
 use std::{
-    io::{self, Write},
     num::NonZeroUsize,
     ops::ControlFlow,
     path::{Path, PathBuf},
@@ -11,7 +10,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{
-    output::{Format, OutputOptions, Stream},
+    output::{Format, OutputOptions, Stream, check_folder, write_file},
     terminal,
 };
 use crate::{
@@ -69,6 +68,7 @@ struct Results {
 impl Test {
     pub fn execute(mut self) -> Result<u8, Error> {
         self.output.check()?;
+        self.junit.as_deref().map_or(Ok(()), check_folder)?;
         self.take_path_as_filter();
         let suite = Suite::open(self.path.as_deref().unwrap_or(Path::new(".")))?;
         let cases = self.select(&suite)?;
@@ -86,12 +86,11 @@ impl Test {
             results.unused.push(path.display().to_string());
         }
         if let Some(path) = &self.junit {
-            std::fs::write(path, suite::junit(&results.tests, &results.tally))
-                .map_err(|error| Error::writing(path, &error))?;
+            write_file(path, suite::junit(&results.tests, &results.tally))?;
         }
         let summary = |style| self.summary(&results, style);
         if self.output.report.is_some() {
-            print(&summary(terminal::style_for(&io::stdout())))?;
+            Stream::Stdout.print(summary(Stream::Stdout.style()))?;
         }
         self.output.write(Stream::Stdout, |style| match self.output.format {
             Format::Json => report::json(&results),
@@ -132,13 +131,14 @@ impl Test {
         let mut results = Results { schema: 1, tally: Tally::default(), tests: Vec::new(), unused: Vec::new() };
         let is_streamed = self.output.format != Format::Json || self.output.report.is_some();
         let is_kept = self.output.format == Format::Json || self.output.report.is_some() || self.junit.is_some();
-        let (bar, style) = (terminal::counter("testing", cases.len() as u64), terminal::style_for(&io::stdout()));
+        let (bar, style) = (terminal::counter("testing", cases.len() as u64), Stream::Stdout.style());
         let judge = |index: u64| suite.judge(cases[index as usize], self.update);
         let stopped = parallel::in_order(cases.len() as u64, self.jobs, judge, |_, verdict| {
             bar.inc(1);
             results.tally.add(verdict.status);
             let is_news = is_streamed && verdict.status != Status::Passed;
-            let printed = if is_news { bar.suspend(|| print(&describe(&verdict, style))) } else { Ok(()) };
+            let printed =
+                if is_news { bar.suspend(|| Stream::Stdout.print(describe(&verdict, style))) } else { Ok(()) };
             results.tests.extend(is_kept.then_some(verdict));
             printed.map_or_else(ControlFlow::Break, ControlFlow::Continue)
         });
@@ -162,10 +162,6 @@ impl Test {
             &format!("{passed} passed, {failed} failed{written}"),
         ) + "\n"
     }
-}
-
-fn print(text: &str) -> Result<(), Error> {
-    io::stdout().write_all(text.as_bytes()).map_err(|error| Error::writing("standard output".as_ref(), &error))
 }
 
 fn describe(verdict: &Verdict, style: Style) -> String {
