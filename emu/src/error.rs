@@ -62,6 +62,7 @@ impl Error {
     }
 }
 
+#[doc(hidden)]
 impl From<trapbox_machine::EngineError> for Error {
     fn from(error: trapbox_machine::EngineError) -> Self {
         Self::host(format!("the engine failed: {error}"))

@@ -17,11 +17,12 @@
 //! # Ok::<(), trapbox::Error>(())
 //! ```
 #![forbid(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
 mod arch;
 mod call;
 mod checks;
+// Public only for the binary to call, and no promise.
 #[doc(hidden)]
 pub mod cli;
 mod code_map;

@@ -6,7 +6,7 @@ use trapbox::{Cause, ErrorKind, Outcome, Prot, Report, Sandbox};
 
 use crate::{
     faults::portable,
-    support::{Arch, build, project_root},
+    support::{Arch, build},
 };
 
 fn echo(arch: Arch, input: &str) -> Sandbox {
@@ -95,27 +95,15 @@ fn wrong_addresses_and_names_are_errors() {
     assert_eq!(sandbox.read(page + 4095, 1).unwrap(), [0]);
 }
 
-/// The files are as a release wrote them, and are never regenerated.
 #[test]
-fn stored_reports_of_every_released_schema_open_whole() {
-    for entry in std::fs::read_dir(project_root().join("tests/released")).unwrap() {
-        let path = entry.unwrap().path();
-        if path.extension().is_some_and(|ending| ending == "json") {
-            let stored = std::fs::read_to_string(&path).unwrap();
-            let report = Report::from_json(&stored).unwrap();
-            let [old, new] =
-                [&stored, &report.json()].map(|text| serde_json::from_str::<serde_json::Value>(text).unwrap());
-            assert!(holds_all_of(&new, &old), "{}", path.display());
-            assert_eq!(report.snapshot(), std::fs::read_to_string(path.with_extension("txt")).unwrap());
-        }
-    }
-    assert!(Report::from_json(r#"{"schema": 99}"#).unwrap_err().to_string().contains("schema 99"));
-}
-
-fn holds_all_of(new: &serde_json::Value, old: &serde_json::Value) -> bool {
-    match (old.as_object(), old.as_array()) {
-        (Some(fields), _) => fields.iter().all(|(name, value)| holds_all_of(&new[name], value)),
-        (_, Some(items)) => items.iter().enumerate().all(|(index, item)| holds_all_of(&new[index], item)),
-        _ => new == old,
-    }
+fn settings_and_results_can_cross_threads() {
+    fn is_portable<T: Send + Sync + std::fmt::Debug + 'static>() {}
+    is_portable::<(trapbox::Builder, trapbox::Code, trapbox::Arg, Report, trapbox::Error)>();
+    let settings = Sandbox::builder().arg("null_call");
+    let run = |settings: trapbox::Builder| settings.program(portable(Arch::Arm)).unwrap().run().unwrap();
+    let elsewhere = std::thread::spawn({
+        let settings = settings.clone();
+        move || run(settings)
+    });
+    assert_eq!(elsewhere.join().unwrap(), run(settings));
 }

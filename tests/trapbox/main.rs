@@ -17,6 +17,7 @@ mod jit;
 mod kernel;
 mod limits;
 mod link;
+mod promises;
 mod scan;
 mod stack;
 mod suite;

@@ -28,6 +28,7 @@ impl From<&str> for Function {
 }
 
 /// A call that is being put together. See [`Sandbox::call`].
+#[derive(Debug)]
 #[must_use = "nothing is called until `run` or `start`"]
 pub struct Call<'a> {
     sandbox: &'a mut Sandbox,

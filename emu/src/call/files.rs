@@ -33,6 +33,7 @@ struct Input {
     kind: FileKind,
 }
 
+#[doc(hidden)]
 impl From<LinkError> for Error {
     fn from(error: LinkError) -> Self {
         Self::new(ErrorKind::NotLoadable, error)

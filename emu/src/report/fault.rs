@@ -114,6 +114,9 @@ pub enum Cause {
     Cfi,
     /// trapbox's gap, not the guest's fault.
     NotEmulated,
+    /// Written by a later release, and read by this one.
+    #[serde(other)]
+    Unknown,
 }
 
 /// A range of the guest's address space.
@@ -159,6 +162,9 @@ pub enum PageAction {
     Flush,
     /// `munmap`.
     Unmap,
+    /// Written by a later release, and read by this one.
+    #[serde(other)]
+    Unknown,
 }
 
 /// A branch that was taken.

@@ -55,6 +55,9 @@ pub enum Method {
     Recorded,
     /// From reading the function's prologue or epilogue.
     Code,
+    /// Written by a later release, and read by this one.
+    #[serde(other)]
+    Unknown,
 }
 
 impl Frame {

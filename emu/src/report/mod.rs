@@ -146,7 +146,8 @@ impl Report {
         }
     }
 
-    /// Reads a report that [`Self::json`] of this or an earlier release wrote.
+    /// Reads a report that [`Self::json`] wrote. Of a later release's, fields that this one doesn't know are dropped,
+    /// and such causes, outcomes, methods and actions become `Unknown`.
     pub fn from_json(json: &str) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Versioned {

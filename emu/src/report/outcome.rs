@@ -47,6 +47,9 @@ pub enum Outcome {
     Stopped,
     /// The user interrupted the run.
     Interrupted,
+    /// Written by a later release, and read by this one.
+    #[serde(other)]
+    Unknown,
 }
 
 impl Outcome {
@@ -57,7 +60,7 @@ impl Outcome {
             Self::Signal { number, .. } => number.saturating_add(128),
             Self::Violation => 123,
             Self::Limit { .. } | Self::Deadlock => 124,
-            Self::Unsupported => 125,
+            Self::Unsupported | Self::Unknown => 125,
             Self::Interrupted => 130,
         }
     }
@@ -77,6 +80,7 @@ impl fmt::Display for Outcome {
             Self::Unsupported => write!(out, "unsupported"),
             Self::Stopped => write!(out, "stopped"),
             Self::Interrupted => write!(out, "interrupted"),
+            Self::Unknown => write!(out, "unknown"),
         }
     }
 }

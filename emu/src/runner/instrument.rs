@@ -136,6 +136,10 @@ impl<T: Instrument, Shared: Deref<Target = RefCell<T>>> Instrument for Shared {
     fn restored(&mut self) {
         self.borrow_mut().restored();
     }
+
+    fn notes(&self) -> Vec<String> {
+        self.borrow().notes()
+    }
 }
 
 #[derive(Default)]

@@ -138,6 +138,7 @@ impl Sandbox {
     }
 
     /// The address of a function or variable in any module that is mapped now. A Thumb function's has its low bit set.
+    /// For an ifunc, such as glibc's `strlen`, this is the resolver; [`Self::call`] by name runs what that picks.
     pub fn symbol(&self, name: &str) -> Result<u64, Error> {
         let found = self.now()?.target().symbol(name);
         found.ok_or_else(|| Error::invalid(format!("no module that is mapped has a symbol {name:?}")))

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
+    fmt,
     path::{Path, PathBuf},
     str::FromStr,
     sync::{Arc, atomic::AtomicBool},
@@ -12,7 +13,7 @@ use super::{Sandbox, start};
 use crate::{Arch, Check, Error, report::Method};
 
 /// Which engine executes instructions. Results are the same on all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Engine {
     /// The fastest that the host and the guest allow.
@@ -82,6 +83,17 @@ pub struct Builder {
     pub(crate) progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
 
+impl fmt::Debug for Builder {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Builder")
+            .field("cpu", &self.cpu)
+            .field("seed", &self.seed)
+            .field("sysroot", &self.sysroot)
+            .field("args", &self.args)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Builder {
     /// Loads a Linux program, and stops before its first instruction. The file says which architecture it is for.
     pub fn program(self, path: impl AsRef<Path>) -> Result<Sandbox, Error> {
@@ -124,7 +136,8 @@ impl Builder {
         self
     }
 
-    /// Shows a host folder at a guest path. The guest's writes reach the host.
+    /// Shows a host folder at a guest path. The guest's writes reach the host, and [`Sandbox::restore`] doesn't
+    /// undo them.
     pub fn mount_writable(mut self, host: impl Into<PathBuf>, guest: impl Into<PathBuf>) -> Self {
         self.mounts.push(trapbox_linux::Mount { host: host.into(), guest: guest.into(), writable: true });
         self

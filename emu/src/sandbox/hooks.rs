@@ -1,6 +1,6 @@
 //! The user's closures, called as the guest runs.
 
-use std::{cell::Cell, ops::Range};
+use std::{cell::Cell, fmt, ops::Range};
 
 use trapbox_linux::{Event, ThreadId};
 use trapbox_machine::{Access, Branch, DataAccess, Flow, Registers, Watch};
@@ -47,6 +47,15 @@ pub struct Syscall {
     pub args: [u64; 6],
     /// An error is its negated number.
     pub result: i64,
+}
+
+impl fmt::Debug for View<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("View")
+            .field("thread", &self.thread())
+            .field("instructions", &self.instructions())
+            .finish_non_exhaustive()
+    }
 }
 
 impl View<'_> {

@@ -7,7 +7,7 @@ mod hooks;
 mod inquest;
 mod start;
 
-use std::rc::Rc;
+use std::{fmt, rc::Rc};
 
 pub use access::Prot;
 pub(crate) use access::named_register;
@@ -53,6 +53,21 @@ pub(crate) struct State {
 pub struct Saved {
     state: State,
     identity: Rc<()>,
+}
+
+impl fmt::Debug for Sandbox {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Sandbox")
+            .field("cpu", &self.runner.cpu.name())
+            .field("instructions", &self.instructions())
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Saved {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Saved").field("instructions", &self.state.guest.kernel.instructions()).finish_non_exhaustive()
+    }
 }
 
 impl Sandbox {
@@ -112,7 +127,10 @@ impl Sandbox {
         Saved { state: self.state.clone(), identity: Rc::clone(&self.identity) }
     }
 
-    /// Goes back to a state that this sandbox saved, also after a fault. What has reached the host stays there.
+    /// Goes back to a state that this sandbox saved, also after a fault.
+    ///
+    /// What has reached the host is not undone: writes to a [writable mount](Builder::mount_writable), and input and
+    /// output on [inherited streams](Builder::inherit_stdio).
     pub fn restore(&mut self, saved: &Saved) -> Result<(), Error> {
         if !Rc::ptr_eq(&saved.identity, &self.identity) {
             return Err(Error::invalid("that state was saved by another sandbox"));

@@ -107,6 +107,7 @@ impl Builder {
     }
 }
 
+#[doc(hidden)]
 impl From<trapbox_linux::Error> for Error {
     fn from(error: trapbox_linux::Error) -> Self {
         let kind = match error {
