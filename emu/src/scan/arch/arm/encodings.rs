@@ -23,6 +23,17 @@ pub fn may_fall_through(mode: Mode, instruction: &[u8]) -> bool {
     }
 }
 
+/// Whether these bytes are common in the other instruction set, and in this one a NEON instruction that nobody writes.
+pub fn belongs_to_other_mode(mode: Mode, instruction: &[u8]) -> bool {
+    match (mode, instruction) {
+        // The first half of Thumb's `mov.w` or `b<c>.w`, and a load or store at pc.
+        (Mode::Standard, [.., third, 0xf4]) => third & 0x1f == 0x0f,
+        // ARM's `bx` and `blx`.
+        (Mode::Thumb, [0x10..=0x3f, 0xff, 0x2f, last]) => last & 0xf == 1,
+        _ => false,
+    }
+}
+
 /// How many instructions an `it` governs; zero for any other instruction.
 pub fn governed(instruction: &[u8]) -> u32 {
     match instruction {

@@ -125,9 +125,9 @@ impl<'a> Explorer<'a> {
         for (bytes, branch) in words {
             count += 1;
             let is_usual = matches!(bytes[3], 0xe0..=0xe5 | 0xe8..=0xeb);
-            let is_possible = bytes[3] >> 4 == 0xe || branch == Some(BranchKind::Jump);
+            let is_possible = matches!(bytes[3], 0xe0..=0xef | 0xf2..=0xf5) || branch == Some(BranchKind::Jump);
             like_arm += usize::from(is_usual || is_possible && last_mode == Mode::Standard);
-            if branch.is_some_and(|kind| !kind.is_call()) && !encodings::may_fall_through(Mode::Standard, bytes) {
+            if branch.is_some_and(|kind| !kind.is_call()) && bytes[3] >> 4 == 0xe {
                 break;
             }
         }
@@ -162,6 +162,6 @@ impl<'a> Explorer<'a> {
         let is_free = self.marks[offset / 2..(offset + bytes.len()) / 2].iter().all(|mark| *mark == Mark::Unknown);
         let is_defined =
             || shape.route != Route::Declined || classify(self.cpu.arch(), mode, bytes) != Class::Undefined;
-        (is_free && is_defined()).then_some((bytes, shape.branch))
+        (is_free && !encodings::belongs_to_other_mode(mode, bytes) && is_defined()).then_some((bytes, shape.branch))
     }
 }
