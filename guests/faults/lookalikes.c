@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <ucontext.h>
 #define KEEP __attribute__((noipa))
 #define PAGE 4096
 #define RW (PROT_READ | PROT_WRITE)
@@ -106,6 +107,26 @@ KEEP void on_signal(int number) { _Exit(number); }
 KEEP int recurse(int depth) { volatile char pad[256]; pad[0] = depth; return recurse(depth + 1) + pad[0]; }
 KEEP void overflow_with_handler(void) { signal(SIGSEGV, on_signal); recurse(0); }
 
+/* The stack is not the main one, and has a hole below it and no guard. */
+KEEP void coroutine(void) { recurse(0); }
+KEEP void overflow_in_coroutine(void) {
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = (stack_t){.ss_sp = map(32 * PAGE, RW) + 2 * PAGE, .ss_size = 30 * PAGE};
+  munmap((char *)context.uc_stack.ss_sp - 2 * PAGE, 2 * PAGE);
+  makecontext(&context, coroutine, 0);
+  setcontext(&context);
+}
+
+/* Constants share their pages with code, but on x86_64. This one starts with a load from 0 on riscv64 and aarch64. */
+KEEP void string_call(void) {
+#if defined __riscv
+  dispatch("\x03\x35\0\0\xff\xff\xff\xff", 0);
+#else
+  dispatch("\0\0\x40\xf9\xff\xff\xff\xff", 0);
+#endif
+}
+
 #if defined __arm__
 CODE(switches_to_thumb, "push {r4,lr}\n blx 1f\n pop {r4,pc}\n .thumb\n 1: movs r1,#0\n ldr r0,[r1]\n bx lr\n .balign 4")
 KEEP void both_modes(void) { dispatch(EMIT(map(PAGE, RW | RX), switches_to_thumb), 0); }
@@ -119,6 +140,7 @@ static const struct { const char *name; void (*run)(void); } cases[] = {
     CASE(terminate_worker), CASE(panic), CASE(double_free), CASE(return_to_writable), CASE(patched_function),
     CASE(protected_variable), CASE(guard_above_stack), CASE(wiped_code), CASE(across_mappings), CASE(code_in_array),
     CASE(code_on_stack), CASE(wild_pointer), CASE(before_null), CASE(overflow_with_handler),
+    CASE(overflow_in_coroutine), CASE(string_call),
 #if defined __arm__
     CASE(both_modes), CASE(endless_in_wrong_mode),
 #endif

@@ -112,6 +112,7 @@ fn a_fault_is_not_taken_for_one_that_it_resembles() {
         ("code_in_array", Cause::DeliberateTrap, "deliberate"),
         ("before_null", Cause::Unmapped, "8 bytes before a null pointer"),
         ("overflow_with_handler", Cause::StackOverflow, "recursion"),
+        ("overflow_in_coroutine", Cause::StackOverflow, "the thread's stack"),
     ];
     for arch in Arch::ALL {
         let sandbox = || trapbox::Sandbox::builder().max_instructions(10_000_000);
@@ -121,6 +122,17 @@ fn a_fault_is_not_taken_for_one_that_it_resembles() {
             let said = format!("{}; {}", fault.summary, fault.hint);
             assert!(fault.cause == cause && said.contains(words), "{name}@{arch}: {}: {said}", fault.cause);
         }
+    }
+}
+
+#[test]
+fn a_string_that_was_called_is_blamed_and_not_the_load_that_it_spells() {
+    for arch in [Arch::Riscv64, Arch::Aarch64] {
+        let run = lookalike(arch, "string_call");
+        assert_eq!(
+            (run.fault().summary.as_str(), origin(&run)),
+            ("ran the data of `.rodata` as code", Some("dispatch"))
+        );
     }
 }
 

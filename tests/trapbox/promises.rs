@@ -83,7 +83,8 @@ fn every_json_form_keeps_its_fields() {
         fs::copy(path, folder.path().join(name)).unwrap();
     }
     fs::write(folder.path().join("trapbox.toml"), released("trapbox-1.toml")).unwrap();
-    let thunk = "--arch aarch64 --words 58000050,d61f0200,{entry} --stub entry --arg buf:1";
+    // str xzr, [x0]; ldr x16, 1f; br x16; nop; 1:
+    let thunk = "--arch aarch64 --words f900001f,58000070,d61f0200,d503201f,{entry} --stub entry(ptr) --arg buf:1";
     let samples = [
         ("report", "run --format json --report out thunk offset".to_owned()),
         ("report", "run --format json --report out faults child".to_owned()),

@@ -139,6 +139,14 @@ impl Case<'_> {
         })
     }
 
+    /// The name of the section at `address`, if that is not for code.
+    pub(super) fn data_section(&self, address: u64) -> Option<String> {
+        let (binary, bias) = self.target.binary_at(address)?;
+        let mut in_memory = binary.image().sections().iter().filter(|section| section.is_allocated);
+        let section = in_memory.rfind(|section| section.addresses().contains(&address.wrapping_sub(bias)))?;
+        (!section.is_code).then(|| section.name().to_string())
+    }
+
     /// What a mapping symbol says is at `address`.
     pub(super) fn contents(&self, address: u64) -> Option<Contents> {
         let (binary, bias) = self.target.binary_at(address)?;

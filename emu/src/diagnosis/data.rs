@@ -66,7 +66,10 @@ fn stray(case: &Case<'_>, address: u64) -> (Option<String>, String) {
         let looks_32_bit = address >> 32 == 0 || address as i32 as u64 == address;
         looks_32_bit && mapping.start >> 32 != 0 && mapping.range().contains(&whole)
     };
-    let (detail, hint) = if let Some(end) = below {
+    let (detail, hint) = if address.abs_diff(case.sp()) < NEAR_SP && memory.mapping(space, case.sp()).is_none() {
+        let detail = format!("nothing is mapped at the stack pointer, {:#x}", case.sp());
+        (Some(detail), "the stack pointer is wrong: look for a huge array or alloca, or an overwritten frame")
+    } else if let Some(end) = below {
         let detail =
             case.mapping(end - 1).map(|mapping| format!("that is {} bytes past the end of {mapping}", address - end));
         (detail, "look for an index or a length that runs past the end of a buffer")
@@ -120,21 +123,20 @@ fn overflowed_stack<'a>(case: &Case<'a>, address: u64) -> Option<&'a Mapping> {
     if address < sp.saturating_sub(NEAR_SP) || address < NULL_PAGES {
         return None;
     }
-    let mut above =
-        memory.mappings_in(space, address..address.saturating_add(LARGEST_FRAME)).filter(|it| it.start > address);
-    let is_guard = memory.mapping(space, address).is_some_and(|mapping| mapping.prot.is_empty());
-    let stack = if is_guard { above.next() } else { above.find(|mapping| is_main_stack(mapping)) };
-    let stack = stack.filter(|stack| stack.prot.contains(Prot::WRITE))?;
-    let is_at_bottom =
-        sp < stack.start + NEAR_SP.min(stack.end - stack.start) && stack.start.saturating_sub(sp) < LARGEST_FRAME;
-    // sp may be on another stack, or a large frame may have taken it past the guard. Only the callers can tell.
-    let is_elsewhere =
-        memory.mapping(space, sp).is_some_and(|it| it.prot.contains(Prot::WRITE) && it.start != stack.start);
-    let has_callers_there = || {
-        let (unwinder, registers) = (case.target.unwinder(), Registers::from_machine(case.arch(), case.registers));
-        unwinder.walk(registers).take(DEEP).filter_map(|it| it.registers.sp()).any(|sp| stack.range().contains(&sp))
-    };
-    (is_at_bottom && (!is_elsewhere || has_callers_there())).then_some(stack)
+    let writable = |address| memory.mapping(space, address).filter(|mapping| mapping.prot.contains(Prot::WRITE));
+    // A large frame may have taken sp past the guard and into any mapping, so the callers tell which stack it is.
+    let (unwinder, registers) = (case.target.unwinder(), Registers::from_machine(case.arch(), case.registers));
+    let pointers = unwinder.walk(registers).take(DEEP).filter_map(|frame| frame.registers.sp());
+    let of_callers = pointers.filter_map(writable).find(|stack| stack.start > address);
+    let stack = of_callers.or_else(|| {
+        let next = memory.mappings_in(space, address..u64::MAX).find(|mapping| mapping.start > address)?;
+        let is_guard = memory.mapping(space, address).is_some_and(|mapping| mapping.prot.is_empty());
+        writable(next.start).filter(|_| writable(sp).is_none() && (is_guard || is_main_stack(next)))
+    })?;
+    let is_at_bottom = sp < stack.start.saturating_add(NEAR_SP) && stack.start.saturating_sub(sp) < LARGEST_FRAME;
+    // Only a guard or a hole stops a stack, but a large frame may land anywhere.
+    let is_at_edge = sp < stack.start || memory.mapping(space, address).is_none_or(|mapping| mapping.prot.is_empty());
+    (is_at_bottom && is_at_edge).then_some(stack)
 }
 
 pub(super) fn misaligned(case: &Case<'_>, address: u64) -> Fault {

@@ -98,13 +98,14 @@ fn ran_off_mapping(case: &Case<'_>) -> Option<(String, &'static str)> {
 }
 
 /// An array may also hold code on purpose.
-fn ran_data(case: &Case<'_>) -> Option<(String, &'static str)> {
+pub(super) fn ran_data(case: &Case<'_>) -> Option<(String, &'static str)> {
     const EXAMINED_BYTES: usize = 512;
-    let data = case.symbol(case.pc()).filter(|symbol| symbol.is_data)?;
+    let variable = case.symbol(case.pc()).filter(|symbol| symbol.is_data);
+    let name = variable.map(|symbol| symbol.name).or_else(|| case.data_section(case.pc()))?;
     let start = case.arrival().map_or(case.pc(), |branch| branch.to);
     let hint = "a pointer to data was used as a function pointer, or a symbol was declared as the wrong kind";
     (!case.reads_as_code(case.mode(), &case.bytes(start, EXAMINED_BYTES)))
-        .then(|| (format!("ran the data of `{}` as code", data.name), hint))
+        .then(|| (format!("ran the data of `{name}` as code"), hint))
 }
 
 fn inside_instruction(case: &Case<'_>) -> Option<(String, &'static str)> {

@@ -80,13 +80,14 @@ pub(crate) fn note_on_limit(case: &Case<'_>) -> Option<String> {
 /// Where the symptom is only the end of running bytes that were never meant to be read so. With where those start.
 fn misread(case: &Case<'_>, symptom: &Symptom) -> Option<(Fault, Option<u64>)> {
     let through_zeros = || zeros::diagnose(case).map(|(fault, start)| (fault, Some(start)));
+    let in_data = || instruction::ran_data(case).map(|_| (instruction::undefined(case), None));
     match symptom {
         Symptom::Known(_) | Symptom::Abort | Symptom::Trap(Trap::NotEmulated(_)) => None,
         Symptom::Signal(_) => through_zeros(),
         Symptom::Trap(Trap::Memory(MemoryFault { access: Access::Fetch, .. })) if case.jump_to_pc().is_some() => {
             wrong_reading(case)
         }
-        Symptom::Trap(_) | Symptom::Access(_) => wrong_reading(case).or_else(through_zeros),
+        Symptom::Trap(_) | Symptom::Access(_) => wrong_reading(case).or_else(through_zeros).or_else(in_data),
     }
 }
 

@@ -144,7 +144,7 @@ fn symptom(guest: &Guest, thread: ThreadId) -> Option<(u64, Symptom)> {
 fn signal_notes(guest: &Guest, now: &Now<'_>) -> Vec<String> {
     let Some(End::Killed(_, info)) = &guest.end else { return Vec::new() };
     let sent = |info: &SignalInfo| match info.sender()? {
-        _ if matches!(info.signal, Signal::ABRT | Signal::PIPE) => None,
+        pid if pid == now.pid && matches!(info.signal, Signal::ABRT | Signal::PIPE) => None,
         pid if pid == now.pid => Some(format!("the process sent {} to itself", info.signal)),
         pid => Some(format!("process {} sent the {}", pid.0, info.signal)),
     };
