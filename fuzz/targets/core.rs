@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = trapbox::fuzzing::core(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    trapbox::fuzzing::core(input);
+});

@@ -56,7 +56,7 @@ impl Segment {
         self.vaddr..self.vaddr.saturating_add(self.memory_size)
     }
 
-    pub fn file_range(&self) -> Range<u64> {
+    pub(crate) fn file_range(&self) -> Range<u64> {
         self.offset..self.offset.saturating_add(self.file_size)
     }
 }

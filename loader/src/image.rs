@@ -101,7 +101,7 @@ impl Image {
     }
 
     /// Why there are no sections, where the file should have some.
-    pub fn section_error(&self) -> Option<&LoadError> {
+    pub(crate) fn section_error(&self) -> Option<&LoadError> {
         self.section_error.as_ref()
     }
 

@@ -100,7 +100,7 @@ fn read_class<Elf: FileHeader<Endian = LE>>(file: &Bytes) -> Result<Vec<Section>
 
 impl Image {
     /// The contents of `.debug_NAME` or `.zdebug_NAME`, given as the former. Each call decompresses anew.
-    pub fn debug_section(&self, name: &str) -> Result<Option<Bytes>, LoadError> {
+    pub(crate) fn debug_section(&self, name: &str) -> Result<Option<Bytes>, LoadError> {
         let section = self.section(name).or_else(|| self.section(&name.replacen('.', ".z", 1)));
         section.filter(|section| !section.file_range.is_empty()).map(|section| self.contents(section)).transpose()
     }

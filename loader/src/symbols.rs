@@ -189,7 +189,7 @@ impl Symbols {
     }
 
     /// The symbol whose size covers the address, else a label before it with nothing in between.
-    pub fn containing(&self, address: u64) -> Option<Symbol<'_>> {
+    pub(crate) fn containing(&self, address: u64) -> Option<Symbol<'_>> {
         // Enough to get past the labels and aliases inside a function.
         const LOOK_BACK: usize = 256;
         const LABEL_REACH: u64 = 48;

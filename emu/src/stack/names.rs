@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Frame,
-    report::{Address, Method},
+    report::{Address, Method, base_name},
 };
 
 const MOST_LIES: usize = 3;
@@ -127,7 +127,7 @@ impl Target<'_> {
             return self.locate_generated(inside).into_iter().map(|location| located(&base, location)).collect();
         }
         (base.module, base.system) = match &mapping.label {
-            Label::File(file) => (Some(base_name(&String::from_utf8_lossy(&file.path))), is_system_file(&file.path)),
+            Label::File(file) => (Some(base_name(&file.path)), is_system_file(&file.path)),
             Label::Special(name) => (Some((*name).to_owned()), true),
             Label::Anonymous => (None, false),
         };
@@ -180,11 +180,7 @@ fn size_of_frame(frame: &Frame) -> usize {
 
 fn located(base: &Frame, location: Location) -> Frame {
     let Location { function, file: path, line, inlined, .. } = location;
-    Frame { function, file: path.as_deref().map(base_name), path, line, inlined, ..base.clone() }
-}
-
-fn base_name(path: &str) -> String {
-    path.rsplit('/').next().unwrap_or(path).to_owned()
+    Frame { function, file: path.as_ref().map(|path| base_name(path.as_bytes())), path, line, inlined, ..base.clone() }
 }
 
 fn end_name(end: &End) -> &'static str {

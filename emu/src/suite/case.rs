@@ -347,6 +347,7 @@ mod tests {
             ("symbol = 'f'", "is for calls"),
             ("sysroot = '{arch}'", "needs `arch`"),
             ("seed = []", "never run"),
+            ("seed =\u{a0}1", "no-break space"),
         ];
         for (line, wanted) in mistakes {
             let mistake = cases(&format!("[[test]]\nname = 'a'\nrun = 'p'\n{line}\n")).unwrap_err();

@@ -77,8 +77,13 @@ pub(super) fn parse(text: &str) -> Result<Manifest, Mistake> {
     // Line ends inside a multi-line string must not depend on the editor either.
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let lines = Lines(text.match_indices('\n').map(|(offset, _)| offset).collect());
-    let document = DeTable::parse(&text)
-        .map_err(|error| Mistake::new(error.span().map_or(1, |span| lines.at(span.start)), error.message()))?;
+    let document = DeTable::parse(&text).map_err(|error| {
+        let line = error.span().map_or(1, |span| lines.at(span.start));
+        let has_odd_space = text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}'));
+        let hint =
+            if has_odd_space { "; the line has a no-break space, which TOML doesn't take for a blank" } else { "" };
+        Mistake::new(line, format!("{}{hint}", error.message()))
+    })?;
     let mut manifest = Manifest::default();
     for (key, value) in document.get_ref() {
         let line = lines.at(key.span().start);
