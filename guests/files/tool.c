@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -36,6 +37,13 @@ static int put(int flags) {
   return fd < 0 || write(fd, text, strlen(text)) < 0 ? -1 : close(fd);
 }
 
+// Tries to change a file through a shared mapping that can only be read.
+static int force(int fd) {
+  char *bytes = mmap(0, 1, PROT_READ, MAP_SHARED, fd, 0);
+  if (!mprotect(bytes, 1, PROT_WRITE)) return *bytes = '#', 0;
+  return pwrite(open("/proc/self/mem", O_WRONLY), "#", 1, (size_t)bytes) < 0 ? -1 : 0;
+}
+
 // Negative for an error, zero for a plain success, and positive where it has printed its own line.
 static int perform(const char *command) {
   struct stat status;
@@ -48,6 +56,8 @@ static int perform(const char *command) {
   if (IS("input")) return show(0);
   if (IS("byte")) return read(0, buffer, 1) < 0 ? -1 : printf("%c\n", *buffer);
   if (IS("poll")) return printf("%d\n", poll(&(struct pollfd){0, POLLIN}, 1, atoi(*next++)));
+  if (IS("pending")) return ioctl(0, FIONREAD, buffer) ?: printf("%d\n", *(int *)buffer);
+  if (IS("force")) return force(open(*next++, O_RDONLY));
   if (IS("tick")) return pthread_create(&(pthread_t){0}, 0, tick, 0);
   if (IS("link")) return next += 2, linkat(AT_FDCWD, next[-2], AT_FDCWD, next[-1], AT_SYMLINK_FOLLOW);
   if (IS("symlink")) return next += 2, symlink(next[-2], next[-1]);

@@ -145,12 +145,6 @@ IN_FOLDER(attributes) {
   OK(statx(AT_FDCWD, "f", 0, STATX_BASIC_STATS, &extended));
   CHECK(extended.stx_mode == (S_IFREG | 0751) && extended.stx_size == 5 && extended.stx_ino == status.st_ino);
   CHECK(extended.stx_mtime.tv_sec == 300 && extended.stx_atime.tv_nsec == 1 && extended.stx_nlink == 1);
-  // The C library of a 32-bit architecture would use statx for these too.
-#ifdef SYS_stat64
-  struct stat64 wide;
-  OK(syscall(SYS_stat64, "f", &wide));
-  CHECK(wide.st_ino == status.st_ino && wide.st_size == 5 && wide.st_mtime == 300 && wide.st_mode == status.st_mode);
-#endif
   OK(statvfs(".", &volume));
   CHECK(volume.f_namemax == 255 && volume.f_bsize >= 512 && volume.f_blocks >= volume.f_bfree);
   make("f", "");

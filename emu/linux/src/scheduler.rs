@@ -218,6 +218,7 @@ impl Kernel {
     }
 
     fn collect_woken(&mut self) {
+        self.send_signals_of_files();
         for key in self.files.take_woken() {
             self.waits.wake(WaitKey::File(key));
         }

@@ -116,6 +116,11 @@ impl WaitQueues {
         self.sleepers.range((key, 0)..=(key, u64::MAX)).map(|(_, &thread)| thread)
     }
 
+    /// Counts each key of each thread.
+    pub fn len(&self) -> usize {
+        self.sleepers.len()
+    }
+
     /// Returns the ticket with which to leave the queues.
     pub fn join(&mut self, thread: ThreadId, keys: &[WaitKey]) -> u64 {
         self.tickets += 1;

@@ -1,6 +1,7 @@
 //! Nothing leads out of the mounts. All that these tests try to reach is in folders and sockets of their own.
 
 use std::{
+    fs::File,
     io::ErrorKind,
     net::TcpListener,
     os::unix::{fs::symlink, net::UnixListener},
@@ -72,7 +73,7 @@ fn descriptors_do_not_make_a_file_writable_on_the_host() {
     let commands = "open /shown/file write /proc/self/fd/9 new link /proc/self/fd/9 taken write /dev/stdin new read /proc/self/fd/3/x";
     let mut command = tool_command(&folder.path().join("work"), "--mount .:rw --mount ../shown:/shown", commands);
     let before = survey(folder.path());
-    let output = command.stdin(std::fs::File::open(folder.path().join("input")).unwrap()).output().unwrap();
+    let output = command.stdin(File::open(folder.path().join("input")).unwrap()).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "ok\nok\nEXDEV\nEACCES\nENOTDIR\n");
     assert_eq!(survey(folder.path()), before);
 }
@@ -91,4 +92,34 @@ fn the_hosts_fifos_and_sockets_are_not_there() {
     unix.set_nonblocking(true).and(tcp.set_nonblocking(true)).unwrap();
     assert_eq!([unix.accept().unwrap_err().kind(), tcp.accept().unwrap_err().kind()], [ErrorKind::WouldBlock; 2]);
     assert!(run_tool(folder.path(), "--mount fifo:/fifo", "pwd").stderr.contains("never shown"));
+}
+
+#[test]
+fn standard_input_is_never_written() {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    let folder = folder_with(&[("input", "")]);
+    let file = File::options().read(true).write(true).open(folder.path().join("input")).unwrap();
+    for input in [Stdio::from(file), std::os::fd::OwnedFd::from(theirs).into()] {
+        let mut command = tool_command(folder.path(), "", "chmod /dev/stdin 600 overwrite /dev/stdin new");
+        assert!(command.stdin(input).output().unwrap().stdout.starts_with(b"ok\n"));
+    }
+    assert_eq!(std::fs::read_to_string(folder.path().join("input")).unwrap(), "");
+    assert_eq!(std::io::read_to_string(ours).unwrap(), "");
+}
+
+#[test]
+fn a_mapping_changes_only_what_is_writable() {
+    let folder = folder_with(&[("work/file", "old"), ("work/kept/file", "old"), ("shown/file", "old")]);
+    let (options, before) = ("--mount .:rw --mount kept --mount ../shown:/shown", survey(folder.path()));
+    let seen = answers(&folder.path().join("work"), options, "force file map kept/file map /shown/file read kept/file");
+    assert_eq!(seen, "EIO ok ok #ld");
+    assert_eq!(survey(folder.path()), before);
+}
+
+#[test]
+fn a_folder_inside_a_writable_mount_stays_unwritable_wherever_it_moves() {
+    let folder = folder_with(&[("a/kept/file", "old")]);
+    let commands = "rename a/kept moved link a/kept/file taken rename a b overwrite b/kept/file new remove b/kept/file remove b/kept";
+    assert_eq!(answers(folder.path(), "--mount .:rw --mount a/kept", commands), "EBUSY EXDEV ok ok ok EBUSY");
+    assert_eq!(std::fs::read_to_string(folder.path().join("b/kept/file")).unwrap(), "old");
 }

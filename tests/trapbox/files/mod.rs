@@ -1,6 +1,7 @@
 //! Files, descriptors and sockets. The self-checking guests also run on the host, so they hold Linux's behaviour.
 
 mod confinement;
+mod limits;
 mod mounts;
 mod streams;
 mod view;
@@ -18,6 +19,8 @@ use tempfile::TempDir;
 use crate::support::{Arch, Finished, Run, build, finish, trapbox};
 
 const GUESTS: [&str; 3] = ["files/tree.c", "files/descriptors.c", "files/sockets.c"];
+/// These run on the host only with the tests under `real`, since they need a recent kernel and a second user.
+pub const EDGES: [&str; 3] = ["files/edges_of_files.c", "files/edges_of_events.c", "files/edges_of_sockets.c"];
 
 /// The guest that carries out its arguments. It is static, so that it runs whatever the sysroot is.
 fn tool() -> PathBuf {
@@ -73,7 +76,7 @@ fn survey(folder: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
 }
 
 /// Returns the folder that the guest ran in.
-fn run_on_host(source: &str) -> Option<TempDir> {
+pub fn run_on_host(source: &str) -> Option<TempDir> {
     let (program, folder) = (build(Arch::host()?, source, &["-w"]), folder_with(&[]));
     assert_eq!(finish(Command::new(program).current_dir(&folder)).stdout, "ok\n");
     Some(folder)
@@ -81,7 +84,7 @@ fn run_on_host(source: &str) -> Option<TempDir> {
 
 #[test]
 fn the_guests_pass_on_linux() {
-    GUESTS.into_iter().for_each(|source| drop(run_on_host(source)));
+    GUESTS.into_iter().chain(["files/layouts.c"]).for_each(|source| drop(run_on_host(source)));
 }
 
 #[test]
@@ -106,12 +109,14 @@ fn a_writable_mount_ends_up_as_on_linux() {
 }
 
 #[test]
-fn hoarding_ends_in_a_report() {
-    let folder = folder_with(&[]);
-    let program = tool();
-    let run = Run::of("run", &[program.to_str().unwrap(), "hoard"], folder.path());
-    assert_eq!(run.status, 124);
-    assert!(run.report.text().contains("in pipes, sockets"), "{}", run.report.text());
+fn edge_cases_and_layouts_are_those_of_linux() {
+    for source in EDGES.into_iter().chain(["files/layouts.c"]) {
+        for (arch, options) in Arch::ALL.into_iter().flat_map(|arch| [(arch, &[][..]), (arch, &["--mount", ".:rw"])]) {
+            let (program, folder) = (build(arch, source, &["-w", "-O0"]), folder_with(&[]));
+            let run = finish(trapbox().arg("run").args(options).arg(program).current_dir(&folder));
+            assert_eq!(run.stdout, "ok\n", "{source} on {arch} with {options:?}: {}", run.stderr);
+        }
+    }
 }
 
 #[test]

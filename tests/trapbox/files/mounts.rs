@@ -63,6 +63,20 @@ fn nothing_on_the_host_becomes_set_user_id_or_writable_by_all() {
     assert_eq!(folder.path().join("file").metadata().unwrap().permissions().mode() & 0o7777, 0o775);
 }
 
+#[test]
+fn a_set_user_id_file_that_is_written_no_longer_is_one() {
+    let folder = folder_with(&[("file", "old")]);
+    fs::set_permissions(folder.path().join("file"), fs::Permissions::from_mode(0o4755)).unwrap();
+    assert_eq!(answers(folder.path(), "--mount .:rw", "map file"), "ok");
+    assert_eq!(folder.path().join("file").metadata().unwrap().permissions().mode() & 0o7777, 0o755);
+}
+
+#[test]
+fn nothing_is_lost_in_a_folder_that_only_leads_to_a_mount() {
+    let folder = folder_with(&[("data/file", "")]);
+    assert_eq!(answers(folder.path(), "--mount .:rw --mount data:way/to/data", "write way/to/new text"), "EACCES");
+}
+
 /// Runs the tool under a limit of the host's shell, with SIGXFSZ ignored.
 fn with_host_limit(limit: &str, folder: &std::path::Path, commands: &str) -> crate::support::Finished {
     let script = format!("trap '' XFSZ; ulimit {limit}; exec \"$0\" run --mount .:rw \"$1\" {commands}");
@@ -75,6 +89,15 @@ fn a_write_that_the_host_refuses_is_an_error() {
     assert_eq!(with_host_limit("-f 0", folder.path(), "write file text read file").stdout, "EFBIG\n\n");
     let run = with_host_limit("-f 0", folder.path(), "map mapped");
     assert!(run.status == 125 && run.stderr.contains("mapped\" to the host: File too large"), "{run:?}");
+}
+
+#[test]
+fn a_write_that_the_host_cuts_short_is_short_for_the_guest() {
+    let folder = folder_with(&[]);
+    let run = with_host_limit("-f 1", folder.path(), &format!("write file {} read file", "x".repeat(2000)));
+    let kept = fs::read_to_string(folder.path().join("file")).unwrap();
+    assert!((1..2000).contains(&kept.len()));
+    assert_eq!(run.stdout, format!("ok\n{kept}\n"));
 }
 
 #[test]

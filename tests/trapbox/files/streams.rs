@@ -4,9 +4,10 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, Read, Seek, Write},
     process::{Child, ChildStdout, Command, Stdio},
+    time::Duration,
 };
 
-use trapbox::{Outcome, Sandbox};
+use trapbox::{Outcome, Report, Sandbox};
 
 use super::{folder_with, tool, tool_command};
 use crate::support::finish;
@@ -25,15 +26,32 @@ fn line(output: &mut impl BufRead) -> String {
 #[test]
 fn the_guest_cannot_tell_how_input_was_cut_up() {
     let reports = [1, 100].map(|size| {
-        let (mut child, mut output) = start("--format json", "pwd input input crash");
+        let (mut child, mut output) = start("--format json", "pwd pending input input crash");
         line(&mut output);
         let mut input = child.stdin.take().unwrap();
         b"one two three".chunks(size).for_each(|chunk| input.write_all(chunk).unwrap());
         drop(input);
-        assert_eq!([line(&mut output), line(&mut output)], ["one two three", ""]);
+        assert_eq!([(); 3].map(|()| line(&mut output)), ["13", "one two three", ""]);
         child.wait_with_output().unwrap().stderr
     });
     assert_eq!(reports[0], reports[1]);
+}
+
+/// The report of a run whose input comes after `delay`.
+fn report_with_late_input(commands: &str, delay: Duration) -> Report {
+    let (mut child, mut output) = start("--format json", &format!("pwd {commands} crash"));
+    line(&mut output);
+    std::thread::sleep(delay);
+    child.stdin.take().unwrap().write_all(b"text").unwrap();
+    Report::from_json(&String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap()).unwrap()
+}
+
+#[test]
+fn a_pause_in_the_input_is_either_not_seen_or_noted() {
+    let long = Duration::from_secs(2);
+    assert_eq!(report_with_late_input("input", long), report_with_late_input("input", Duration::ZERO));
+    let notes = report_with_late_input("poll 0 input", long).notes;
+    assert!(notes.iter().any(|note| note.contains("depends on its timing")), "{notes:?}");
 }
 
 #[test]

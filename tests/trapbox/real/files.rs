@@ -2,7 +2,10 @@
 
 use std::{path::Path, process::Command};
 
-use crate::support::{Arch, debian_root, finish, guest_source, trapbox};
+use crate::{
+    files::{EDGES, run_on_host},
+    support::{Arch, debian_root, finish, guest_source, trapbox},
+};
 
 fn run_script(arch: Arch, interpreter: &str, script: &str, folder: &Path) -> String {
     let mut command = trapbox();
@@ -33,4 +36,9 @@ fn python() {
     let expected =
         finish(Command::new("python3").arg(guest_source("files/services.py")).current_dir(&folder)).assert_success();
     assert_eq!(run_script(Arch::Aarch64, "/usr/bin/python3 -B", "files/services.py", folder.path()), expected.stdout);
+}
+
+#[test]
+fn the_edge_cases_hold_on_linux() {
+    EDGES.into_iter().for_each(|source| drop(run_on_host(source)));
 }

@@ -87,7 +87,8 @@ impl Kernel {
         environment: &[OsString],
     ) -> Result<ThreadId, Error> {
         let object = self.memory.create_object(image.len() as u64, Some(Rc::new(image)));
-        let program = Program { object, label: Rc::new(FileLabel { path: name.into(), device: 0, inode: 0 }) };
+        let program =
+            Program { inode: None, object, label: Rc::new(FileLabel { path: name.into(), device: 0, inode: 0 }) };
         let (thread, invocation) =
             (self.spawn_bare(), Invocation::new(name.into(), name.as_bytes(), arguments, environment));
         let started = self.read_headers(program).and_then(|found| self.execute(thread, &found, &invocation));
@@ -107,6 +108,7 @@ impl Kernel {
     /// Replaces the thread's program, or else changes nothing. Returns the id that the thread has from now on.
     fn execute(&mut self, caller: ThreadId, found: &Found, invocation: &Invocation) -> Result<ThreadId, Failure> {
         let loaded = self.load(caller, found, invocation)?;
+self.files.start_program(&found.program, &mut self.memory);
         let (id, reads_imply_execution) = (self.shed_program(caller), self.reads_imply_execution(found));
         let thread = &mut self.threads[id];
         thread.set_name(invocation.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());

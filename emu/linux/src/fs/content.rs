@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Errno,
     errno::require,
-    host::{Change, HostKind},
+    host::{self, Change, HostKind},
 };
 
 /// The most that [`Files::read_file`] loads.
@@ -46,6 +46,10 @@ impl Inode {
 
     pub(super) fn object(&self) -> Option<ObjectId> {
         if let Body::File(file) = &self.body { file.object } else { None }
+    }
+
+    pub(super) fn is_memfd(&self) -> bool {
+        matches!(&self.body, Body::File(file) if file.seals.is_some())
     }
 
     pub(super) fn has_seal(&self, seals: u32) -> bool {
@@ -85,8 +89,8 @@ impl Files {
         match &inode.body {
             Body::Virtual(_) => self.tree.path(id),
             Body::PtyMaster(_) => b"/dev/ptmx".into(),
-            _ if inode.place.is_some() && inode.links == 0 => [self.tree.path(id), b" (deleted)".into()].concat(),
-            _ if inode.place.is_some() || id == Tree::ROOT => self.tree.path(id),
+            _ if id == Tree::ROOT || self.tree.is_in_place(id) => self.tree.path(id),
+            _ if inode.place.is_some() => [self.tree.path(id), b" (deleted)".into()].concat(),
             Body::File(_) => b"/stdin (deleted)".into(),
             Body::Socket(_) => format!("socket:[{}]", inode.number).into(),
             Body::MessageQueue(queue) => [b"/", &queue.name[..]].concat(),
@@ -100,14 +104,14 @@ impl Files {
         }
     }
 
-    /// `offset + bytes.len()` must not overflow.
+    /// Returns how much was written, which is less only where the host takes no more. The end must not overflow.
     pub(super) fn write_at(
         &mut self,
         id: InodeId,
         offset: u64,
-        bytes: &[u8],
+        mut bytes: &[u8],
         memory: &mut Memory,
-    ) -> Result<(), Errno> {
+    ) -> Result<usize, Errno> {
         let object = self.object(id, memory).ok_or(Errno::EINVAL)?;
         let inode = &self.tree[id];
         let grows = offset + bytes.len() as u64 > memory.object_length(object);
@@ -118,9 +122,10 @@ impl Files {
             let mut before = vec![0; end.saturating_sub(offset) as usize];
             memory.read_object(object, offset, &mut before).map_err(|_| Errno::EIO)?;
             memory.write_object(object, offset, &before)?;
-            Change::Write { file: &file, offset, bytes }.make(&mut self.journal)?;
+            bytes = &bytes[..host::write(&mut self.journal, &file, offset, bytes)?];
         }
-        Ok(memory.write_object(object, offset, bytes)?)
+        memory.write_object(object, offset, bytes)?;
+        Ok(bytes.len())
     }
 
     pub(super) fn resize(
@@ -155,6 +160,7 @@ impl Files {
     pub(super) fn mark_written(&mut self, id: InodeId, now: Timestamp) {
         self.tree[id].touch(now);
         self.tree[id].is_dirty = true;
+        self.tree[id].permissions = self.tree[id].permissions_without_set_ids();
         self.announce(id, Happening::MODIFY);
     }
 
@@ -172,7 +178,10 @@ impl Files {
             let mut page = [0; PAGE_SIZE as usize];
             for offset in memory.written_object_pages(object) {
                 let length = memory.read_object(object, offset, &mut page).map_err(|_| rustix::io::Errno::IO)?;
-                Change::Write { file: &file, offset, bytes: &page[..length] }.make(&mut self.journal)?;
+                let mut done = 0;
+                while done < length {
+                    done += host::write(&mut self.journal, &file, offset + done as u64, &page[done..length])?;
+                }
             }
         }
         if !memory.is_object_mapped(object) {

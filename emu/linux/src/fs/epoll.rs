@@ -6,7 +6,7 @@ use std::{
     rc::Rc,
 };
 
-use super::{Body, FileId, Files, InodeId};
+use super::{Body, FileId, Files, InodeId, shrink};
 
 bitflags::bitflags! {
     /// Of `poll` and epoll, which agree.
@@ -24,7 +24,8 @@ bitflags::bitflags! {
         const WRITE_BAND = 0x200;
         const READ_HANG_UP = 0x2000;
         const EXCLUSIVE = 1 << 28;
-        const ONE_SHOT = 1 << 30;
+        const WAKE_UP = 1 << 29;
+const ONE_SHOT = 1 << 30;
         const EDGE = 1 << 31;
     }
 }
@@ -74,13 +75,20 @@ impl Epoll {
     }
 
     /// The oldest queued interest.
-    pub(super) fn dequeue(&mut self) -> Option<(InterestKey, Interest)> {
+    pub(super) fn oldest(&mut self) -> Option<(InterestKey, Interest)> {
         loop {
-            let key = Rc::make_mut(&mut self.queue).pop_front()?;
-            if let Some(interest) = self.interest_mut(key).filter(|interest| interest.is_queued) {
-                interest.is_queued = false;
-                return Some((key, *interest));
+            let key = *self.queue.front()?;
+            match self.interests.get(&key) {
+                Some(&interest) if interest.is_queued => return Some((key, interest)),
+                _ => self.dequeue(),
             }
+        }
+    }
+
+    pub(super) fn dequeue(&mut self) {
+        let oldest = Rc::make_mut(&mut self.queue).pop_front();
+        if let Some(interest) = oldest.and_then(|key| self.interest_mut(key)) {
+            interest.is_queued = false;
         }
     }
 
@@ -91,6 +99,7 @@ impl Epoll {
             let mut seen = BTreeSet::new();
             Rc::make_mut(&mut self.queue).retain(|&key| self.interests.contains_key(&key) && seen.insert(key));
         }
+        shrink(Rc::make_mut(&mut self.queue));
     }
 }
 

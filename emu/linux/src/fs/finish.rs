@@ -1,6 +1,6 @@
 //! The end of a run: what must still reach the host, and what never will.
 
-use std::{fmt, rc::Rc};
+use std::{collections::BTreeSet, fmt, rc::Rc};
 
 use trapbox_machine::Memory;
 
@@ -23,8 +23,10 @@ pub struct WriteBackError {
 /// Changes that stayed in memory, outside the private `/tmp`. Displays as one line that says how to keep them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Dropped {
-    /// The guest's paths of what it wrote, made or removed, in order. A new directory stands for all that it holds.
-    pub paths: Vec<String>,
+    /// How many files it wrote, made or removed. A new directory stands for all that it holds.
+    count: usize,
+    /// The first few of their paths.
+    named: BTreeSet<String>,
     current_dir: String,
     /// The values of `--mount` that would have kept them.
     mounts: Vec<String>,
@@ -32,7 +34,18 @@ pub struct Dropped {
 
 impl Dropped {
     pub fn is_empty(&self) -> bool {
-        self.paths.is_empty()
+        self.count == 0
+    }
+
+    fn add(&mut self, path: String, mount_option: String) {
+        self.count += 1;
+        self.named.insert(path);
+        if self.named.len() > MOST_NAMED {
+            self.named.pop_last();
+        }
+        if self.mounts.len() < MOST_NAMED && !self.mounts.contains(&mount_option) {
+            self.mounts.push(mount_option);
+        }
     }
 
     /// Relative to the current folder where it lies inside, and with control characters escaped.
@@ -46,13 +59,12 @@ impl Dropped {
 
 impl fmt::Display for Dropped {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let named: Vec<_> = self.paths.iter().take(MOST_NAMED).map(|path| self.shorten(path)).collect();
+        let named: Vec<_> = self.named.iter().map(|path| self.shorten(path)).collect();
         write!(out, "dropped the guest's changes to {}", named.join(", "))?;
-        if self.paths.len() > MOST_NAMED {
-            write!(out, " and {} more", self.paths.len() - MOST_NAMED)?;
+        if self.count > MOST_NAMED {
+            write!(out, " and {} more", self.count - MOST_NAMED)?;
         }
-        let options: Vec<_> =
-            self.mounts.iter().take(MOST_NAMED).map(|mount| format!("--mount {}:rw", self.shorten(mount))).collect();
+        let options: Vec<_> = self.mounts.iter().map(|mount| format!("--mount {}:rw", self.shorten(mount))).collect();
         write!(out, "; to keep them, add {}", options.join(" "))
     }
 }
@@ -86,17 +98,14 @@ impl Files {
                 match kept_by.filter(|_| child.is_none_or(|child| self.has_changed(child, memory))) {
                     Some(mount) => {
                         let folder = text(&self.tree.path(id));
-                        dropped.paths.push(format!("{}/{}", folder.trim_end_matches('/'), text(name)));
                         let option = self.mount_option(mount).unwrap_or_else(|| format!("FOLDER:{folder}"));
-                        if dropped.mounts.len() < MOST_NAMED && !dropped.mounts.contains(&option) {
-                            dropped.mounts.push(option);
-                        }
+                        dropped.add(format!("{}/{}", folder.trim_end_matches('/'), text(name)), option);
                     }
                     None => pending.extend(child.map(|child| (child, mount))),
                 }
             }
         }
-        dropped.paths.sort();
+
         dropped
     }
 

@@ -60,13 +60,17 @@ fn is_empty_file(inode: &Inode) -> bool {
 
 /// The directory at `path`, made where there is none. `None` inside `/proc` and `/sys`.
 fn scaffold(tree: &mut Tree, path: &Path) -> Option<InodeId> {
-    let mut directory = Tree::ROOT;
+    let (mut directory, mut owner) = (Tree::ROOT, tree.owner);
     for name in path.iter().skip(1) {
+        // Inside a writable mount, what the guest put into a folder that the host doesn't have would be lost.
+        if tree[directory].is_mount_point {
+            owner = if tree[directory].volume.reaches_host() { Owner::ROOT } else { tree.owner };
+        }
         directory = match walk(tree, directory, name.as_bytes(), Follow::Always).ok().and_then(|entry| entry.inode) {
             Some(id) if tree[id].is_directory() => id,
             _ => {
                 let body = Body::Directory(Directory::default());
-                let id = tree.insert(Inode::new(body, Volume::Memory, 0o755, tree.owner, Timestamp::FIXED));
+                let id = tree.insert(Inode::new(body, Volume::Memory, 0o755, owner, Timestamp::FIXED));
                 replace(tree, directory, name, id)
             }
         };

@@ -274,6 +274,12 @@ impl Inode {
         who.is_root() || who.user == self.owner.user
     }
 
+    /// What is left of its permissions once it is written or given away.
+    pub fn permissions_without_set_ids(&self) -> u32 {
+        // Where the group can't execute, its bit means something else.
+        self.permissions & if self.permissions & 0o010 == 0 { !0o4000 } else { !0o6000 }
+    }
+
     pub fn touch(&mut self, now: Timestamp) {
         (self.modified, self.changed) = (now, now);
     }

@@ -5,7 +5,7 @@ use std::{
     rc::Rc,
 };
 
-use super::{Body, Events, Files, InodeId, Name};
+use super::{Body, Events, Files, InodeId, Name, Reason, shrink, signals::FolderChange};
 use crate::{Errno, errno::require};
 
 /// Linux's default for `max_queued_events`.
@@ -27,14 +27,30 @@ bitflags::bitflags! {
         const DELETE = 0x200;
         const DELETE_SELF = 0x400;
         const MOVE_SELF = 0x800;
-        const OVERFLOW = 0x4000;
+        const UNMOUNT = 0x2000;
+const OVERFLOW = 0x4000;
         const IGNORED = 0x8000;
         const ONLY_DIRECTORY = 0x100_0000;
         const DONT_FOLLOW = 0x200_0000;
+const ONLY_WHILE_LINKED = 0x400_0000;
         const MUST_BE_NEW = 0x1000_0000;
         const ADD_TO_MASK = 0x2000_0000;
         const IS_DIRECTORY = 0x4000_0000;
         const ONE_SHOT = 0x8000_0000;
+    }
+}
+
+impl Happening {
+    /// What `F_NOTIFY` calls it.
+    fn as_folder_change(self) -> FolderChange {
+        match self {
+            Self::ACCESS => FolderChange::ACCESS,
+            Self::MODIFY => FolderChange::MODIFY,
+            Self::ATTRIBUTES => FolderChange::ATTRIBUTES,
+            Self::CREATE | Self::MOVED_TO => FolderChange::CREATE,
+            Self::DELETE | Self::MOVED_FROM => FolderChange::DELETE,
+            _ => FolderChange::empty(),
+        }
     }
 }
 
@@ -125,36 +141,47 @@ impl Files {
     }
 
     pub(super) fn take_notice(&mut self, inotify: InodeId) -> Option<Notice> {
-        let notice = Rc::make_mut(&mut self.inotify_mut(inotify).notices).pop_front()?;
+        let notices = Rc::make_mut(&mut self.inotify_mut(inotify).notices);
+        let notice = notices.pop_front()?;
+        shrink(notices);
         self.buffered -= notice.size() as u64;
         Some(notice)
     }
 
     /// Tells those who watch the file or its directory.
     pub(super) fn announce(&mut self, id: InodeId, happening: Happening) {
-        if self.watches.all.is_empty() {
-            return;
-        }
+        // Some watches ask to hear nothing of what is done through a name that is gone.
+        let is_unlinked =
+            happening != Happening::ATTRIBUTES && !self.watches.all.is_empty() && !self.tree.is_in_place(id);
+        let deaf = if is_unlinked { Happening::ONLY_WHILE_LINKED } else { Happening::empty() };
         if let Some((directory, name)) = self.tree[id].place.clone() {
-            self.announce_entry(directory, &name, id, happening);
+            self.signal_change(directory, happening.as_folder_change());
+            self.tell_watchers(directory, self.with_kind(id, happening), &name, deaf);
         }
-        self.tell_watchers(id, self.with_kind(id, happening), &Name::default());
+        self.tell_watchers(id, self.with_kind(id, happening), &[], deaf);
     }
 
-    pub(super) fn announce_entry(&mut self, directory: InodeId, name: &Name, id: InodeId, happening: Happening) {
-        self.tell_watchers(directory, self.with_kind(id, happening), name);
+    pub(super) fn announce_entry(&mut self, directory: InodeId, name: &[u8], id: InodeId, happening: Happening) {
+        self.signal_change(directory, happening.as_folder_change());
+        self.tell_watchers(directory, self.with_kind(id, happening), name, Happening::empty());
     }
 
     pub(super) fn announce_self(&mut self, id: InodeId, happening: Happening) {
-        self.tell_watchers(id, happening, &Name::default());
+        self.tell_watchers(id, happening, &[], Happening::empty());
     }
 
-    /// To be called before one of the file's names is removed.
-    pub(super) fn announce_last_link(&mut self, id: InodeId) {
+    /// To be called, with the file held, after one of its names is removed.
+    pub(super) fn announce_lost_name(&mut self, id: InodeId) {
         if !self.tree[id].is_directory() {
             self.announce_self(id, Happening::ATTRIBUTES);
         }
-        if self.tree[id].links == 1 {
+        self.announce_if_gone(id);
+    }
+
+    /// A file is gone once it has no name and isn't open. The caller holds it.
+    pub(super) fn announce_if_gone(&mut self, id: InodeId) {
+        let inode = &self.tree[id];
+        if inode.links + inode.readers + inode.writers == 0 {
             self.announce_self(id, Happening::DELETE_SELF);
             for (inotify, watch, _) in self.watches.of(id) {
                 self.remove_watch(inotify, watch);
@@ -166,12 +193,13 @@ impl Files {
         if self.tree[id].is_directory() { happening | Happening::IS_DIRECTORY } else { happening }
     }
 
-    fn tell_watchers(&mut self, id: InodeId, happening: Happening, name: &Name) {
+    /// Passes over the watches that have one of the flags `deaf`.
+    fn tell_watchers(&mut self, id: InodeId, happening: Happening, name: &[u8], deaf: Happening) {
         let cookie =
             if happening.intersects(Happening::MOVED_FROM | Happening::MOVED_TO) { self.watches.cookie } else { 0 };
         for (inotify, watch, mask) in self.watches.of(id) {
-            if mask.intersects(happening - Happening::IS_DIRECTORY) {
-                self.post(inotify, Notice { watch, happening, cookie, name: Rc::clone(name) });
+            if mask.intersects(happening - Happening::IS_DIRECTORY) && !mask.intersects(deaf) {
+                self.post(inotify, Notice { watch, happening, cookie, name: name.into() });
                 if mask.contains(Happening::ONE_SHOT) {
                     self.remove_watch(inotify, watch);
                 }
@@ -190,6 +218,7 @@ impl Files {
             Rc::make_mut(notices).push_back(notice);
             self.buffered += size;
             self.notify(inotify, Events::READABLE);
+            self.signal_readiness(inotify, Reason::Input);
         }
     }
 }

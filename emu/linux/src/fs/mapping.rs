@@ -8,12 +8,14 @@ use trapbox_machine::{
 };
 
 use super::{Body, Files, InodeId, OpenFlags, Owner, TableId, content::seal, device::Device, inode::may};
-use crate::{Errno, errno::require, host::HostKind};
+use crate::{Errno, Kernel, errno::require, host::HostKind};
 
 pub(crate) struct Program {
     /// The file holds it, so it is to be mapped before any descriptor is closed.
     pub object: ObjectId,
     pub label: Rc<FileLabel>,
+    /// `None` for an image that is no file of the guest's.
+    pub inode: Option<InodeId>,
 }
 
 pub(crate) enum Mappable {
@@ -26,10 +28,24 @@ impl Files {
     pub(super) fn program(&mut self, id: InodeId, who: Option<Owner>, memory: &mut Memory) -> Result<Program, Errno> {
         let object = self.object(id, memory).ok_or(Errno::EACCES)?;
         who.map_or(Ok(()), |who| self.tree[id].permits(who, may::EXECUTE))?;
+        require(self.tree[id].writers == 0 || self.tree[id].is_memfd(), Errno::ETXTBSY)?;
         if let Some(HostKind::File(contents)) = self.tree[id].origin.as_ref().map(|node| &node.kind) {
             contents.keep_open();
         }
-        Ok(Program { object, label: self.label(id) })
+        Ok(Program { object, label: self.label(id), inode: Some(id) })
+    }
+
+    /// Holds the file of a program that has been mapped, and lets go of those that no longer are.
+    pub fn start_program(&mut self, program: &Program, memory: &mut Memory) {
+        if let Some(id) = program.inode
+            && Rc::make_mut(&mut self.programs).insert(program.label.inode, id).is_none()
+        {
+            self.tree.hold(id);
+        }
+        let is_over = |id: InodeId| !self.tree[id].object().is_some_and(|object| memory.is_object_mapped(object));
+        let over: Vec<_> = Rc::make_mut(&mut self.programs).extract_if(.., |_, id| is_over(*id)).collect();
+        over.into_iter().for_each(|(_, id)| self.tree.release(id));
+        self.collect_garbage(memory);
     }
 
     pub fn mappable(
@@ -54,5 +70,16 @@ impl Files {
             self.mark_mapped_shared(id);
         }
         Ok(Mappable::Object { id: object, label: self.label(id), never_write })
+    }
+}
+
+impl Kernel {
+    /// Fails where a process runs this file.
+    pub(super) fn require_not_running(&self, id: InodeId) -> Result<(), Errno> {
+        let number = self.files.tree[id].number;
+        let mut programs =
+            self.processes.iter().filter(|process| !process.has_ended()).flat_map(|process| &process.program);
+        let is_running = self.files.programs.contains_key(&number) && programs.any(|label| label.inode == number);
+        require(!is_running, Errno::ETXTBSY)
     }
 }

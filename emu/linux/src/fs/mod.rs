@@ -6,6 +6,7 @@
 mod arch;
 pub(crate) mod calls;
 mod content;
+mod context;
 mod descriptors;
 mod device;
 mod epoll;
@@ -18,8 +19,11 @@ mod locks;
 mod mapping;
 mod message_queue;
 mod names;
+mod open_file;
 mod pipe;
 mod procfs;
+mod queue;
+mod signals;
 mod streams;
 mod terminal;
 mod tree;
@@ -34,12 +38,18 @@ use std::{
 };
 
 pub(crate) use calls::{AT_FDCWD, open_executable, open_pidfd, pidfd_target, signal_target};
-use descriptors::{Context, Descriptors, OpenFile};
-pub(crate) use descriptors::{ContextId, FileId, OpenFlags, TableId};
+use context::Context;
+pub(crate) use context::ContextId;
+use descriptors::Descriptors;
+pub(crate) use descriptors::TableId;
 pub(crate) use epoll::Events;
 pub use finish::{Dropped, WriteBackError};
 pub(crate) use inode::{Body, Inode, InodeId, Name, Owner, Timestamp, Volume, may};
 pub(crate) use mapping::{Mappable, Program};
+use open_file::OpenFile;
+pub(crate) use open_file::{FileId, OpenFlags};
+pub(crate) use queue::shrink;
+pub(crate) use signals::Reason;
 pub use streams::{Output, Stdin, Streams};
 use trapbox_machine::{Arch, Memory, memory::Table};
 use tree::Tree;
@@ -58,7 +68,7 @@ const USER: Owner = Owner { user: USER_ID, group: USER_ID };
 
 /// For a whole sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FileLimits {
+pub(crate) struct FileLimits {
     /// Open files, however many descriptors refer to each.
     pub descriptors: u64,
     /// Files, directories, pipes and sockets.
@@ -88,6 +98,9 @@ pub(crate) struct Files {
     locks: locks::Locks,
     watchers: epoll::Watchers,
     watches: inotify::Watches,
+    signals: signals::State,
+    /// The programs that may be running, by inode number. Each is held.
+    programs: Rc<BTreeMap<u64, InodeId>>,
     pub(crate) network: Network,
     streams: streams::State,
     /// Bytes held outside guest memory for the guest's sake, which [`FileLimits::buffers`] bounds.
@@ -123,6 +136,8 @@ impl Files {
             locks: locks::Locks::default(),
             watchers: epoll::Watchers::default(),
             watches: inotify::Watches::default(),
+            signals: signals::State::default(),
+            programs: Rc::default(),
             network: Network::default(),
             streams,
             buffered: 0,

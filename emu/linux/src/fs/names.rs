@@ -6,6 +6,7 @@ use super::{
     Files,
     inode::{Body, Inode, InodeId, Owner, Timestamp, Volume, may},
     inotify::Happening,
+    signals::FolderChange,
     walk::Entry,
 };
 use crate::{
@@ -39,6 +40,12 @@ impl Files {
         require(inode.links > 0 && inode.volume != Volume::Proc, Errno::ENOENT)?;
         require(matches!(inode.volume, Volume::Memory | Volume::Host(_)), Errno::EACCES)?;
         inode.permits(who, may::WRITE | may::EXECUTE)
+    }
+
+    pub(super) fn check_creatable(&self, entry: &Entry, is_directory: bool, who: Owner) -> Result<(), Errno> {
+        require(entry.inode.is_none(), Errno::EEXIST)?;
+        require(is_directory || !entry.ends_in_slash, Errno::ENOENT)?;
+        self.check_writable(entry.directory, who)
     }
 
     fn check_removable(&self, directory: InodeId, id: InodeId, who: Owner) -> Result<(), Errno> {
@@ -75,10 +82,8 @@ impl Files {
         mut permissions: u32,
         author: Author,
     ) -> Result<InodeId, Errno> {
-        require(entry.inode.is_none(), Errno::EEXIST)?;
         let is_directory = matches!(body, Body::Directory(_));
-        require(is_directory || !entry.ends_in_slash, Errno::ENOENT)?;
-        self.check_writable(entry.directory, author.who)?;
+        self.check_creatable(entry, is_directory, author.who)?;
         let (parent, mut owner) = (&self.tree[entry.directory], author.who);
         if parent.permissions & SET_GROUP != 0 {
             owner.group = parent.owner.group;
@@ -105,9 +110,9 @@ impl Files {
 
     pub(super) fn add_link(&mut self, id: InodeId, entry: &Entry, author: Author) -> Result<(), Errno> {
         require(entry.inode.is_none(), Errno::EEXIST)?;
-        require(!entry.ends_in_slash, Errno::ENOENT)?;
-        let inode = &self.tree[id];
-        require(inode.volume == self.tree[entry.directory].volume, Errno::EXDEV)?;
+        let (inode, volume) = (&self.tree[id], self.tree[entry.directory].volume);
+        require(!entry.ends_in_slash && volume != Volume::Proc, Errno::ENOENT)?;
+        require(inode.volume == volume && !inode.is_memfd(), Errno::EXDEV)?;
         require(!inode.is_mount_point || inode.is_directory(), Errno::EXDEV)?;
         self.check_writable(entry.directory, author.who)?;
         require(!inode.is_directory(), Errno::EPERM)?;
@@ -148,9 +153,11 @@ impl Files {
 
     fn remove(&mut self, entry: &Entry, id: InodeId, now: Timestamp) -> Result<(), Errno> {
         self.remove_from_host(entry, id)?;
-        self.announce_last_link(id);
-        self.touch_directory(entry, id, Happening::DELETE, now);
+        self.tree.hold(id);
         self.tree.unlink(entry.directory, &entry.name, id);
+        self.announce_lost_name(id);
+        self.touch_directory(entry, id, Happening::DELETE, now);
+        self.tree.release(id);
         Ok(())
     }
 
@@ -166,8 +173,9 @@ impl Files {
         }
         self.rename_on_host(from, to, id, how)?;
         let moves = [Some((id, from, to)), to.inode.filter(|_| how == Rename::Exchange).map(|other| (other, to, from))];
-        if let Some(replaced) = to.inode.filter(|_| how != Rename::Exchange) {
-            self.announce_last_link(replaced);
+        let replaced = to.inode.filter(|_| how != Rename::Exchange);
+        if let Some(replaced) = replaced {
+            self.tree.hold(replaced);
             self.tree.unlink(to.directory, &to.name, replaced);
         }
         for &(id, from, _) in moves.iter().flatten() {
@@ -182,6 +190,13 @@ impl Files {
             self.touch_directory(from, id, Happening::MOVED_FROM, author.now);
             self.touch_directory(to, id, Happening::MOVED_TO, author.now);
             self.announce_self(id, Happening::MOVE_SELF);
+        }
+        if from.directory == to.directory {
+            self.signal_change(to.directory, FolderChange::RENAME);
+        }
+        if let Some(replaced) = replaced {
+            self.announce_lost_name(replaced);
+            self.tree.release(replaced);
         }
         Ok(())
     }
@@ -203,23 +218,39 @@ impl Files {
             how == Rename::Exchange && to.inode.is_some_and(|target| !self.tree[target].is_directory());
         require(!(is_exchanged_file && to.ends_in_slash), Errno::ENOTDIR)?;
         require(!self.tree.is_within(to.directory, id), Errno::EINVAL)?;
-        let Some(target) = to.inode else {
-            self.check_removable(from.directory, id, who)?;
-            return self.check_writable(to.directory, who).map(|()| id);
-        };
-        let replaces = how != Rename::Exchange;
-        require(!self.tree.is_within(from.directory, target), if replaces { Errno::ENOTEMPTY } else { Errno::EINVAL })?;
-        if target != id {
-            self.check_removable(from.directory, id, who)?;
-            self.check_removable(to.directory, target, who)?;
-            match (replaces, is_directory, self.tree[target].is_directory()) {
-                (true, true, true) => self.check_empty(target)?,
-                (true, true, false) => return Err(Errno::ENOTDIR),
-                (true, false, true) => return Err(Errno::EISDIR),
-                _ => {}
-            }
+        let (replaces, contains_source) =
+            (how != Rename::Exchange, |target| self.tree.is_within(from.directory, target));
+        require(!to.inode.is_some_and(contains_source), if replaces { Errno::ENOTEMPTY } else { Errno::EINVAL })?;
+        if to.inode != Some(id) {
+            self.check_move(from.directory, id, to, replaces, who)?;
         }
         Ok(id)
+    }
+
+    /// Whether `who` may take `id` out of `directory`, and put it in the place of what is at `to`.
+    fn check_move(
+        &mut self,
+        directory: InodeId,
+        id: InodeId,
+        to: &Entry,
+        replaces: bool,
+        who: Owner,
+    ) -> Result<(), Errno> {
+        self.check_removable(directory, id, who)?;
+        match to.inode {
+            Some(target) => self.check_removable(to.directory, target, who)?,
+            None => self.check_writable(to.directory, who)?,
+        }
+        let (replaced, is_directory) = (to.inode.filter(|_| replaces), self.tree[id].is_directory());
+        let is_alike = replaced.is_none_or(|target| self.tree[target].is_directory() == is_directory);
+        require(is_alike, if is_directory { Errno::ENOTDIR } else { Errno::EISDIR })?;
+        // A directory that gets another parent has its `..` rewritten.
+        for moved in [Some(id), to.inode.filter(|_| !replaces)].into_iter().flatten() {
+            if directory != to.directory && self.tree[moved].is_directory() {
+                self.tree[moved].permits(who, may::WRITE)?;
+            }
+        }
+        replaced.filter(|_| is_directory).map_or(Ok(()), |target| self.check_empty(target))
     }
 
     fn rename_on_host(&mut self, from: &Entry, to: &Entry, id: InodeId, how: Rename) -> Result<(), Errno> {

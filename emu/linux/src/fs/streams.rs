@@ -23,6 +23,9 @@ use crate::{
 
 /// How long the whole sandbox stands still for piped input that is slow to come. While the writer never pauses
 /// this long, the guest can't tell how the host cut the input up, or when it arrived. Each runs out once at most.
+///
+/// Waiting for ever would keep the host's timing out altogether, but a writer that is slow looks just like one that
+/// waits for the guest's answer.
 const PATIENCE: Patience = Patience { for_any: Duration::from_millis(300), for_more: Duration::from_millis(1200) };
 /// Once a writer has paused, it probably waits for answers, and each must be prompt.
 const PATIENCE_IN_CONVERSATION: Duration = Duration::from_millis(1);
@@ -171,7 +174,7 @@ impl Files {
             0 => OpenFlags::READ_ONLY,
             _ => OpenFlags::WRITE_ONLY,
         };
-        let file = self.open_inode(id, flags);
+        let file = self.open_inode(id, flags.with(OpenFlags::LARGE_FILE, matches!(self.tree[id].body, Body::File(_))));
         if let (Body::File(regular), Some((contents, position))) =
             (&mut self.tree[id].body, self.streams.input.file.clone())
         {
@@ -198,6 +201,11 @@ impl Files {
     /// Whether reading stream `number` means reading standard input.
     pub(super) fn reads_input(&self, number: u8) -> bool {
         number == 0 || (self.is_terminal_stream(number) && self.is_terminal_stream(0))
+    }
+
+    /// Whether what the guest sees of piped input has come to depend on when it was written.
+    pub(super) fn has_input_paused(&self) -> bool {
+        (self.streams.input.was_silent || self.streams.input.was_cut_short) && !self.is_terminal_stream(0)
     }
 
     /// Whether a thread has found no input on the host, and none has come since.
@@ -240,47 +248,56 @@ impl Files {
     }
 
     /// Takes up to `limit` bytes of standard input: none at its end, and `None` where the reader must wait.
-    pub(super) fn read_input(&mut self, limit: usize) -> Result<Option<Vec<u8>>, Errno> {
+    /// `is_alone` says that nothing else could happen in the sandbox meanwhile, so that such a wait can't be seen.
+    pub(super) fn read_input(&mut self, limit: usize, is_alone: bool) -> Result<Option<Vec<u8>>, Errno> {
         if self.streams.input.was_silent && !self.is_input_ready() {
             return Ok(None);
         }
-        let (is_terminal, patience) = (self.is_terminal_stream(0), self.patience());
-        let State { stdio, input, .. } = &mut self.streams;
-        let bytes = match (&input.given, stdio) {
-            (None, Some(stdio)) if !input.has_ended => {
-                let mut bytes = vec![0; limit];
-                let received = stdio.receive(&mut self.journal, input.position, &mut bytes, patience)?;
-                // A terminal's end of input is one keystroke, after which there can be more.
-                (input.is_ready, input.has_ended) = (false, received.has_ended && !is_terminal);
-                if received.count == 0 && !received.has_ended {
-                    (input.was_silent, input.is_awaited) = (true, true);
-                    return Ok(None);
-                }
-                input.was_cut_short |= received.count < limit;
-                bytes.truncate(received.count);
-                bytes
-            }
-            (given, _) => {
-                given.iter().flat_map(|given| given[input.position as usize..].iter().take(limit)).copied().collect()
-            }
-        };
-        input.position += bytes.len() as u64;
+        let bytes = self.peek_input(limit)?;
+        let input = &mut self.streams.input;
+        input.is_ready = false;
+        match &bytes {
+            Some(bytes) => input.position += bytes.len() as u64,
+            None => (input.was_silent, input.is_awaited) = (input.was_silent || !is_alone, true),
+        }
         // What follows is a new edge for epoll.
-        self.notify(self.streams.inodes[0], Events::READABLE.when(!bytes.is_empty()));
-        Ok(Some(bytes))
+        if bytes.as_ref().is_some_and(|bytes| !bytes.is_empty()) {
+            self.notify(self.streams.inodes[0], Events::READABLE);
+        }
+        Ok(bytes)
     }
 
-    /// What `FIONREAD` gives.
-    pub(super) fn pending_input(&mut self) -> Result<u64, Errno> {
-        self.is_input_ready();
-        let State { stdio, input, .. } = &self.streams;
-        match (&input.given, stdio) {
-            (None, Some(stdio)) => Ok(stdio.pending_input(&mut self.journal, input.position)?),
-            (given, _) => Ok(given.as_ref().map_or(0, |given| given.len() as u64 - input.position)),
+    /// What a read of `limit` bytes would give.
+    fn peek_input(&mut self, limit: usize) -> Result<Option<Vec<u8>>, Errno> {
+        let (is_terminal, patience) = (self.is_terminal_stream(0), self.patience());
+        let State { stdio, input, .. } = &mut self.streams;
+        let (None, Some(stdio), false) = (&input.given, stdio, input.has_ended) else {
+            let rest = input.given.as_deref().map_or(&[][..], |given| &given[input.position as usize..]);
+            return Ok(Some(rest[..limit.min(rest.len())].to_vec()));
+        };
+        let mut bytes = vec![0; limit];
+        let received = stdio.receive(&mut self.journal, input.position, &mut bytes, patience)?;
+        // A terminal's end of input is one keystroke, after which there can be more.
+        input.has_ended = received.has_ended && received.count == 0 && !is_terminal;
+        input.was_cut_short |= (1..limit).contains(&received.count) && !received.has_ended;
+        bytes.truncate(received.count);
+        Ok((received.count > 0 || received.has_ended).then_some(bytes))
+    }
+
+    /// What `FIONREAD` gives: for a pipe, what a read of its `capacity` would.
+    pub(super) fn pending_input(&mut self, capacity: usize) -> Result<u64, Errno> {
+        if self.is_terminal_stream(0) {
+            return Ok(Stdio::typed_input(&mut self.journal)?);
         }
+        let bytes = if self.is_input_ready() { self.peek_input(capacity)? } else { None };
+        Ok(bytes.map_or(0, |bytes| bytes.len() as u64))
     }
 
     pub(super) fn write_output(&mut self, number: u8, bytes: &[u8]) -> Result<(), OutputError> {
+        // The host's descriptor may well be open for writing too.
+        if number == 0 && !self.is_terminal_stream(0) {
+            return Err(OutputError::Failed(Errno::EIO));
+        }
         match (self.streams.output, &self.streams.stdio) {
             (Output::Capture { limit }, _) => {
                 let captured = &mut self.streams.captured[usize::from(number == 2)];

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use trapbox_machine::memory::{ObjectId, Table};
 
-use super::inode::{Body, Directory, Inode, InodeId, Name, Owner, Timestamp, Volume};
+use super::{
+    inode::{Body, Directory, Inode, InodeId, Name, Owner, Timestamp, Volume},
+    walk::LONGEST_PATH,
+};
 use crate::{
     errno::Errno,
     host::{HostNode, Identity},
@@ -120,6 +123,13 @@ impl Tree {
         std::iter::successors(Some(id), |&id| self[id].place.as_ref().map(|place| place.0)).any(|id| id == ancestor)
     }
 
+    /// Whether the name by which it was last known still leads to it.
+    pub fn is_in_place(&self, id: InodeId) -> bool {
+        self[id].place.as_ref().is_some_and(|(directory, name)| {
+            self.directory(*directory).is_ok_and(|directory| directory.entries.get(name) == Some(&Some(id)))
+        })
+    }
+
     pub fn set_place(&mut self, id: InodeId, directory: InodeId, name: Name) {
         self.hold(directory);
         if let Some((former, _)) = self[id].place.replace((directory, name)) {
@@ -132,7 +142,9 @@ impl Tree {
         Rc::make_mut(&mut self.directory_mut(directory).entries).insert(Rc::clone(&name), Some(id));
         self.extras += usize::from(self[id].links > 0);
         self[id].links += 1;
-        self.set_place(id, directory, name);
+        if !self.is_in_place(id) {
+            self.set_place(id, directory, name);
+        }
     }
 
     /// The name must lead to `id`, which may be gone afterwards.
@@ -197,12 +209,14 @@ impl Tree {
         Ok(entries.filter_map(|(name, id)| Some((Rc::clone(name), (*id)?))).collect())
     }
 
-    /// The path by which it was last known.
+    /// The path by which it was last known. Of one that is too long for a guest, only an end that is too long too.
     pub fn path(&self, mut id: InodeId) -> Vec<u8> {
-        let mut names = Vec::new();
-        while let Some((directory, name)) = &self[id].place {
+        let (mut names, mut length) = (Vec::new(), 0);
+        while length <= LONGEST_PATH
+            && let Some((directory, name)) = &self[id].place
+        {
             names.push(name);
-            id = *directory;
+            (id, length) = (*directory, length + 1 + name.len());
         }
         if names.is_empty() {
             return b"/".to_vec();

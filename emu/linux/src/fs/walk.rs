@@ -4,16 +4,34 @@ use super::{
     inode::{Body, InodeId, Name, Owner, kind, may},
     tree::Tree,
 };
-use crate::errno::Errno;
+use crate::errno::{Errno, require};
 
 pub(crate) const LONGEST_PATH: usize = 4095;
 pub(crate) const LONGEST_NAME: usize = 255;
 const MOST_LINKS_FOLLOWED: u32 = 40;
 
+bitflags::bitflags! {
+    /// Linux's `RESOLVE_` constants.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) struct Rules: u64 {
+        const ONE_VOLUME = 0x1;
+        const NO_MAGIC_LINKS = 0x2;
+        const NO_LINKS = 0x4;
+        const BENEATH = 0x8;
+        const IN_ROOT = 0x10;
+        const CACHED = 0x20;
+    }
+}
+
+impl Rules {
+    /// With either, the walk stays inside the directory where it starts.
+    pub const SCOPED: Self = Self::BENEATH.union(Self::IN_ROOT);
+}
+
 /// Where a symbolic link leads.
 pub(crate) enum Target {
     Path(Name),
-    /// As `/proc/self/fd/0` does: to the file itself, whatever its name is.
+    /// A magic link, as `/proc/self/fd/0` is: to the file itself, whatever its name is.
     Inode(InodeId),
 }
 
@@ -83,8 +101,18 @@ impl Entry {
 }
 
 pub(crate) fn walk(space: &mut dyn Namespace, start: InodeId, path: &[u8], follow: Follow) -> Result<Entry, Errno> {
-    let who = space.walker();
-    let entry = Walk { space, who, links_left: MOST_LINKS_FOLLOWED }.entry(start, path, follow)?;
+    walk_by_rules(space, start, path, follow, Rules::empty())
+}
+
+pub(crate) fn walk_by_rules(
+    space: &mut dyn Namespace,
+    start: InodeId,
+    path: &[u8],
+    follow: Follow,
+    rules: Rules,
+) -> Result<Entry, Errno> {
+    let (who, root) = (space.walker(), if rules.intersects(Rules::SCOPED) { start } else { Tree::ROOT });
+    let entry = Walk { space, who, rules, root, links_left: MOST_LINKS_FOLLOWED }.entry(start, path, follow)?;
     match entry.inode {
         Some(id) if entry.ends_in_slash && follow.passes_slash() && !space.tree()[id].is_directory() => {
             Err(Errno::ENOTDIR)
@@ -96,6 +124,8 @@ pub(crate) fn walk(space: &mut dyn Namespace, start: InodeId, path: &[u8], follo
 struct Walk<'a> {
     space: &'a mut dyn Namespace,
     who: Owner,
+    rules: Rules,
+    root: InodeId,
     links_left: u32,
 }
 
@@ -103,7 +133,8 @@ impl Walk<'_> {
     fn entry(&mut self, start: InodeId, path: &[u8], follow: Follow) -> Result<Entry, Errno> {
         let mut directory = match path.first() {
             None => return Err(Errno::ENOENT),
-            Some(b'/') => Tree::ROOT,
+            Some(b'/') if self.rules.contains(Rules::BENEATH) => return Err(Errno::EXDEV),
+            Some(b'/') => self.step(start, self.root)?,
             Some(_) => start,
         };
         let mut names = path.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
@@ -133,13 +164,23 @@ impl Walk<'_> {
             return Err(Errno::ENOTDIR);
         }
         tree[directory].permits(self.who, may::EXECUTE)?;
-        match name {
-            b"." => Ok(Some(directory)),
-            b".." => Ok(Some(tree.parent(directory))),
-            _ if name.len() > LONGEST_NAME => Err(Errno::ENAMETOOLONG),
-            _ if matches!(tree[directory].body, Body::Virtual(_)) => Ok(self.space.virtual_child(directory, name)),
-            _ => tree.child(directory, name),
-        }
+        let child = match name {
+            b"." => Some(directory),
+            b".." if directory != self.root => Some(tree.parent(directory)),
+            b".." if self.rules.contains(Rules::BENEATH) => return Err(Errno::EXDEV),
+            b".." => Some(directory),
+            _ if name.len() > LONGEST_NAME => return Err(Errno::ENAMETOOLONG),
+            _ if matches!(tree[directory].body, Body::Virtual(_)) => self.space.virtual_child(directory, name),
+            _ => tree.child(directory, name)?,
+        };
+        child.map(|child| self.step(directory, child)).transpose()
+    }
+
+    /// Returns `to`, if the rules let the walk go there.
+    fn step(&mut self, from: InodeId, to: InodeId) -> Result<InodeId, Errno> {
+        let tree = self.space.tree();
+        require(!self.rules.contains(Rules::ONE_VOLUME) || tree[from].volume == tree[to].volume, Errno::EXDEV)?;
+        Ok(to)
     }
 
     /// `None` where `id` is no link.
@@ -150,10 +191,15 @@ impl Walk<'_> {
             _ if inode.kind() == kind::LINK => self.space.virtual_target(id).ok_or(Errno::ENOENT)?,
             _ => return Ok(None),
         };
+        require(!self.rules.contains(Rules::NO_LINKS), Errno::ELOOP)?;
         self.links_left = self.links_left.checked_sub(1).ok_or(Errno::ELOOP)?;
         Ok(Some(match target {
             Target::Path(path) => self.entry(directory, &path, onwards)?,
-            Target::Inode(id) => Entry { directory, name: Name::default(), inode: Some(id), ends_in_slash: false },
+            Target::Inode(id) => {
+                require(!self.rules.contains(Rules::NO_MAGIC_LINKS), Errno::ELOOP)?;
+                require(!self.rules.intersects(Rules::SCOPED), Errno::EXDEV)?;
+                Entry { directory, name: Name::default(), inode: Some(self.step(directory, id)?), ends_in_slash: false }
+            }
         }))
     }
 }

@@ -8,17 +8,16 @@ use rustix::{
 };
 
 use super::{
-    HostKind, HostNode, HostResult, Journal,
+    Contents, HostKind, HostNode, HostResult, Journal,
     node::is_single_name,
     place::{Entry, FILE},
 };
 
+/// About 100 MiB of host memory. Past this, replay is off.
+const MOST_CREATED: usize = 1 << 18;
+const SET_IDS: u32 = 0o6000;
+
 pub(crate) enum Change<'a> {
-    Write {
-        file: &'a HostNode,
-        offset: u64,
-        bytes: &'a [u8],
-    },
     Resize {
         file: &'a HostNode,
         length: u64,
@@ -68,6 +67,9 @@ pub(crate) struct Changes {
 impl Changes {
     pub fn create(&self, journal: &mut Journal, entry: Entry<'_>, new: &NewNode<'_>) -> HostResult<Rc<HostNode>> {
         let mut created = self.created.borrow_mut();
+        if created.len() == MOST_CREATED {
+            journal.give_up();
+        }
         let index = journal.perform(|| {
             created.push(create(entry, new)?);
             Ok(created.len() as u64 - 1)
@@ -107,10 +109,8 @@ impl Change<'_> {
 
     fn apply(&self) -> HostResult<()> {
         match *self {
-            Self::Write { file, offset, bytes } => write(file, offset, bytes),
             Self::Resize { file, length } => {
-                let HostKind::File(contents) = &file.kind else { return Err(Errno::INVAL) };
-                let descriptor = file.place.open_file(true)?;
+                let (contents, descriptor) = open_for_change(file)?;
                 contents.preserve_from(length);
                 fs::ftruncate(descriptor, length)
             }
@@ -167,18 +167,28 @@ fn open_for_status(node: &HostNode) -> HostResult<Rc<OwnedFd>> {
     }
 }
 
-fn write(file: &HostNode, offset: u64, bytes: &[u8]) -> HostResult<()> {
+fn open_for_change(file: &HostNode) -> HostResult<(&Contents, Rc<OwnedFd>)> {
     let HostKind::File(contents) = &file.kind else { return Err(Errno::INVAL) };
     let descriptor = file.place.open_file(true)?;
-    contents.preserve(offset..offset + bytes.len() as u64);
-    let mut done = 0;
-    while done < bytes.len() {
-        match rustix::io::retry_on_intr(|| rustix::io::pwrite(&descriptor, &bytes[done..], offset + done as u64))? {
-            0 => return Err(Errno::IO),
-            count => done += count,
-        }
+    if file.permissions & SET_IDS != 0 {
+        // For an unprivileged trapbox, which may not be allowed to, the host's kernel does this.
+        let _ = fs::fchmod(&descriptor, Mode::from_raw_mode(fs::fstat(&descriptor)?.st_mode & !SET_IDS));
     }
-    Ok(())
+    Ok((contents, descriptor))
+}
+
+/// Returns how much the host took, which is never nothing. A disk that fills up takes only a part.
+pub(crate) fn write(journal: &mut Journal, file: &HostNode, offset: u64, bytes: &[u8]) -> HostResult<usize> {
+    // What is left over is the outcome, since the journal stores a zero for free.
+    let left = journal.perform(|| {
+        let (contents, descriptor) = open_for_change(file)?;
+        contents.preserve(offset..offset + bytes.len() as u64);
+        match rustix::io::retry_on_intr(|| rustix::io::pwrite(&descriptor, bytes, offset))? {
+            0 => Err(Errno::IO),
+            count => Ok((bytes.len() - count) as u64),
+        }
+    })?;
+    bytes.len().checked_sub(left as usize).filter(|&count| count > 0).ok_or(Errno::IO)
 }
 
 fn rename(from: Entry<'_>, to: Entry<'_>, flags: RenameFlags) -> HostResult<()> {

@@ -16,6 +16,8 @@ use super::{Host, HostResult, place::Place};
 
 /// How much of what is read is kept, in case another host process changes the file before a replay.
 const MOST_REMEMBERED: u64 = 16 << 20;
+/// Larger files are seldom edited in place, and a copy would cost every run that reads one.
+const LARGEST_REMEMBERED: u64 = 1 << 20;
 /// How much of what the guest overwrites is kept. Past this, replay is off.
 const MOST_PRESERVED: u64 = 256 << 20;
 /// A deleted file up to this size is copied; a larger one is held open, while there are fewer than `MOST_PINNED`.
@@ -186,8 +188,7 @@ impl Source for Contents {
             return Ok(());
         }
         let numbers = offset / PAGE_SIZE..(offset + buffer.len() as u64).div_ceil(PAGE_SIZE);
-        if !self.is_stable {
-            self.remember(numbers.clone());
+        if !self.is_stable && self.length <= LARGEST_REMEMBERED { self.remember(numbers.clone());
         }
         let mut done = 0;
         for (number, page) in self.pages.borrow().range(numbers) {

@@ -60,6 +60,10 @@ impl Handles {
         Ok(descriptor)
     }
 
+    pub fn has(&self, identity: Identity) -> bool {
+        self.0.borrow().iter().any(|handle| handle.identity == identity)
+    }
+
     /// Tries again with the cache emptied where the host process is out of descriptors.
     pub fn with_room<T>(&self, open: impl Fn() -> HostResult<T>) -> HostResult<T> {
         open().or_else(|error| match error {

@@ -43,6 +43,11 @@ impl Journal {
         outcome
     }
 
+    /// Records nothing more.
+    pub(super) fn give_up(&mut self) {
+        self.record.borrow_mut().overflowed = true;
+    }
+
     pub fn is_complete(&self) -> bool {
         !self.record.borrow().overflowed
     }

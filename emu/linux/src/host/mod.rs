@@ -14,7 +14,7 @@ mod stdio;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use changes::{Change, Changes, NewNode};
+pub(crate) use changes::{Change, Changes, NewNode, write};
 pub(crate) use contents::Contents;
 pub(crate) use handles::Identity;
 pub(crate) use journal::Journal;

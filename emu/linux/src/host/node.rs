@@ -6,7 +6,7 @@
 use std::{
     cell::{Cell, OnceCell, RefCell},
     collections::BTreeMap,
-    os::fd::OwnedFd,
+    os::fd::AsFd,
     path::Path,
     rc::{Rc, Weak},
 };
@@ -42,6 +42,9 @@ const KERNEL_FILE_SYSTEMS: [u32; 14] = [
     0x1980_0202,
 ];
 
+/// How many names are remembered as missing before folders are listed instead.
+const MOST_MISSES: u32 = 1 << 14;
+
 /// What the host nodes of one sandbox share.
 #[derive(Default)]
 pub(crate) struct Host {
@@ -55,6 +58,8 @@ pub(crate) struct Host {
     pub(super) pinned: Cell<u32>,
     /// Whether something that an earlier checkpoint could ask for is gone.
     pub(super) has_forgotten: Cell<bool>,
+    /// Lookups that found nothing, or failed.
+    misses: Cell<u32>,
 }
 
 impl Host {
@@ -80,7 +85,7 @@ impl Host {
     }
 }
 
-fn is_kernel_file_system(descriptor: &OwnedFd) -> HostResult<bool> {
+pub(super) fn is_kernel_file_system(descriptor: impl AsFd) -> HostResult<bool> {
     Ok(KERNEL_FILE_SYSTEMS.contains(&(fs::fstatfs(descriptor)?.f_type as u32)))
 }
 
@@ -130,18 +135,22 @@ impl HostNode {
         if let Some(known) = folder.children.borrow().get(name) {
             return known.clone();
         }
-        if folder.names.get().is_some_and(|names| {
-            names.as_ref().is_ok_and(|names| names.binary_search_by(|other| (**other).cmp(name)).is_err())
-        }) {
+        // A guest could try new names for ever. A listing answers for all of them, and then nothing more is stored.
+        let host = &self.place.host;
+        let is_saving = host.misses.get() >= MOST_MISSES;
+        let listing = if is_saving { Some(folder.names.get_or_init(|| self.list())) } else { folder.names.get() };
+        if matches!(listing, Some(Ok(names)) if names.binary_search_by(|other| (**other).cmp(name)).is_err()) {
             return Ok(None);
         }
         let found = self.look_up(name);
-        let mut children = folder.children.borrow_mut();
-        children.insert(name.into(), found.clone());
-        // A guest could try new names for ever. A listing answers for all of them, and then nothing more is stored.
-        if children.len().is_multiple_of(4096) {
-            folder.names.get_or_init(|| self.list());
+        if !matches!(found, Ok(Some(_))) {
+            if is_saving && matches!(listing, Some(Err(_))) {
+                host.has_forgotten.set(true);
+                return found;
+            }
+            host.misses.update(|misses| misses.saturating_add(1));
         }
+        folder.children.borrow_mut().insert(name.into(), found.clone());
         found
     }
 
@@ -153,8 +162,8 @@ impl HostNode {
 
     fn list(&self) -> Listing {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let descriptor =
-            self.place.host.handles.with_room(|| fs::openat(self.place.open_folder()?, c".", flags, Mode::empty()))?;
+        let folder = self.place.open_folder()?;
+        let descriptor = self.place.host.handles.with_room(|| fs::openat(&folder, c".", flags, Mode::empty()))?;
         let mut names: Vec<Rc<[u8]>> = Vec::new();
         for entry in fs::Dir::new(descriptor)? {
             names.extend(Some(entry?.file_name().to_bytes()).filter(|name| is_single_name(name)).map(Rc::from));
@@ -175,7 +184,7 @@ impl HostNode {
         };
         let mut place = Place::new(&self.place.host, &status, None);
         let locate = || fs::openat(&folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
-        if place.identity.device() != self.identity().device() && is_kernel_file_system(&locate()?)? {
+        if place.identity.device() != self.identity().device() && is_kernel_file_system(locate()?)? {
             return Ok(None);
         }
         let is_stable = self.modified_seconds.is_some();

@@ -13,7 +13,7 @@ pub(super) const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OF
 /// Should a fifo or a terminal take a file's place after it was looked at, opening it doesn't hang or take it over.
 pub(super) const FILE: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
 /// How many folders are reopened, one inside the other, to reach a file.
-const DEEPEST: u32 = 512;
+const DEEPEST: usize = 2048;
 
 /// A name in a host folder.
 pub(super) type Entry<'a> = (&'a HostNode, &'a [u8]);
@@ -50,18 +50,19 @@ impl Place {
         self.add_name(to);
     }
 
-    pub fn open_folder(&self) -> HostResult<Rc<OwnedFd>> {
-        self.open_folder_within(DEEPEST)
-    }
-
-    fn open_folder_within(&self, levels: u32) -> HostResult<Rc<OwnedFd>> {
-        self.host.handles.get(self.identity, false, || {
-            if let Some(path) = &self.root {
-                return fs::open(&**path, FOLDER, Mode::empty());
+    /// Goes up to a folder that is open or is a root, and down again from there.
+    pub fn open_folder(self: &Rc<Self>) -> HostResult<Rc<OwnedFd>> {
+        let (handles, mut top, mut below) = (&self.host.handles, Rc::clone(self), Vec::new());
+        while top.root.is_none() && !handles.has(top.identity) {
+            if below.len() == DEEPEST {
+                return Err(Errno::NAMETOOLONG);
             }
-            let (folder, name) = self.name()?;
-            let folder = folder.open_folder_within(levels.checked_sub(1).ok_or(Errno::NAMETOOLONG)?)?;
-            fs::openat(folder, &*name, FOLDER | OFlags::NOFOLLOW, Mode::empty())
+            let (folder, name) = top.name()?;
+            below.push((std::mem::replace(&mut top, folder).identity, name));
+        }
+        let open_root = || fs::open(top.root.as_deref().ok_or(Errno::NOENT)?, FOLDER, Mode::empty());
+        below.into_iter().rev().try_fold(handles.get(top.identity, false, open_root)?, |folder, (identity, name)| {
+            handles.get(identity, false, || fs::openat(&folder, &*name, FOLDER | OFlags::NOFOLLOW, Mode::empty()))
         })
     }
 

@@ -19,7 +19,7 @@ use rustix::{
     termios::{self, OptionalActions, SpecialCodeIndex, Termios},
 };
 
-use super::{Contents, Host, HostResult, Journal};
+use super::{Contents, Host, HostResult, Journal, node::is_kernel_file_system};
 
 /// How often a wait looks at the interrupt flag, should the signal have gone to another host thread.
 const WAIT_STEP: Duration = Duration::from_millis(50);
@@ -94,7 +94,9 @@ impl Stdio {
     pub fn input_file(host: &Rc<Host>) -> Option<(Rc<Contents>, u64)> {
         let status = fs::fstat(stdio::stdin()).ok()?;
         // Files of the host's /proc have contents but no size.
-        if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile || status.st_blocks == 0 {
+        if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile
+            || is_kernel_file_system(stdio::stdin()).ok()?
+        {
             return None;
         }
         let descriptor = rustix::io::fcntl_dupfd_cloexec(stdio::stdin(), 3).ok()?;
@@ -106,10 +108,9 @@ impl Stdio {
         let _ = fs::seek(stdio::stdin(), SeekFrom::Start(position));
     }
 
-    /// How many bytes from `position` on can be read at once.
-    pub fn pending_input(&self, journal: &mut Journal, position: u64) -> HostResult<u64> {
-        let held = self.received.borrow().end().saturating_sub(position);
-        journal.perform(|| Ok(held + rustix::io::ioctl_fionread(stdio::stdin()).unwrap_or(0)))
+    /// How many bytes can be read at once from standard input, which is a terminal.
+    pub fn typed_input(journal: &mut Journal) -> HostResult<u64> {
+        journal.perform(|| rustix::io::ioctl_fionread(stdio::stdin()))
     }
 
     /// Whether a read at `position` would not wait, after waiting up to `patience` for that.
@@ -227,7 +228,7 @@ impl Stdio {
         journal.perform(configure).map(drop)
     }
 
-    /// Leaves the terminal as the next program expects them. Nothing can be done about a failure.
+    /// Leaves the terminal as the next program expects it. Nothing can be done about a failure.
     pub fn restore(&self) {
         if let Some((number, settings)) = self.first_settings.take() {
             let _ = termios::tcsetattr(stream(number), OptionalActions::Now, &settings);
@@ -249,11 +250,6 @@ pub(crate) struct TerminalSettings {
     pub control: u32,
     pub local: u32,
     pub characters: [u8; 19],
-}
-
-impl TerminalSettings {
-    pub const TIME: usize = 5;
-    pub const MIN: usize = 6;
 }
 
 impl Default for TerminalSettings {

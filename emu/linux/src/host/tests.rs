@@ -3,7 +3,7 @@ use std::{fs, rc::Rc};
 use tempfile::TempDir;
 use trapbox_machine::memory::Source;
 
-use super::{Change, Changes, Host, HostKind, HostNode, Journal, NewNode};
+use super::{Change, Changes, Host, HostKind, HostNode, Journal, NewNode, write};
 
 fn original() -> Vec<u8> {
     (0..10_000).map(|index| (index % 251) as u8).collect()
@@ -28,8 +28,8 @@ fn read(node: &HostNode) -> Vec<u8> {
 fn contents_outlast_every_change() {
     let (folder, root) = root();
     let file = root.child(b"file").unwrap().unwrap();
+    assert_eq!(write(&mut Journal::default(), &file, 4090, &[9; 10]), Ok(10));
     let changes = [
-        Change::Write { file: &file, offset: 4090, bytes: &[9; 10] },
         Change::Rename { node: &file, from: (&root, b"file"), to: (&root, b"moved"), replaced: None },
         Change::Resize { file: &file, length: 5000 },
         Change::Remove { entry: (&root, b"moved"), node: &file },
@@ -48,7 +48,7 @@ fn a_replayed_change_is_not_made_again() {
     let (changes, start) = (Changes::default(), Journal::default());
     let history = |mut journal| {
         let file = changes.create(&mut journal, (&root, b"new"), &NewNode::File { permissions: 0o644 }).unwrap();
-        Change::Write { file: &file, offset: 0, bytes: b"guest" }.make(&mut journal).unwrap();
+        assert_eq!(write(&mut journal, &file, 0, b"guest"), Ok(5));
     };
     history(start.clone());
     assert_eq!(fs::read(folder.path().join("new")).unwrap(), b"guest");

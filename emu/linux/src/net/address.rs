@@ -43,6 +43,12 @@ impl Address {
         bytes.first_chunk().map(|&family| u16::from_le_bytes(family)).ok_or(Errno::EINVAL)
     }
 
+    /// As [`Self::decode`], for where a datagram goes: an IPv6 socket takes an IPv4 address too.
+    pub fn decode_destination(family: Family, bytes: &[u8]) -> Result<Self, Errno> {
+        let is_older = family == Family::V6 && Self::family_of(bytes)? == Family::V4 as u16;
+        Self::decode(if is_older { Family::V4 } else { family }, bytes)
+    }
+
     /// Reads a `sockaddr` that was given to a socket of `family`.
     pub fn decode(family: Family, bytes: &[u8]) -> Result<Self, Errno> {
         fn field<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {

@@ -10,7 +10,7 @@ use std::{
 use super::{
     Socket,
     address::{Address, Family},
-    socket::{Kind, State, option},
+    socket::{Kind, option},
 };
 use crate::{
     Errno,
@@ -24,6 +24,8 @@ const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Binding {
     Port(Kind, u16),
+    /// The port of a connection that a TCP listener has made. Nothing is looked up by it, but it is taken.
+    Accepted(u16),
     Abstract(Kind, Name),
     /// The inode of the name in the tree, which is held.
     Path(InodeId),
@@ -51,14 +53,19 @@ impl Socket {
         let both_have = |name| self.option(name) != 0 && other.option(name) != 0;
         !(reaches(self, other) || reaches(other, self))
             || both_have(option::REUSE_PORT)
-            || (both_have(option::REUSE_ADDRESS) && !matches!(other.state, State::Listening { .. }))
+            || (both_have(option::REUSE_ADDRESS) && !other.is_listening())
     }
 }
 
 impl Files {
-    pub(super) fn bound_to(&self, binding: &Binding) -> impl Iterator<Item = InodeId> {
+    pub(super) fn bound_to(&self, binding: Binding) -> impl Iterator<Item = InodeId> {
         let all = self.network.bound.range((binding.clone(), InodeId::FIRST)..);
-        all.take_while(move |(other, _)| other == binding).map(|&(_, id)| id)
+        all.take_while(move |(other, _)| *other == binding).map(|&(_, id)| id)
+    }
+
+    fn at_port(&self, kind: Kind, port: u16) -> impl Iterator<Item = InodeId> {
+        let accepted = self.bound_to(Binding::Accepted(port)).filter(move |_| kind == Kind::Stream);
+        self.bound_to(Binding::Port(kind, port)).chain(accepted)
     }
 
     pub(super) fn set_binding(&mut self, id: InodeId, binding: Binding, address: Address) {
@@ -80,8 +87,7 @@ impl Files {
 
     /// Whether no other socket is in the way of `socket`, which is or will be `id`, at its port.
     pub(super) fn is_port_free_for(&self, id: InodeId, socket: &Socket, port: u16) -> bool {
-        self.bound_to(&Binding::Port(socket.kind, port))
-            .all(|other| other == id || socket.can_share_port_with(self.socket(other)))
+        self.at_port(socket.kind, port).all(|other| other == id || socket.can_share_port_with(self.socket(other)))
     }
 
     /// Port 0 is any that is free.
@@ -91,9 +97,7 @@ impl Files {
             let count = EPHEMERAL_PORTS.len() as u32;
             let port = |turn: u32| EPHEMERAL_PORTS.start() + (turn % count) as u16;
             let mut turns = (0..count).map(|turn| self.network.given_out % count + turn);
-            let turn = turns
-                .find(|&turn| self.bound_to(&Binding::Port(kind, port(turn))).next().is_none())
-                .ok_or(Errno::EADDRINUSE)?;
+            let turn = turns.find(|&turn| self.at_port(kind, port(turn)).next().is_none()).ok_or(Errno::EADDRINUSE)?;
             self.network.given_out = turn + 1;
             address.set_port(port(turn));
         }
@@ -105,7 +109,7 @@ impl Files {
 
     pub(super) fn bind_abstract(&mut self, id: InodeId, name: Name) -> Result<(), Errno> {
         let binding = Binding::Abstract(self.socket(id).kind, Rc::clone(&name));
-        require(self.bound_to(&binding).next().is_none(), Errno::EADDRINUSE)?;
+        require(self.bound_to(binding.clone()).next().is_none(), Errno::EADDRINUSE)?;
         self.set_binding(id, binding, Address::Abstract(name));
         Ok(())
     }
@@ -123,12 +127,12 @@ impl Files {
     /// The listener or UDP socket that gets what `from` sends to `to`: the one that is most specific about both.
     pub(super) fn receiver(&self, kind: Kind, from: SocketAddr, to: SocketAddr) -> Option<InodeId> {
         let accepts = |socket: &Socket| match kind {
-            Kind::Stream => matches!(socket.state, State::Listening { .. }),
+            Kind::Stream => socket.is_listening(),
             _ => socket.remote.as_ref().is_none_or(|remote| remote.ip() == Some(from)),
         };
-        let binding = Binding::Port(kind, to.port());
-        let candidates =
-            self.bound_to(&binding).filter(|&id| self.socket(id).covers(to.ip()) && accepts(self.socket(id)));
+        let candidates = self
+            .bound_to(Binding::Port(kind, to.port()))
+            .filter(|&id| self.socket(id).covers(to.ip()) && accepts(self.socket(id)));
         candidates.max_by_key(|&id| (self.socket(id).remote.is_some(), self.socket(id).local.ip() == Some(to)))
     }
 }

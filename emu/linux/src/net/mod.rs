@@ -6,6 +6,7 @@
 mod address;
 mod bindings;
 pub(crate) mod calls;
+mod connection;
 mod socket;
 
 pub(crate) use bindings::Network;

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    net::SocketAddr,
     rc::Rc,
 };
 
@@ -11,7 +12,8 @@ use super::{
 };
 use crate::{
     Errno,
-    fs::{Body, Events, FileId, Files, InodeId},
+    errno::require,
+    fs::{Body, Events, FileId, Files, InodeId, Reason, shrink},
 };
 
 /// What a message costs beside its bytes, so that a queue of empty ones is bounded too.
@@ -21,7 +23,8 @@ const SMALL_SEGMENT: usize = 4096;
 /// Linux's `rmem_default`, `wmem_default` and their maxima.
 pub(super) const DEFAULT_BUFFER: usize = 212_992;
 /// What a TCP connection holds. Linux grows its buffers to a few megabytes, and programs come to rely on that.
-const TCP_BUFFER: usize = 2_626_560;
+const TCP_SEND_BUFFER: usize = 2_626_560;
+const TCP_RECEIVE_BUFFER: usize = 131_072;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
@@ -62,6 +65,15 @@ impl Message {
         &self.bytes[self.consumed..]
     }
 
+    /// What is left once `count` more bytes are read. It keeps at most twice the memory that it is charged for.
+    fn rest(&self, count: usize) -> Self {
+        let (rest, consumed) = (Self { files: Vec::new(), ..self.clone() }, self.consumed + count);
+        if consumed > self.bytes.len() / 2 {
+            return Self { bytes: Rc::new(self.bytes[consumed..].to_vec()), consumed: 0, ..rest };
+        }
+        Self { consumed, ..rest }
+    }
+
     fn cost(&self) -> usize {
         self.unread().len() + MESSAGE_OVERHEAD + size_of_val(&*self.files)
     }
@@ -91,6 +103,8 @@ pub(crate) struct Socket {
     pub(super) state: State,
     pub(super) local: Address,
     pub(super) binding: Option<Binding>,
+    /// What `bind` was given, which an IP socket goes back to when it is disconnected.
+    pub(super) requested: Option<SocketAddr>,
     pub(super) remote: Option<Address>,
     /// Held, so it stays even when closed. UDP has none: it looks its receiver up each time.
     pub(super) peer: Option<InodeId>,
@@ -99,6 +113,8 @@ pub(crate) struct Socket {
     pub(super) queued: usize,
     pub(super) receives_no_more: bool,
     pub(super) sends_no_more: bool,
+    /// Whether a send has found no room since there last was plenty.
+    pub(super) awaits_room: bool,
     pub(super) error: Option<Errno>,
     /// What was set, by level and name.
     pub(super) options: Rc<BTreeMap<(i32, i32), u64>>,
@@ -115,6 +131,7 @@ pub(super) mod option {
     pub const LINGER: (i32, i32) = (SOCKET, 13);
     pub const REUSE_PORT: (i32, i32) = (SOCKET, 15);
     pub const PASS_CREDENTIALS: (i32, i32) = (SOCKET, 16);
+    pub const LEAST_RECEIVED: (i32, i32) = (SOCKET, 18);
     /// These two are kept as nanoseconds.
     pub const RECEIVE_TIMEOUT: (i32, i32) = (SOCKET, 20);
     pub const SEND_TIMEOUT: (i32, i32) = (SOCKET, 21);
@@ -129,12 +146,14 @@ impl Socket {
             state: State::Unconnected,
             local: Address::unbound(family),
             binding: None,
+            requested: None,
             remote: None,
             peer: None,
             queue: Rc::default(),
             queued: 0,
             receives_no_more: false,
             sends_no_more: false,
+            awaits_room: false,
             error: None,
             options: Rc::default(),
             credentials,
@@ -153,22 +172,28 @@ impl Socket {
 
     pub(super) fn buffer_size(&self, name: (i32, i32)) -> usize {
         match self.option(name) {
-            0 if self.is_tcp() => {
-                if name == option::SEND_BUFFER {
-                    TCP_BUFFER
-                } else {
-                    131_072
-                }
-            }
+            0 if self.is_tcp() && name == option::SEND_BUFFER => TCP_SEND_BUFFER,
+            0 if self.is_tcp() => TCP_RECEIVE_BUFFER,
             0 => DEFAULT_BUFFER,
             size => size as usize,
         }
     }
 
+    pub(super) fn is_listening(&self) -> bool {
+        matches!(self.state, State::Listening { .. })
+    }
+
     /// What `FIONREAD` gives.
-    pub(crate) fn pending(&self) -> usize {
+    pub(crate) fn pending(&self) -> Result<usize, Errno> {
+        require(!self.is_listening(), Errno::EINVAL)?;
         let count = if self.kind == Kind::Datagram { 1 } else { usize::MAX };
-        self.queue.iter().take(count).map(|message| message.unread().len()).sum()
+        Ok(self.queue.iter().take(count).map(|message| message.unread().len()).sum())
+    }
+
+    /// For `poll`, where only TCP heeds `SO_RCVLOWAT`.
+    fn has_enough_to_read(&self) -> bool {
+        let least = if self.is_tcp() { self.option(option::LEAST_RECEIVED) as usize } else { 0 };
+        !self.queue.is_empty() && (least <= 1 || self.pending().is_ok_and(|count| count >= least))
     }
 }
 
@@ -207,6 +232,7 @@ impl Files {
         socket.queued += cost;
         self.buffered += cost as u64;
         self.notify(receiver, Events::READABLE);
+        self.signal_readiness(receiver, Reason::Input);
     }
 
     /// Takes the oldest message, with its files. Of a stream's, what follows the first `count` bytes stays.
@@ -216,24 +242,23 @@ impl Files {
         let message = queue.pop_front()?;
         let mut freed = message.cost();
         if socket.kind == Kind::Stream && count < message.unread().len() {
-            let rest = Message { consumed: message.consumed + count, files: Vec::new(), ..message.clone() };
+            let rest = message.rest(count);
             freed -= rest.cost();
             queue.push_front(rest);
         }
+        shrink(queue);
         socket.queued -= freed;
         let peer = socket.peer;
         self.buffered -= freed as u64;
         // Senders without a connection wait on the receiver.
         self.notify(id, Events::empty());
-        peer.into_iter().for_each(|peer| self.notify(peer, Events::WRITABLE));
-        Some(message)
-    }
-
-    pub(super) fn set_peer(&mut self, id: InodeId, peer: Option<InodeId>) {
-        let peer = peer.map(|peer| self.tree.hold(peer));
-        if let Some(former) = std::mem::replace(&mut self.socket_mut(id).peer, peer) {
-            self.tree.release(former);
+        if let Some(peer) = peer {
+            self.notify(peer, Events::WRITABLE);
+            if self.has_room(peer) && std::mem::take(&mut self.socket_mut(peer).awaits_room) {
+                self.signal_readiness(peer, Reason::Output);
+            }
         }
+        Some(message)
     }
 
     /// The socket whose queue decides whether this one can send.
@@ -241,70 +266,23 @@ impl Files {
         self.socket(id).peer
     }
 
+    /// As on Linux, a writer is woken only once there is a good deal of room.
+    fn has_room(&self, id: InodeId) -> bool {
+        self.socket(id).peer.is_none_or(|peer| self.socket(peer).queued <= self.capacity(id, peer) / 2)
+    }
+
     pub(crate) fn socket_readiness(&self, id: InodeId) -> Events {
         let socket = self.socket(id);
-        if let State::Listening { pending, .. } = &socket.state {
-            return Events::READABLE.when(!pending.is_empty() || socket.receives_no_more);
-        }
         let is_idle = socket.kind.has_connections() && matches!(socket.state, State::Unconnected);
-        // As on Linux, a writer is woken only once there is a good deal of room.
-        let has_room = socket.peer.is_none_or(|peer| self.socket(peer).queued <= self.capacity(id, peer) / 2);
-        Events::READABLE.when(!socket.queue.is_empty())
-            | (Events::READABLE | Events::READ_HANG_UP).when(socket.receives_no_more)
-            | Events::WRITABLE.when(has_room || socket.sends_no_more)
+        let endings = (Events::READABLE | Events::READ_HANG_UP).when(socket.receives_no_more)
             | Events::HANG_UP.when(is_idle || (socket.receives_no_more && socket.sends_no_more))
-            | Events::ERROR.when(socket.error.is_some())
-    }
-
-    /// Ends a connection at once, as a TCP reset does.
-    pub(super) fn reset(&mut self, id: InodeId, error: Errno) {
-        let socket = self.socket_mut(id);
-        (socket.error, socket.receives_no_more, socket.sends_no_more) = (Some(error), true, true);
-        if socket.is_tcp() {
-            socket.state = State::Broken;
+            | Events::ERROR.when(socket.error.is_some());
+        if let State::Listening { pending, .. } = &socket.state {
+            return endings | Events::READABLE.when(!pending.is_empty());
         }
-        self.notify(id, Events::all());
-    }
-
-    /// Resets the connections that nobody accepted. Their files go to `released`.
-    pub(super) fn stop_listening(&mut self, id: InodeId, released: &mut Vec<FileId>) {
-        let State::Listening { pending, .. } = self.socket(id).state.clone() else { return };
-        self.socket_mut(id).state = State::Unconnected;
-        for &connection in pending.iter() {
-            self.close_connection(connection, true, released);
-            self.tree.release(connection);
-        }
-    }
-
-    /// The files that were still in its queue go to `released`.
-    pub(crate) fn close_socket(&mut self, id: InodeId, released: &mut Vec<FileId>) {
-        self.stop_listening(id, released);
-        let socket = self.socket(id);
-        // `struct linger` that is on, with no time.
-        let is_abrupt = !socket.queue.is_empty() || (socket.is_tcp() && socket.option(option::LINGER) == 1);
-        self.close_connection(id, is_abrupt, released);
-    }
-
-    fn close_connection(&mut self, id: InodeId, is_abrupt: bool, released: &mut Vec<FileId>) {
-        while let Some(message) = self.take_message(id, usize::MAX) {
-            released.extend(message.files);
-        }
-        let socket = self.socket_mut(id);
-        let (was_broken, is_tcp) = (matches!(socket.state, State::Broken), socket.is_tcp());
-        socket.state = State::Closed;
-        if let Some(peer) = socket.peer.filter(|_| socket.kind.has_connections() && !was_broken)
-            && !matches!(self.socket(peer).state, State::Closed | State::Broken)
-        {
-            if is_abrupt {
-                self.reset(peer, Errno::ECONNRESET);
-            }
-            let other = self.socket_mut(peer);
-            // A TCP peer learns that nobody reads only when it writes.
-            (other.receives_no_more, other.sends_no_more) = (true, other.sends_no_more || !is_tcp);
-            self.notify(peer, Events::all());
-        }
-        self.notify(id, Events::empty());
-        self.set_peer(id, None);
-        self.unbind(id);
+        let writable = Events::WRITABLE | Events::WRITE_BAND.when(!socket.is_tcp());
+        endings
+            | Events::READABLE.when(socket.has_enough_to_read())
+            | writable.when(self.has_room(id) || socket.sends_no_more)
     }
 }

@@ -39,7 +39,7 @@ pub(crate) struct Attributes {
     // The rest is only kept, to be read back.
     is_undumpable: bool,
     keeps_capabilities: bool,
-    gains_no_privileges: bool,
+    pub gains_no_privileges: bool,
     has_no_huge_pages: bool,
     passes_tagged_addresses: bool,
     timer_slack: Option<u64>,

@@ -73,6 +73,11 @@ impl ResourceLimits {
         self.0[resource as usize][1]
     }
 
+    /// The soft and the hard limit of each resource, by its number.
+    pub fn all(&self) -> &[[u64; 2]] {
+        &*self.0
+    }
+
     /// The size of each field of this syscall's `struct rlimit`.
     pub fn field_size(sysno: Sysno, word_size: usize) -> usize {
         if sysno == Sysno::prlimit64 { 8 } else { word_size }

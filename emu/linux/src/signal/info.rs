@@ -62,6 +62,11 @@ pub enum SignalSource {
         overrun: i32,
         value: u64,
     },
+    /// A descriptor became ready. `band` has the bits of `poll`.
+    File {
+        band: u32,
+        descriptor: i32,
+    },
 }
 
 impl SignalInfo {
@@ -127,6 +132,7 @@ impl SignalInfo {
                 head(number).u32(pid.0).u32(USER_ID).i32(status).word(cpu_time / TICK)
             }
             SignalSource::Timer { id, overrun, value } => head(number).i32(id).i32(overrun).word(value),
+SignalSource::File { band, descriptor } => head(number).word(band.into()).i32(descriptor),
         };
         whole.pad_to(SIGINFO_SIZE).finish()
     }

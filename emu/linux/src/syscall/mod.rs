@@ -42,7 +42,7 @@ const SUBJECTS: &[Subject] = &[
     fs::calls::poll::SYSCALLS,
     fs::calls::epoll::SYSCALLS,
     fs::calls::events::SYSCALLS,
-    net::calls::connect::SYSCALLS,
+    net::calls::sockets::SYSCALLS,
     net::calls::messages::SYSCALLS,
     net::calls::options::SYSCALLS,
     crate::ipc::SYSCALLS,

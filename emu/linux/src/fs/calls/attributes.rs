@@ -14,7 +14,7 @@ use crate::{
         inotify::Happening,
     },
     host::Change,
-    syscall::{Call, Subject, SysResult, syscalls},
+    syscall::{Call, Subject, SysResult, Sysno, syscalls},
 };
 
 const UTIME_NOW: i64 = (1 << 30) - 1;
@@ -91,9 +91,9 @@ fn require_ownership(call: &Call<'_>, id: InodeId) -> Result<(), Errno> {
     )
 }
 
-fn mark_changed(call: &mut Call<'_>, id: InodeId) -> SysResult {
+fn mark_changed(call: &mut Call<'_>, id: InodeId, happening: Happening) -> SysResult {
     call.inode_mut(id).changed = call.now();
-    call.files().announce(id, Happening::ATTRIBUTES);
+    call.files().announce(id, happening);
     Ok(0)
 }
 
@@ -107,13 +107,13 @@ fn change_mode(call: &mut Call<'_>, which: Which) -> SysResult {
         Change::SetPermissions { node: &node, permissions }.make(&mut call.files().journal).map_err(Errno::from)?;
     }
     call.inode_mut(id).permissions = permissions;
-    mark_changed(call, id)
+    mark_changed(call, id, Happening::ATTRIBUTES)
 }
 
 fn change_owner(call: &mut Call<'_>, which: Which) -> SysResult {
     let id = which.find(call)?;
     // The first calls of a 32-bit architecture have 16-bit ids.
-    let is_narrow = call.arch.word_size() == 4 && call.sysno.name().ends_with("chown");
+    let is_narrow = call.arch.word_size() == 4 && matches!(call.sysno, Sysno::chown | Sysno::lchown | Sysno::fchown);
     let unchanged = if is_narrow { 0xffff } else { u32::MAX };
     let [user, group] =
         [0, 1].map(|index| Some(call.uint(which.next() + index) & unchanged).filter(|&id| id != unchanged));
@@ -124,11 +124,10 @@ fn change_owner(call: &mut Call<'_>, which: Which) -> SysResult {
         require(owner == who, Errno::EPERM)?;
     }
     let inode = call.inode_mut(id);
-    inode.owner = owner;
-    if !inode.is_directory() {
-        inode.permissions &= if inode.permissions & 0o010 == 0 { !0o4000 } else { !0o6000 };
-    }
-    mark_changed(call, id)
+    let permissions = if inode.is_directory() { inode.permissions } else { inode.permissions_without_set_ids() };
+    let is_news = user.or(group).is_some() || permissions != inode.permissions;
+    (inode.owner, inode.permissions) = (owner, permissions);
+    mark_changed(call, id, if is_news { Happening::ATTRIBUTES } else { Happening::empty() })
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -148,7 +147,6 @@ fn read_times(call: &mut Call<'_>, address: u64, unit: Unit) -> Result<[(i64, i6
     let times = [(); 2].map(|()| if unit == Unit::Seconds { (fields.signed(size), 0) } else { fields.timespec(size) });
     let times = times
         .map(|(seconds, part)| (seconds, if unit == Unit::Microseconds { part.saturating_mul(1000) } else { part }));
-    require(times.iter().all(|time| matches!(time.1, 0..1_000_000_000 | UTIME_NOW | UTIME_OMIT)), Errno::EINVAL)?;
     Ok(times)
 }
 
@@ -163,6 +161,7 @@ fn change_times(call: &mut Call<'_>, which: Which, unit: Unit) -> SysResult {
         }
         _ => which.find(call)?,
     };
+    require(times.iter().all(|time| matches!(time.1, 0..1_000_000_000 | UTIME_NOW | UTIME_OMIT)), Errno::EINVAL)?;
     if times.iter().any(|time| time.1 != UTIME_NOW) {
         require_ownership(call, id)?;
     } else if !call.inode(id).is_owned_by(call.who()) {
@@ -183,7 +182,12 @@ fn change_times(call: &mut Call<'_>, which: Which, unit: Unit) -> SysResult {
             _ => *field = Timestamp { seconds, nanoseconds: nanoseconds as u32 },
         }
     }
-    mark_changed(call, id)
+    let happening = match times.map(|time| time.1) {
+        [UTIME_OMIT, _] => Happening::MODIFY,
+        [_, UTIME_OMIT] => Happening::ACCESS,
+        _ => Happening::ATTRIBUTES,
+    };
+    mark_changed(call, id, happening)
 }
 
 fn refuse(call: &mut Call<'_>, which: Which) -> SysResult {

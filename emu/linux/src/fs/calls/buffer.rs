@@ -7,7 +7,7 @@ use crate::{Errno, errno::require, syscall::Call};
 /// `UIO_MAXIOV`.
 const MOST_VECTORS: u64 = 1024;
 /// `MAX_RW_COUNT`: Linux cuts longer transfers short.
-const LONGEST_TRANSFER: u64 = 0x7fff_f000;
+pub(super) const LONGEST_TRANSFER: u64 = 0x7fff_f000;
 
 enum Storage {
     Span(u64),
@@ -109,10 +109,20 @@ impl Buffer {
         Ok(count)
     }
 
+    /// As [`Self::put`], but a fault anywhere makes all of it count for nothing.
+    pub fn put_all(&mut self, call: &mut Call<'_>, bytes: &[u8]) -> Result<usize, Errno> {
+        let (before, wanted) = (self.done, bytes.len().min(self.left()));
+        if self.put(call, bytes)? < wanted {
+            self.done = before;
+            return Err(Errno::EFAULT);
+        }
+        Ok(wanted)
+    }
+
     /// For a record that is no use in part.
-    pub fn put_whole(&mut self, call: &mut Call<'_>, bytes: &[u8]) -> Result<(), Errno> {
+    pub fn put_record(&mut self, call: &mut Call<'_>, bytes: &[u8]) -> Result<(), Errno> {
         require(self.left() >= bytes.len(), Errno::EINVAL)?;
-        require(self.put(call, bytes)? == bytes.len(), Errno::EFAULT)
+        self.put_all(call, bytes).map(drop)
     }
 
     /// Up to `limit` of the next bytes. The caller adds to `done` what it uses.
@@ -127,12 +137,16 @@ impl Buffer {
         Ok(bytes)
     }
 
-    /// Takes exactly `count` bytes, which the caller bounds.
-    pub fn take_whole(&mut self, call: &mut Call<'_>, count: usize) -> Result<Vec<u8>, Errno> {
-        require(self.left() >= count, Errno::EINVAL)?;
-        let bytes = self.peek(call, count)?;
-        require(bytes.len() == count, Errno::EFAULT)?;
-        self.done += count;
+    /// As [`Self::peek`], but fails for a fault anywhere.
+    pub fn peek_all(&self, call: &mut Call<'_>, limit: usize) -> Result<Vec<u8>, Errno> {
+        let bytes = self.peek(call, limit)?;
+        require(bytes.len() == limit.min(self.left()), Errno::EFAULT).map(|()| bytes)
+    }
+
+    /// Takes all that is left, which the caller bounds.
+    pub fn take_rest(&mut self, call: &mut Call<'_>) -> Result<Vec<u8>, Errno> {
+        let bytes = self.peek_all(call, self.left())?;
+        self.done += bytes.len();
         Ok(bytes)
     }
 }

@@ -12,9 +12,10 @@ use crate::{
     errno::require,
     fs::{
         Body, FileId, InodeId,
-        descriptors::{Listed, Snapshot},
         inode::{Directory, RegularFile, kind, may},
+        inotify::Happening,
         names::Rename,
+        open_file::{Listed, Snapshot},
         pipe::Pipe,
         procfs,
         walk::LONGEST_PATH,
@@ -118,19 +119,19 @@ fn old_entry(out: Encoder, word_size: usize, listed: &Listed, next: u64) -> Enco
 fn list(call: &mut Call<'_>, encode: fn(Encoder, usize, &Listed, u64) -> Encoder) -> SysResult {
     let file = call.file(0)?;
     let listing = listing(call, file)?;
-    let (mut position, mut bytes) = (call.kernel.files.file(file).position, Vec::new());
-    while let Some(listed) = listing.get(position as usize) {
-        let record = encode(Encoder::new(call.arch), call.arch.word_size(), listed, position + 1).finish();
-        if bytes.len() + record.len() > call.uint(2) as usize {
-            require(!bytes.is_empty(), Errno::EINVAL)?;
-            break;
+    let (start, mut length) = (call.kernel.files.file(file).position, 0);
+    for (listed, next) in listing.iter().skip(start as usize).zip(start + 1..) {
+        let record = encode(Encoder::new(call.arch), call.arch.word_size(), listed, next).finish();
+        let fits = require(length + record.len() as u64 <= call.uint(2).into(), Errno::EINVAL);
+        match fits.and_then(|()| call.write(call.args[1].wrapping_add(length), &record)) {
+            Err(errno) if length == 0 => return Err(errno.into()),
+            Err(_) => break,
+            Ok(()) => length += record.len() as u64,
         }
-        bytes.extend(record);
-        position += 1;
+        call.files().file_mut(file).position = next;
     }
-    call.write(call.args[1], &bytes)?;
-    call.files().file_mut(file).position = position;
-    Ok(bytes.len() as u64)
+    call.kernel.files.announce(call.inode_of(file), Happening::ACCESS);
+    Ok(length)
 }
 
 fn create(call: &mut Call<'_>, (directory, path_index): At, body: Body, permissions: u32) -> SysResult {
@@ -153,9 +154,14 @@ fn mknod(call: &mut Call<'_>, directory: i32, path_index: usize) -> SysResult {
     let mode = call.uint(path_index + 1);
     let body = match mode & kind::MASK {
         0 | kind::REGULAR => Body::File(RegularFile::default()),
-        kind::FIFO => Body::Pipe(Pipe::default()),
+        kind::FIFO => Body::Pipe(Pipe::new(call.kernel.page_size)),
         kind::SOCKET => Body::SocketName,
-        kind::CHARACTER | kind::BLOCK | kind::DIRECTORY => return Err(Errno::EPERM.into()),
+        kind::CHARACTER | kind::BLOCK => {
+            let entry = call.entry(directory, call.args[path_index])?;
+            call.kernel.files.check_creatable(&entry, false, call.who())?;
+            return Err(Errno::EPERM.into());
+        }
+        kind::DIRECTORY => return Err(Errno::EPERM.into()),
         _ => return Err(Errno::EINVAL.into()),
     };
     create(call, (directory, path_index), body, call.masked(mode))

@@ -1,15 +1,17 @@
 //! epoll's syscalls.
 
+use std::collections::BTreeSet;
+
 use super::{
     CREATION_FLAGS, creation_flags,
     poll::{await_any, milliseconds},
-    readiness::collect_ready,
+    readiness::{Visited, first_ready},
     transfer::has_position,
 };
 use crate::{
     Errno,
     errno::require,
-    fs::{Body, Events, Files, InodeId, OpenFlags, epoll::Epoll},
+    fs::{Body, Events, Files, Inode, InodeId, OpenFlags, device::Device, epoll::Epoll, procfs},
     syscall::{Call, Names, Subject, Suspend, SysResult, checked_time, syscalls},
 };
 
@@ -19,8 +21,13 @@ const MODIFY: u32 = 3;
 const OPERATIONS: Names = &[(1, "EPOLL_CTL_ADD"), (2, "EPOLL_CTL_DEL"), (3, "EPOLL_CTL_MOD")];
 /// How many epolls may watch each other in a row.
 const DEEPEST_NESTING: u32 = 5;
-/// Bounds the work of looking at one epoll, however the ones inside it are tangled.
-const MOST_NESTED_PATHS: u32 = 1000;
+/// All that `EPOLLEXCLUSIVE` goes with.
+const EXCLUSIVE_EVENTS: Events = Events::EXCLUSIVE
+    .union(Events::IN)
+    .union(Events::OUT)
+    .union(Events::ALWAYS)
+    .union(Events::WAKE_UP)
+    .union(Events::EDGE);
 
 pub(crate) const SYSCALLS: Subject = syscalls! {
     "epoll";
@@ -45,21 +52,21 @@ fn control(call: &mut Call<'_>) -> SysResult {
         (call.read_u32(call.args[3])?, call.read_number(call.args[3].wrapping_add(offset as u64), 8)?)
     };
     let (epoll, key) = (call.inode_of(call.file(0)?), (call.file(2)?, call.int(2)));
-    let (watched, events) = (call.inode_of(key.0), Events::from_bits_truncate(events));
-    require(!has_position(&call.inode(watched).body), Errno::EPERM)?;
-    require(matches!(call.inode(epoll).body, Body::Epoll(_)) && epoll != watched, Errno::EINVAL)?;
-    require(
-        !events.contains(Events::EXCLUSIVE) || (operation == ADD && !events.contains(Events::ONE_SHOT)),
-        Errno::EINVAL,
-    )?;
-    let exists = call.files().epoll(epoll).interests.contains_key(&key);
+    let (watched, events) = (call.inode_of(key.0), Events::from_bits_retain(events));
+    require(can_be_watched(call.inode(watched)), Errno::EPERM)?;
+    require(is_epoll(&call.kernel.files, epoll) && epoll != watched, Errno::EINVAL)?;
+    let may_be_exclusive =
+        operation == ADD && EXCLUSIVE_EVENTS.contains(events) && !is_epoll(&call.kernel.files, watched);
+    require(may_be_exclusive || !events.contains(Events::EXCLUSIVE), Errno::EINVAL)?;
+    let present = call.files().epoll(epoll).interests.get(&key).map(|interest| interest.events);
     match operation {
         ADD => {
-            require(!exists, Errno::EEXIST)?;
+            require(present.is_none(), Errno::EEXIST)?;
             check_nesting(&call.kernel.files, epoll, watched)?;
-            call.check_file_limits()?;
+            call.check_buffer_limit()?;
         }
-        DELETE | MODIFY => require(exists, Errno::ENOENT)?,
+        DELETE => require(present.is_some(), Errno::ENOENT)?,
+        MODIFY => require(!present.ok_or(Errno::ENOENT)?.contains(Events::EXCLUSIVE), Errno::EINVAL)?,
         _ => return Err(Errno::EINVAL.into()),
     }
     if operation == DELETE {
@@ -70,32 +77,36 @@ fn control(call: &mut Call<'_>) -> SysResult {
     Ok(0)
 }
 
-/// Refuses a loop, and nesting that is too deep or too wide.
+fn can_be_watched(inode: &Inode) -> bool {
+    !has_position(&inode.body) || matches!(inode.body, Body::Device(Device::Random)) || procfs::can_be_polled(inode)
+}
+
+fn is_epoll(files: &Files, id: InodeId) -> bool {
+    matches!(files.tree[id].body, Body::Epoll(_))
+}
+
+/// Refuses a loop, and nesting that is too deep.
 fn check_nesting(files: &Files, epoll: InodeId, watched: InodeId) -> Result<(), Errno> {
-    if !matches!(files.tree[watched].body, Body::Epoll(_)) {
+    if !is_epoll(files, watched) {
         return Ok(());
     }
-    let inside = |id| {
-        files
-            .epoll(id)
-            .unannounced
-            .iter()
-            .map(|key| files.file(key.0).inode)
-            .filter(|&id| matches!(files.tree[id].body, Body::Epoll(_)))
-            .collect()
-    };
+    let inside =
+        |id| files.epoll(id).unannounced.iter().map(|key| files.file(key.0).inode).filter(|&id| is_epoll(files, id));
     let below = levels(watched, epoll, inside)?;
-    let above = levels(epoll, watched, |id| files.watchers.of(id).map(|(_, outer)| outer).collect())?;
+    let above = levels(epoll, watched, |id| files.watchers.of(id).map(|(_, outer)| outer))?;
     require(below + above <= DEEPEST_NESTING, Errno::ELOOP)
 }
 
 /// The length of the longest chain from `start`, none of which may reach `forbidden`.
-fn levels(start: InodeId, forbidden: InodeId, next: impl Fn(InodeId) -> Vec<InodeId>) -> Result<u32, Errno> {
-    let (mut level, mut count) = (vec![start], 0);
+fn levels<I: Iterator<Item = InodeId>>(
+    start: InodeId,
+    forbidden: InodeId,
+    next: impl Fn(InodeId) -> I,
+) -> Result<u32, Errno> {
+    let (mut level, mut count) = (BTreeSet::from([start]), 0);
     while !level.is_empty() {
         require(!level.contains(&forbidden), Errno::ELOOP)?;
-        level = level.into_iter().flat_map(&next).take(MOST_NESTED_PATHS as usize + 1).collect();
-        require(level.len() <= MOST_NESTED_PATHS as usize, Errno::EINVAL)?;
+        level = level.into_iter().flat_map(&next).collect();
         count += 1;
     }
     Ok(count)
@@ -120,16 +131,38 @@ fn wait(call: &mut Call<'_>, timeout: Option<u64>) -> SysResult {
     let offset = call.file_abi().epoll_data_offset;
     require((1..=i32::MAX / (offset as i32 + 8)).contains(&call.int(2)), Errno::EINVAL)?;
     let file = call.file_to_block_on()?;
-    require(matches!(call.kernel.files.body(file), Body::Epoll(_)), Errno::EINVAL)?;
-    let ready = collect_ready(call, call.inode_of(file), call.int(2) as usize, true);
-    if ready.is_empty()
-        && let Err(Suspend::Blocked(wait)) = await_any(call, "an epoll event", &[(file, Events::IN)], timeout)
-    {
-        return Err(call.block_on(file, *wait));
+    require(is_epoll(&call.kernel.files, call.inode_of(file)), Errno::EINVAL)?;
+    let count = report(call, call.inode_of(file), call.args[1], call.uint(2).into())?;
+    if count == 0 {
+        await_any(call, "an epoll event", &[(file, Events::IN)], timeout).map_err(|stop| match stop {
+            Suspend::Blocked(wait) => call.block_on(file, *wait),
+            other => other,
+        })?;
     }
-    let record = |&(events, data): &(Events, u64)| {
-        u64::from(events.bits()).to_le_bytes().into_iter().take(offset).chain(data.to_le_bytes())
-    };
-    call.write(call.args[1], &ready.iter().flat_map(record).collect::<Vec<_>>())?;
-    Ok(ready.len() as u64)
+    Ok(count)
+}
+
+/// Writes up to `most` events to the guest's array, and returns how many. One that can't be written isn't lost.
+fn report(call: &mut Call<'_>, epoll: InodeId, array: u64, most: u64) -> Result<u64, Errno> {
+    let (offset, mut visited) = (call.file_abi().epoll_data_offset, Visited::new());
+    let (mut count, mut still_ready) = (0, Vec::new());
+    while count < most
+        && let Some((key, interest, events)) = first_ready(call, epoll, &mut visited)
+    {
+        let address = array.wrapping_add(count * (offset as u64 + 8));
+        match call.encode(address, |out| out.u32(events.bits()).pad_to(offset).bytes(&interest.data.to_le_bytes())) {
+            Err(errno) if count == 0 => return Err(errno),
+            Err(_) => break,
+            Ok(()) => count += 1,
+        }
+        let state = call.files().epoll_mut(epoll);
+        state.dequeue();
+        if let Some(fired) = state.interest_mut(key).filter(|_| interest.events.contains(Events::ONE_SHOT)) {
+            fired.events = Events::empty();
+        } else if !interest.events.contains(Events::EDGE) {
+            still_ready.push(key);
+        }
+    }
+    still_ready.into_iter().for_each(|key| call.files().epoll_mut(epoll).enqueue(key));
+    Ok(count)
 }

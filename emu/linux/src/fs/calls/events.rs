@@ -45,7 +45,8 @@ fn eventfd(call: &mut Call<'_>, flags: u32) -> SysResult {
 }
 
 fn timerfd_create(call: &mut Call<'_>) -> SysResult {
-    // The real, monotonic and boot clocks.
+    // Two clocks can wake the machine, which takes privilege. The others are the real, monotonic and boot clocks.
+    require(!matches!(call.int(0), 8 | 9), Errno::EPERM)?;
     require(matches!(call.int(0), 0 | 1 | 7), Errno::EINVAL)?;
     let timer = Timer { clock: call.int(0), next: None, interval: 0 };
     Ok(call.open_anonymous(Body::Timer(timer), creation_flags(call.uint(1))? | OpenFlags::READ_WRITE)?)
@@ -110,13 +111,14 @@ fn inotify(call: &Call<'_>) -> Result<InodeId, Errno> {
 }
 
 fn inotify_add_watch(call: &mut Call<'_>) -> SysResult {
-    let (inotify, mask) = (inotify(call)?, Happening::from_bits_truncate(call.uint(2)));
-    require(!mask.is_empty() && !mask.contains(Happening::ADD_TO_MASK | Happening::MUST_BE_NEW), Errno::EINVAL)?;
+    let mask = Happening::from_bits(call.uint(2)).filter(|mask| !mask.is_empty()).ok_or(Errno::EINVAL)?;
+    let inotify = inotify(call)?;
+    require(!mask.contains(Happening::ADD_TO_MASK | Happening::MUST_BE_NEW), Errno::EINVAL)?;
     let id =
         call.find(AT_FDCWD, call.args[1], if mask.contains(Happening::DONT_FOLLOW) { AT_SYMLINK_NOFOLLOW } else { 0 })?;
     require(call.inode(id).is_directory() || !mask.contains(Happening::ONLY_DIRECTORY), Errno::ENOTDIR)?;
     call.inode(id).permits(call.who(), may::READ)?;
-    call.check_file_limits()?;
+    call.check_buffer_limit()?;
     Ok(call.files().add_watch(inotify, id, mask)? as u64)
 }
 
@@ -126,8 +128,7 @@ fn inotify_rm_watch(call: &mut Call<'_>) -> SysResult {
 }
 
 pub(crate) fn open_pidfd(call: &mut Call<'_>, pid: Pid, is_nonblocking: bool) -> SysResult {
-    let mut flags = OpenFlags::READ_WRITE | OpenFlags::CLOSE_ON_EXEC;
-    flags.set(OpenFlags::NONBLOCK, is_nonblocking);
+    let flags = (OpenFlags::READ_WRITE | OpenFlags::CLOSE_ON_EXEC).with(OpenFlags::NONBLOCK, is_nonblocking);
     Ok(call.open_anonymous(Body::Process(pid), flags)?)
 }
 
@@ -135,7 +136,7 @@ pub(crate) fn open_pidfd(call: &mut Call<'_>, pid: Pid, is_nonblocking: bool) ->
 pub(crate) fn pidfd_target(call: &Call<'_>, number: i32) -> Result<(Pid, bool), Errno> {
     let file = call.any_file(number)?;
     let &Body::Process(pid) = call.kernel.files.body(file) else { return Err(Errno::EBADF) };
-    Ok((pid, call.flags_of(file).contains(OpenFlags::NONBLOCK)))
+    Ok((pid, call.is_nonblocking(file)))
 }
 
 /// As [`pidfd_target`], but a process's folder in `/proc` will do too.
@@ -163,7 +164,7 @@ fn read_counter(call: &mut Call<'_>, id: InodeId, counter: EventCounter, buffer:
     let taken = if counter.is_semaphore { 1 } else { counter.value };
     call.inode_mut(id).body = Body::EventCounter(EventCounter { value: counter.value - taken, ..counter });
     call.files().notify(id, Events::OUT);
-    Ok(buffer.put_whole(call, &taken.to_le_bytes())?)
+    Ok(buffer.put_record(call, &taken.to_le_bytes())?)
 }
 
 pub(super) fn add_to_counter(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer {
@@ -189,7 +190,7 @@ fn read_timer(call: &mut Call<'_>, id: InodeId, timer: Timer, buffer: &mut Buffe
     call.inode_mut(id).body = Body::Timer(Timer { next: timer.upcoming(now), ..timer });
     // Whoever waits for the next expiry must learn when that is.
     call.files().notify(id, Events::IN);
-    Ok(buffer.put_whole(call, &timer.expirations(now).to_le_bytes())?)
+    Ok(buffer.put_record(call, &timer.expirations(now).to_le_bytes())?)
 }
 
 fn read_signals(call: &mut Call<'_>, id: InodeId, mask: u64, buffer: &mut Buffer) -> Transfer {
@@ -197,7 +198,7 @@ fn read_signals(call: &mut Call<'_>, id: InodeId, mask: u64, buffer: &mut Buffer
     while buffer.left() >= SIGNAL_RECORD_SIZE
         && let Some(info) = call.kernel.dequeue_signal(call.thread, SignalSet(mask))
     {
-        buffer.put_whole(call, &info.encode_for_signalfd(call.arch))?;
+        buffer.put_record(call, &info.encode_for_signalfd(call.arch))?;
     }
     if buffer.done == 0 {
         return Err(Wait::new("a signal through a signalfd").on(id.key()).on(WaitKey::Signals(call.pid)).into());
@@ -209,7 +210,7 @@ fn read_signals(call: &mut Call<'_>, id: InodeId, mask: u64, buffer: &mut Buffer
 fn read_notices(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer {
     while let Some(notice) = call.files().inotify_mut(id).notices.front().cloned() {
         let record = Encoder::new(call.arch).i32(notice.watch).u32(notice.happening.bits()).u32(notice.cookie);
-        buffer.put_whole(
+        buffer.put_record(
             call,
             &record.u32(notice.size() as u32 - 16).bytes(&notice.name).pad_to(notice.size()).finish(),
         )?;

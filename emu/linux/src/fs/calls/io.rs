@@ -9,8 +9,9 @@ use crate::{
     errno::require,
     fs::{
         Body, FileId, InodeId,
-        descriptors::Snapshot,
+        content::seal,
         inode::{kind, may},
+        open_file::Snapshot,
     },
     syscall::{Call, Names, Subject, SysResult, syscalls},
 };
@@ -40,14 +41,14 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     fallocate(Fd, Hex, Offset, Offset) => fallocate, "reserves nothing; no collapsing or inserting";
     fsync(Fd) => fsync, "doesn't wait for the host's disk";
     fdatasync(Fd) => fsync;
-    sync_file_range(Fd, Offset, Offset, Hex) => fsync;
-    arm_sync_file_range(Fd, Hex, Offset, Offset) => fsync;
+    sync_file_range(Fd, Offset, Offset, Hex) => |call| sync_range(call, 1, call.uint(3));
+    arm_sync_file_range(Fd, Hex, Offset, Offset) => |call| sync_range(call, 2, call.uint(1));
     syncfs(Fd) => |call| Ok(call.file(0).map(|_| 0)?);
     sync() => |_| Ok(0);
     fadvise64(Fd, Offset, Offset, Int) => |call| advise(call, call.long(2), call.uint(3)), "has no effect";
     arm_fadvise64_64(Fd, Int, Offset, Offset) => |call| advise(call, call.wide(4).0, call.uint(1));
     readahead(Fd, Offset, Size) => readahead, "has no effect";
-    ioctl(Fd, Ioctl(IOCTL_REQUESTS), Pointer) => ioctl::ioctl, "terminals, `FIONREAD`, `FIONBIO`, `FIOCLEX` and the loopback interface";
+    ioctl(Fd, Ioctl(IOCTL_REQUESTS), Pointer) => ioctl::ioctl, "terminals, `FIONREAD`, `FIONBIO`, `FIOASYNC`, `FIOCLEX` and the loopback interface";
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,31 +73,33 @@ fn run(
     file: FileId,
     offset: Option<u64>,
     mut buffer: Buffer,
-    may_wait: bool,
+    flags: u32,
 ) -> SysResult {
     buffer.done = call.attempt.progress as usize;
     let outcome = match direction {
         Direction::Read => transfer::read(call, file, offset, &mut buffer),
+        Direction::Write if flags & RWF_APPEND != 0 && matches!(call.kernel.files.body(file), Body::File(_)) => {
+            transfer::write_file(call, file, offset, true, &mut buffer)
+        }
         Direction::Write => transfer::write(call, file, offset, &mut buffer),
     };
-    conclude(call, file, buffer.done, outcome, may_wait)
+    conclude(call, file, buffer.done, outcome, flags & RWF_NOWAIT == 0)
 }
 
 fn plain(call: &mut Call<'_>, direction: Direction, offset: Option<i64>) -> SysResult {
     let (file, offset) = prepare(call, direction, offset)?;
     require(call.long(2) >= 0, Errno::EFAULT)?;
-    run(call, direction, file, offset, Buffer::span(call.args[1], call.args[2]), true)
+    run(call, direction, file, offset, Buffer::span(call.args[1], call.args[2]), 0)
 }
 
 fn vectored(call: &mut Call<'_>, direction: Direction, offset: Option<i64>, flags: u32) -> SysResult {
-    let (file, mut offset) = prepare(call, direction, offset)?;
+    let (file, offset) = prepare(call, direction, offset)?;
     let buffer = Buffer::vectors(call, call.args[1], call.args[2])?;
-    require(flags < 0x20, Errno::EOPNOTSUPP)?;
-    if direction == Direction::Write && flags & RWF_APPEND != 0 {
-        let end = call.inode(call.inode_of(file)).size(&call.kernel.memory);
-        *offset.as_mut().unwrap_or(&mut call.files().file_mut(file).position) = end;
+    if buffer.length() == 0 {
+        return Ok(0);
     }
-    run(call, direction, file, offset, buffer, flags & RWF_NOWAIT == 0)
+    require(flags < 2 * RWF_APPEND, Errno::EOPNOTSUPP)?;
+    run(call, direction, file, offset, buffer, flags)
 }
 
 fn vectored_with_flags(call: &mut Call<'_>, direction: Direction) -> SysResult {
@@ -146,7 +149,7 @@ fn llseek(call: &mut Call<'_>) -> SysResult {
 }
 
 fn resize(call: &mut Call<'_>, id: InodeId, length: u64) -> SysResult {
-    if length > call.inode(id).size(&call.kernel.memory) {
+    if length > call.size_of(id) {
         check_size_limit(call, length)?;
     }
     let now = call.now();
@@ -158,7 +161,9 @@ fn truncate(call: &mut Call<'_>, length: i64) -> SysResult {
     require(length >= 0, Errno::EINVAL)?;
     let id = call.find_first(0)?;
     require(!call.inode(id).is_directory(), Errno::EISDIR)?;
+    require(call.inode(id).kind() == kind::REGULAR, Errno::EINVAL)?;
     call.inode(id).permits(call.who(), may::WRITE)?;
+    call.kernel.require_not_running(id)?;
     resize(call, id, length as u64)
 }
 
@@ -181,12 +186,27 @@ fn fallocate(call: &mut Call<'_>) -> SysResult {
     require(call.inode(id).kind() != kind::FIFO, Errno::ESPIPE)?;
     require(call.inode(id).object().is_some(), Errno::ENODEV)?;
     let end = offset.checked_add(length).ok_or(Errno::EFBIG)? as u64;
+    require(mode & ZERO_RANGE == 0 || !call.inode(id).is_memfd(), Errno::EOPNOTSUPP)?;
+    let grows = mode & PUNCH_HOLE == 0 && end > call.size_of(id);
+    require(!(grows && call.inode(id).has_seal(seal::GROW)), Errno::EPERM)?;
     if mode & !KEEP_SIZE != 0 {
-        let now = call.now();
         call.kernel.files.punch(id, offset as u64..end, &mut call.kernel.memory)?;
-        call.files().mark_written(id, now);
     }
-    if mode & KEEP_SIZE == 0 && end > call.inode(id).size(&call.kernel.memory) { resize(call, id, end) } else { Ok(0) }
+    if grows && mode & KEEP_SIZE == 0 {
+        return resize(call, id, end);
+    }
+    let now = call.now();
+    call.files().mark_written(id, now);
+    Ok(0)
+}
+
+/// The offset and the length are the wide arguments from `index` on.
+fn sync_range(call: &mut Call<'_>, index: usize, flags: u32) -> SysResult {
+    let (file, (offset, next)) = (call.file(0)?, call.wide(index));
+    let length = call.wide(next).0;
+    require(flags < 8 && offset >= 0 && length >= 0 && offset.checked_add(length).is_some(), Errno::EINVAL)?;
+    require(matches!(call.kernel.files.body(file), Body::File(_) | Body::Directory(_)), Errno::ESPIPE)?;
+    fsync(call)
 }
 
 fn fsync(call: &mut Call<'_>) -> SysResult {

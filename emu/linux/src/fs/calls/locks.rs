@@ -15,17 +15,34 @@ use crate::{
 
 const READ: u16 = 0;
 const WRITE: u16 = 1;
-const UNLOCK: u16 = 2;
+pub(super) const UNLOCK: u16 = 2;
+
+/// The three sets of `fcntl`'s locking commands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Variant {
+    Plain,
+    /// With 64-bit offsets on a 32-bit architecture, as the next has too.
+    Wide,
+    OfOpenFile,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Action {
+    Test,
+    Try,
+    Wait,
+}
 
 pub(super) fn flock(call: &mut Call<'_>) -> SysResult {
     const NONBLOCK: u32 = 4;
-    let file = call.file_to_block_on()?;
     let is_exclusive = match call.uint(1) & !NONBLOCK {
         1 => Some(false),
         2 => Some(true),
         8 => None,
         _ => return Err(Errno::EINVAL.into()),
     };
+    let file = call.file_to_block_on()?;
+    require(is_exclusive.is_none() || call.flags_of(file).can_read() || call.flags_of(file).can_write(), Errno::EBADF)?;
     // As on Linux, changing a lock's kind gives it up first.
     let (id, owner) = (call.inode_of(file), LockOwner::Whole(file));
     call.files().unlock_all(id, owner);
@@ -45,36 +62,34 @@ fn acquire(call: &mut Call<'_>, file: FileId, lock: Lock, may_wait: bool) -> Sys
         require(call.kernel.files.locks.start_waiting(call.thread, lock.owner, holder), Errno::EDEADLK)?;
         return Err(call.block_on(file, Wait::new("a file lock").on(id.key())));
     }
-    call.check_file_limits()?;
+    call.check_buffer_limit()?;
     call.files().replace_locks(id, lock.owner, &lock.range.clone(), Some(lock));
     Ok(0)
 }
 
-/// `command` is the name of one such as `F_OFD_SETLKW`.
-pub(super) fn record_lock(call: &mut Call<'_>, file: FileId, command: &str) -> SysResult {
-    let (is_of_file, word_size) = (command.contains("OFD"), call.arch.word_size());
-    require(word_size == 4 || !command.ends_with("64"), Errno::EINVAL)?;
-    let size = if is_of_file || command.ends_with("64") { 8 } else { word_size };
+pub(super) fn record_lock(call: &mut Call<'_>, file: FileId, variant: Variant, action: Action) -> SysResult {
+    let (is_of_file, size) =
+        (variant == Variant::OfOpenFile, if variant == Variant::Plain { call.arch.word_size() } else { 8 });
     let mut fields = call.decode(call.args[2], 4 * size)?;
     let (kind, whence, start, length, pid) =
         (fields.u16(), fields.u16(), fields.signed(size), fields.signed(size), fields.i32());
+    require(action != Action::Test || kind < UNLOCK, Errno::EINVAL)?;
     let range = locked_range(call, file, whence, start, length)?;
     require(kind <= UNLOCK && !(is_of_file && pid != 0), Errno::EINVAL)?;
     let (owner, pid) =
         if is_of_file { (LockOwner::File(file), -1) } else { (LockOwner::Table(call.table()), call.pid.0 as i32) };
     let (id, lock) = (call.inode_of(file), Lock { owner, range, is_exclusive: kind == WRITE, pid });
-    if command.contains("GETLK") {
-        require(kind != UNLOCK, Errno::EINVAL)?;
+    if action == Action::Test {
         describe(call, call.kernel.files.locks.conflict(id, &lock).cloned(), size)?;
     } else if kind == UNLOCK {
-        call.check_file_limits()?;
+        call.check_buffer_limit()?;
         call.files().replace_locks(id, owner, &lock.range, None);
     } else {
         require(
             if kind == READ { call.flags_of(file).can_read() } else { call.flags_of(file).can_write() },
             Errno::EBADF,
         )?;
-        return acquire(call, file, lock, command.contains("LKW"));
+        return acquire(call, file, lock, action == Action::Wait);
     }
     Ok(0)
 }
@@ -89,7 +104,7 @@ fn locked_range(
     let origin = match whence {
         0 => 0,
         1 => call.kernel.files.file(file).position,
-        2 => call.inode(call.inode_of(file)).size(&call.kernel.memory),
+        2 => call.size_of(call.inode_of(file)),
         _ => return Err(Errno::EINVAL),
     };
     let start = (origin as i64).checked_add(start).ok_or(Errno::EOVERFLOW)?;

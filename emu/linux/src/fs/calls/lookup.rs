@@ -6,7 +6,7 @@ use crate::{
     fs::{
         Body, InodeId, Owner, Program, USER, procfs,
         tree::Tree,
-        walk::{Entry, Follow, Namespace, Target, walk},
+        walk::{Entry, Follow, Namespace, Rules, Target, walk_by_rules},
     },
     syscall::{Call, Names},
 };
@@ -54,14 +54,19 @@ impl Viewpoint<'_> {
         })
     }
 
-    /// Inodes of `/proc` and `/sys` that the last syscall found, and nobody holds, are gone afterwards.
-    fn entry(&mut self, directory: i32, path: &[u8], follow: Follow, is_first_path: bool) -> Result<Entry, Errno> {
-        require(!path.is_empty(), Errno::ENOENT)?;
-        let start = if path.starts_with(b"/") { Tree::ROOT } else { self.start(directory)? };
-        while is_first_path && let Some(id) = self.kernel.files.transient.pop() {
+    /// For a syscall's first path: frees the inodes of `/proc` and `/sys` that the last one found and nobody holds.
+    fn afresh(mut self) -> Self {
+        while let Some(id) = self.kernel.files.transient.pop() {
             self.tree().release(id);
         }
-        walk(self, start, path, follow)
+        self
+    }
+
+    fn entry(&mut self, directory: i32, path: &[u8], follow: Follow, rules: Rules) -> Result<Entry, Errno> {
+        require(!path.is_empty(), Errno::ENOENT)?;
+        let is_absolute = path.starts_with(b"/") && !rules.contains(Rules::IN_ROOT);
+        let start = if is_absolute { Tree::ROOT } else { self.start(directory)? };
+        walk_by_rules(self, start, path, follow, rules)
     }
 
     fn inode(&mut self, directory: i32, path: &[u8], at_flags: u32) -> Result<InodeId, Errno> {
@@ -69,7 +74,7 @@ impl Viewpoint<'_> {
             return self.start(directory);
         }
         let follow = if at_flags & AT_SYMLINK_NOFOLLOW == 0 { Follow::Always } else { Follow::BeforeSlash };
-        self.entry(directory, path, follow, true)?.existing()
+        self.entry(directory, path, follow, Rules::empty())?.existing()
     }
 }
 
@@ -81,12 +86,11 @@ pub(crate) fn open_executable(
     path: &[u8],
     at_flags: u32,
 ) -> Result<Program, Errno> {
-    let mut viewpoint = Viewpoint { kernel, thread };
-    let (id, who) = (viewpoint.inode(directory, path, at_flags)?, viewpoint.walker());
+    let id = Viewpoint { kernel, thread }.afresh().inode(directory, path, at_flags)?;
     require(!matches!(kernel.files.tree[id].body, Body::Link(_)), Errno::ELOOP)?;
     // The user's own program needn't be marked executable: archives and build caches often lose that bit.
     let is_first = kernel.processes[kernel.threads[thread].pid].program.is_none();
-    kernel.files.program(id, (!is_first).then_some(who), &mut kernel.memory)
+    kernel.files.program(id, (!is_first).then_some(USER), &mut kernel.memory)
 }
 
 impl Call<'_> {
@@ -94,8 +98,18 @@ impl Call<'_> {
         Viewpoint { kernel: self.kernel, thread: self.thread }
     }
 
+    pub(super) fn entry_by_rules(
+        &mut self,
+        directory: i32,
+        path: &[u8],
+        follow: Follow,
+        rules: Rules,
+    ) -> Result<Entry, Errno> {
+        self.viewpoint().afresh().entry(directory, path, follow, rules)
+    }
+
     pub(crate) fn entry_of_path(&mut self, directory: i32, path: &[u8], follow: Follow) -> Result<Entry, Errno> {
-        self.viewpoint().entry(directory, path, follow, true)
+        self.entry_by_rules(directory, path, follow, Rules::empty())
     }
 
     /// The name that the path at `address` ends in, for making or removing it.
@@ -107,13 +121,17 @@ impl Call<'_> {
     /// As [`Self::entry`], for a syscall that has looked up another path already.
     pub(super) fn second_entry(&mut self, directory: i32, address: u64) -> Result<Entry, Errno> {
         let path = self.read_path(address)?;
-        self.viewpoint().entry(directory, &path, Follow::Never, false)
+        self.viewpoint().entry(directory, &path, Follow::Never, Rules::empty())
     }
 
     /// The file that the path at `address` leads to.
     pub(super) fn find(&mut self, directory: i32, address: u64, at_flags: u32) -> Result<InodeId, Errno> {
-        let path = if address == 0 && at_flags & AT_EMPTY_PATH != 0 { Vec::new() } else { self.read_path(address)? };
-        self.viewpoint().inode(directory, &path, at_flags)
+        let path = self.read_path(address)?;
+        self.find_path(directory, &path, at_flags)
+    }
+
+    pub(super) fn find_path(&mut self, directory: i32, path: &[u8], at_flags: u32) -> Result<InodeId, Errno> {
+        self.viewpoint().afresh().inode(directory, path, at_flags)
     }
 
     /// For the syscalls whose first argument is a path.

@@ -109,7 +109,7 @@ fn unlink(call: &mut Call<'_>) -> SysResult {
 
 /// Waits for the queue to change, as far as its descriptor and the timeout allow.
 fn wait(call: &mut Call<'_>, file: FileId, deadline: Option<u64>, what: &'static str) -> Suspend {
-    if call.flags_of(file).contains(OpenFlags::NONBLOCK) {
+    if call.is_nonblocking(file) {
         return Errno::EAGAIN.into();
     }
     if call.has_passed(deadline) {

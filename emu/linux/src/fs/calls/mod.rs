@@ -14,8 +14,10 @@ pub(crate) mod message_queues;
 pub(crate) mod open;
 pub(crate) mod poll;
 mod readiness;
+mod signals;
 pub(crate) mod splice;
 pub(crate) mod status;
+mod streams;
 mod terminal;
 mod transfer;
 
@@ -25,8 +27,8 @@ pub(crate) use lookup::{AT_FDCWD, open_executable};
 pub(crate) use transfer::{Transfer, conclude};
 
 use super::{
-    Body, FileId, Files, Inode, InodeId, OpenFlags, Owner, Timestamp, Volume, arch::FileAbi, descriptors::Descriptor,
-    names::Author,
+    Body, FileId, FileLimits, Files, Inode, InodeId, OpenFlags, Owner, Timestamp, Volume, arch::FileAbi,
+    descriptors::Descriptor, names::Author,
 };
 use crate::{
     Errno, Limit,
@@ -38,7 +40,7 @@ use crate::{
 
 /// Linux's default for `nr_open`.
 const LARGEST_TABLE: u64 = 1 << 20;
-/// About what a lock, a watch or an epoll interest costs the host.
+/// About what a lock, a watch, an epoll interest or a wait for a file costs the host.
 const RECORD_SIZE: u64 = 128;
 
 impl Call<'_> {
@@ -97,6 +99,10 @@ impl Call<'_> {
         self.kernel.files.file(file).flags
     }
 
+    pub(crate) fn is_nonblocking(&self, file: FileId) -> bool {
+        self.flags_of(file).contains(OpenFlags::NONBLOCK)
+    }
+
     pub(crate) fn inode_of(&self, file: FileId) -> InodeId {
         self.kernel.files.file(file).inode
     }
@@ -109,25 +115,38 @@ impl Call<'_> {
         &mut self.kernel.files.tree[id]
     }
 
+    /// Of a regular file, in bytes.
+    fn size_of(&self, id: InodeId) -> u64 {
+        self.inode(id).size(&self.kernel.memory)
+    }
+
     pub(crate) fn release(&mut self, file: FileId) {
         self.kernel.files.release(file, &mut self.kernel.memory);
     }
 
-    /// To be called before anything that costs the host memory is made. Ends the run where a limit is reached.
+    /// To be called before a file is made or opened. Ends the run where a limit is reached.
     pub(crate) fn check_file_limits(&mut self) -> Result<(), Errno> {
+        let FileLimits { descriptors, inodes, .. } = self.kernel.files.limits;
+        self.check_limit(self.kernel.files.open.len() as u64, descriptors, "open files", Errno::ENFILE)?;
+        self.check_limit(
+            self.kernel.files.tree.len() as u64,
+            inodes,
+            "files, directories, pipes and sockets",
+            Errno::ENOSPC,
+        )?;
+        self.check_buffer_limit()
+    }
+
+    /// To be called before anything else is kept that costs the host memory.
+    pub(crate) fn check_buffer_limit(&mut self) -> Result<(), Errno> {
         let files = &self.kernel.files;
-        let records = (files.locks.len() + files.watchers.len() + files.watches.len()) as u64;
-        let (unit, amount, errno) = if files.open.len() as u64 >= files.limits.descriptors {
-            ("open files", files.limits.descriptors, Errno::ENFILE)
-        } else if files.tree.len() as u64 >= files.limits.inodes {
-            ("files, directories, pipes and sockets", files.limits.inodes, Errno::ENOSPC)
-        } else if files.buffered + records * RECORD_SIZE >= files.limits.buffers {
-            ("bytes in pipes, sockets and other kernel buffers", files.limits.buffers, Errno::ENOBUFS)
-        } else {
-            return Ok(());
-        };
-        self.kernel.reach_limit(Limit { unit, amount });
-        Err(errno)
+        let records = files.locks.len() + files.watchers.len() + files.watches.len() + self.kernel.waits.len();
+        let used = files.buffered + records as u64 * RECORD_SIZE;
+        self.check_limit(used, files.limits.buffers, "bytes in pipes, sockets and other kernel buffers", Errno::ENOBUFS)
+    }
+
+    fn check_limit(&mut self, used: u64, amount: u64, unit: &'static str, errno: Errno) -> Result<(), Errno> {
+        require(used < amount, errno).inspect_err(|_| self.kernel.reach_limit(Limit { unit, amount }))
     }
 
     /// Above every descriptor's number.
@@ -148,7 +167,7 @@ impl Call<'_> {
         self.kernel.files.set_descriptor(
             self.table(),
             number,
-            Descriptor { file, close_on_exec },
+            Some(Descriptor { file, close_on_exec }),
             &mut self.kernel.memory,
         );
         number as u64

@@ -1,8 +1,11 @@
 //! The syscalls that open files and make pipes.
 
-use super::{AT_FDCWD, CREATION_FLAGS, creation_flags, terminal};
+use super::{
+    AT_FDCWD, CREATION_FLAGS, creation_flags, descriptors::check_status_flags, terminal, transfer::largest_size,
+};
 use crate::{
     Errno,
+    abi::Decoder,
     errno::require,
     fs::{
         Body, Events, FileId, Inode, InodeId, OpenFlags, Volume,
@@ -12,7 +15,7 @@ use crate::{
         inotify::Happening,
         pipe::Pipe,
         tree::Tree,
-        walk::Follow,
+        walk::{Entry, Follow, Rules},
     },
     syscall::{Call, Names, Subject, SysResult, syscalls},
     wait::Wait,
@@ -23,67 +26,130 @@ const LONGEST_MEMFD_NAME: usize = 249;
 
 pub(crate) const SYSCALLS: Subject = syscalls! {
     "Opening files";
-    open(Str, OpenFlags, ByPrevious(open_mode)) => |call| open(call, AT_FDCWD, 0, call.file_abi().decode_flags(call.uint(1)), call.uint(2));
-    openat(DirFd, Str, OpenFlags, ByPrevious(open_mode)) => |call| open(call, call.int(0), 1, call.file_abi().decode_flags(call.uint(2)), call.uint(3)), "no `O_TMPFILE` on a writable mount";
+    open(Str, OpenFlags, ByPrevious(open_mode)) => |call| open_at(call, AT_FDCWD, 0);
+    openat(DirFd, Str, OpenFlags, ByPrevious(open_mode)) => |call| open_at(call, call.int(0), 1), "no `O_TMPFILE` on a writable mount";
     creat(Str, Octal) => creat;
-    openat2(DirFd, Str, Pointer, Size) => |_| Err(Errno::ENOSYS.into()), "`ENOSYS`, as before Linux 5.6";
+    openat2(DirFd, Str, Pointer, Size) => openat2;
     memfd_create(Str, Flags(MEMFD_FLAGS)) => memfd_create, "no huge pages";
     pipe(OutFdPair) => |call| pipe(call, 0);
-    pipe2(OutFdPair, Flags(CREATION_FLAGS)) => |call| pipe(call, call.uint(1)), "no `O_DIRECT`";
+    pipe2(OutFdPair, Flags(CREATION_FLAGS)) => |call| pipe(call, call.uint(1));
 };
 
-fn creat(call: &mut Call<'_>) -> SysResult {
-    open(call, AT_FDCWD, 0, OpenFlags::CREATE | OpenFlags::WRITE_ONLY | OpenFlags::TRUNCATE, call.uint(1))
+/// All that `O_PATH` goes with.
+const PATH_FLAGS: OpenFlags =
+    OpenFlags::PATH.union(OpenFlags::DIRECTORY).union(OpenFlags::NO_FOLLOW).union(OpenFlags::CLOSE_ON_EXEC);
+
+/// `struct open_how`.
+#[derive(Clone, Copy)]
+struct How {
+    flags: OpenFlags,
+    mode: u32,
+    rules: Rules,
 }
 
-fn open(call: &mut Call<'_>, directory: i32, path_index: usize, mut flags: OpenFlags, mode: u32) -> SysResult {
-    if let Some(file) = call.kernel.files.parked(call.thread) {
-        let file = call.files().reference(file);
-        return await_partner(call, file, flags);
+impl How {
+    fn must_be_new(self) -> bool {
+        self.flags.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE)
     }
-    if flags.contains(OpenFlags::PATH) {
-        flags &= OpenFlags::PATH | OpenFlags::DIRECTORY | OpenFlags::NO_FOLLOW | OpenFlags::CLOSE_ON_EXEC;
-    } else if call.arch.word_size() == 8 {
-        flags |= OpenFlags::LARGE_FILE;
+
+    fn follow(self) -> Follow {
+        match (self.flags.contains(OpenFlags::CREATE), self.must_be_new() || self.flags.contains(OpenFlags::NO_FOLLOW))
+        {
+            (true, true) => Follow::Never,
+            (true, false) => Follow::ForCreation,
+            (false, true) => Follow::BeforeSlash,
+            (false, false) => Follow::Always,
+        }
     }
-    require(!flags.contains(OpenFlags::CREATE | OpenFlags::DIRECTORY), Errno::EINVAL)?;
+
+    /// With the flags that Linux drops and adds.
+    fn checked(self, word_size: usize) -> Result<Self, Errno> {
+        let flags = if self.flags.contains(OpenFlags::PATH) {
+            self.flags & PATH_FLAGS
+        } else {
+            self.flags
+                .with(OpenFlags::LARGE_FILE, word_size == 8)
+                .with(OpenFlags::DATA_SYNC, self.flags.contains(OpenFlags::SYNC))
+        };
+        let is_for_folder = flags.contains(OpenFlags::DIRECTORY);
+        require(!(flags.contains(OpenFlags::CREATE) && is_for_folder), Errno::EINVAL)?;
+        require(
+            !flags.contains(OpenFlags::TEMPORARY) || (is_for_folder && flags.intersects(OpenFlags::ACCESS_MODE)),
+            Errno::EINVAL,
+        )?;
+        let changes = flags.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE | OpenFlags::TEMPORARY);
+        require(!(changes && self.rules.contains(Rules::CACHED)), Errno::EAGAIN)?;
+        Ok(Self { flags, ..self })
+    }
+}
+
+fn creat(call: &mut Call<'_>) -> SysResult {
+    let flags = OpenFlags::CREATE | OpenFlags::WRITE_ONLY | OpenFlags::TRUNCATE;
+    open(call, AT_FDCWD, 0, How { flags, mode: call.uint(1), rules: Rules::empty() })
+}
+
+fn open_at(call: &mut Call<'_>, directory: i32, path_index: usize) -> SysResult {
+    let (flags, mode) = (call.file_abi().decode_flags(call.uint(path_index + 1)), call.uint(path_index + 2));
+    open(call, directory, path_index, How { flags, mode, rules: Rules::empty() })
+}
+
+/// Refuses what the older calls ignore.
+fn openat2(call: &mut Call<'_>) -> SysResult {
+    const KNOWN_SIZE: usize = 24;
+    require(call.args[3] >= KNOWN_SIZE as u64, Errno::EINVAL)?;
+    require(call.args[3] <= call.kernel.page_size, Errno::E2BIG)?;
+    let bytes = call.read_bytes(call.args[2], call.args[3] as usize)?;
+    require(bytes[KNOWN_SIZE..].iter().all(|&byte| byte == 0), Errno::E2BIG)?;
+    let mut fields = Decoder::new(call.arch, bytes);
+    let (bits, mode, rules) = (fields.u64(), fields.u64(), Rules::from_bits(fields.u64()).ok_or(Errno::EINVAL)?);
+    let flags = call.file_abi().decode_flags(bits as u32);
+    require(u64::from(call.file_abi().encode_flags(flags)) == bits && !rules.contains(Rules::SCOPED), Errno::EINVAL)?;
     require(
-        !flags.contains(OpenFlags::TEMPORARY) || (flags.contains(OpenFlags::DIRECTORY) && flags.can_write()),
+        mode <= if flags.intersects(OpenFlags::CREATE | OpenFlags::TEMPORARY) { 0o7777 } else { 0 },
         Errno::EINVAL,
     )?;
+    require(!flags.contains(OpenFlags::PATH) || PATH_FLAGS.contains(flags), Errno::EINVAL)?;
+    open(call, call.int(0), 1, How { flags, mode: mode as u32, rules })
+}
+
+fn open(call: &mut Call<'_>, directory: i32, path_index: usize, how: How) -> SysResult {
+    let how = how.checked(call.arch.word_size())?;
+    if let Some(file) = call.kernel.files.parked(call.thread) {
+        let file = call.files().reference(file);
+        return await_partner(call, file, how.flags);
+    }
     let path = call.read_path(call.args[path_index])?;
     let number = call.free_descriptor(0)?;
-    let must_be_new = flags.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE);
-    let follow = match (flags.contains(OpenFlags::CREATE), must_be_new || flags.contains(OpenFlags::NO_FOLLOW)) {
-        (true, true) => Follow::Never,
-        (true, false) => Follow::ForCreation,
-        (false, true) => Follow::BeforeSlash,
-        (false, false) => Follow::Always,
-    };
-    let entry = call.entry_of_path(directory, &path, follow)?;
-    let id = match entry.inode {
-        _ if flags.contains(OpenFlags::CREATE) && entry.ends_in_slash && entry.has_real_name() => {
-            return Err(Errno::EISDIR.into());
+    let entry = call.entry_by_rules(directory, &path, how.follow(), how.rules)?;
+    let id = find_or_create(call, &entry, how)?;
+    if entry.inode == Some(id) && entry.has_real_name() && call.inode(id).links > 0 {
+        // Of a file's names, this is the one that `/proc` and inotify should give.
+        call.files().tree.set_place(id, entry.directory, entry.name);
+    }
+    if !how.flags.contains(OpenFlags::PATH) {
+        call.kernel.files.object(id, &mut call.kernel.memory);
+        call.files().announce(id, Happening::OPEN);
+        if matches!(call.inode(id).body, Body::Pipe(_)) {
+            return open_fifo(call, id, how.flags);
         }
+    }
+    Ok(call.open_at_number(number, id, how.flags))
+}
+
+fn find_or_create(call: &mut Call<'_>, entry: &Entry, how: How) -> Result<InodeId, Errno> {
+    let How { flags, mode, .. } = how;
+    match entry.inode {
+        _ if flags.contains(OpenFlags::CREATE) && entry.ends_in_slash && entry.has_real_name() => Err(Errno::EISDIR),
         None if flags.contains(OpenFlags::CREATE) => {
             let (permissions, author) = (call.masked(mode), call.author());
-            call.files().create(&entry, Body::File(RegularFile::default()), permissions, author)?
+            call.files().create(entry, Body::File(RegularFile::default()), permissions, author)
         }
-        None => return Err(Errno::ENOENT.into()),
-        Some(_) if must_be_new => return Err(Errno::EEXIST.into()),
-        Some(id) if flags.contains(OpenFlags::DIRECTORY) && !call.inode(id).is_directory() => {
-            return Err(Errno::ENOTDIR.into());
-        }
-        Some(id) if flags.contains(OpenFlags::PATH) => return Ok(call.open_at_number(number, id, flags)),
-        Some(id) if flags.contains(OpenFlags::TEMPORARY) => create_unnamed(call, id, flags, mode)?,
-        Some(id) => prepare_existing(call, id, flags)?,
-    };
-    call.kernel.files.object(id, &mut call.kernel.memory);
-    call.files().announce(id, Happening::OPEN);
-    if matches!(call.inode(id).body, Body::Pipe(_)) {
-        open_fifo(call, id, flags)
-    } else {
-        Ok(call.open_at_number(number, id, flags))
+        None => Err(Errno::ENOENT),
+        Some(_) if how.must_be_new() => Err(Errno::EEXIST),
+        Some(id) if flags.contains(OpenFlags::DIRECTORY) && !call.inode(id).is_directory() => Err(Errno::ENOTDIR),
+        Some(id) if flags.contains(OpenFlags::PATH) => Ok(id),
+        Some(id) if flags.contains(OpenFlags::TEMPORARY) => create_unnamed(call, id, flags, mode),
+        Some(id) => prepare_existing(call, id, flags),
     }
 }
 
@@ -96,6 +162,12 @@ fn prepare_existing(call: &mut Call<'_>, id: InodeId, flags: OpenFlags) -> Resul
     require(!inode.is_directory() || !(writes || flags.contains(OpenFlags::CREATE)), Errno::EISDIR)?;
     inode.permits(call.who(), (may::READ * u32::from(reads)) | (may::WRITE * u32::from(writes)))?;
     require(!matches!(inode.kind(), 0 | kind::SOCKET), Errno::ENXIO)?;
+    require(!(flags.contains(OpenFlags::DIRECT) && inode.kind() == kind::FIFO), Errno::EINVAL)?;
+    check_status_flags(call, id, flags)?;
+    require(call.size_of(id) <= largest_size(flags), Errno::EOVERFLOW)?;
+    if writes {
+        call.kernel.require_not_running(id)?;
+    }
     match inode.body {
         Body::File(_) if flags.contains(OpenFlags::TRUNCATE) => {
             let now = call.now();
@@ -179,16 +251,16 @@ fn memfd_create(call: &mut Call<'_>) -> SysResult {
     let file = RegularFile { seals: Some(seals), ..RegularFile::default() };
     let id = unlinked_file(call, Tree::ROOT, &[b"memfd:", &name[..]].concat(), file, permissions);
     call.kernel.files.object(id, &mut call.kernel.memory);
-    let mut flags = OpenFlags::READ_WRITE | OpenFlags::LARGE_FILE;
-    flags.set(OpenFlags::CLOSE_ON_EXEC, close_on_exec);
+    let flags = (OpenFlags::READ_WRITE | OpenFlags::LARGE_FILE).with(OpenFlags::CLOSE_ON_EXEC, close_on_exec);
     Ok(call.open_at_number(number, id, flags))
 }
 
 fn pipe(call: &mut Call<'_>, flags: u32) -> SysResult {
-    let flags = creation_flags(flags)?;
+    let direct = call.file_abi().encode_flags(OpenFlags::DIRECT);
+    let (has_packets, flags) = (flags & direct != 0, creation_flags(flags & !direct)?);
     let [reader, writer] = call.free_descriptor_pair(call.args[0])?;
-    let id = call.anonymous_inode(Body::Pipe(Pipe::default()));
+    let id = call.anonymous_inode(Body::Pipe(Pipe::new(call.kernel.page_size)));
     call.open_at_number(reader, id, flags | OpenFlags::READ_ONLY);
-    call.open_at_number(writer, id, flags | OpenFlags::WRITE_ONLY);
+    call.open_at_number(writer, id, flags.with(OpenFlags::DIRECT, has_packets) | OpenFlags::WRITE_ONLY);
     Ok(0)
 }

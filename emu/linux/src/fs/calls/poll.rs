@@ -1,6 +1,6 @@
 //! `poll` and `select`.
 
-use super::readiness::{await_change, readiness};
+use super::readiness::{Visited, await_change, readiness};
 use crate::{
     Errno,
     errno::require,
@@ -34,7 +34,7 @@ pub(super) fn milliseconds(timeout: i32) -> Option<u64> {
 
 /// For when nothing is ready: succeeds once the timeout is over.
 pub(super) fn await_any(
-    call: &Call<'_>,
+    call: &mut Call<'_>,
     what: &'static str,
     files: &[(FileId, Events)],
     timeout: Option<u64>,
@@ -43,10 +43,12 @@ pub(super) fn await_any(
     if call.has_passed(deadline) {
         return Ok(());
     }
+    call.check_buffer_limit()?;
+    let visited = &mut Visited::new();
     let wait = Wait::new(if files.is_empty() { "a signal or a timeout" } else { what })
         .until(deadline)
         .on_signal(OnSignal::Fail);
-    Err(files.iter().fold(wait, |wait, &(file, wanted)| await_change(call, file, wanted, wait)).into())
+    Err(files.iter().fold(wait, |wait, &(file, wanted)| await_change(call, file, wanted, wait, visited)).into())
 }
 
 /// What is left of the timeout, where the syscall is about to return.
@@ -76,7 +78,7 @@ fn ppoll(call: &mut Call<'_>) -> SysResult {
 fn poll(call: &mut Call<'_>, timeout: Option<u64>) -> SysResult {
     require(u64::from(call.uint(1)) <= call.descriptor_limit(), Errno::EINVAL)?;
     let mut entries = call.read_bytes(call.args[0], call.uint(1) as usize * 8)?;
-    let (mut ready, mut awaited) = (0, Vec::new());
+    let (mut ready, mut awaited, visited) = (0, Vec::new(), &mut Visited::new());
     for [a, b, c, d, low, high, returned @ ..] in entries.as_chunks_mut::<8>().0 {
         let (number, wanted) = (
             i32::from_le_bytes([*a, *b, *c, *d]),
@@ -85,7 +87,7 @@ fn poll(call: &mut Call<'_>, timeout: Option<u64>) -> SysResult {
         let events = match open_file(call, number) {
             Some(file) => {
                 awaited.push((file, wanted));
-                readiness(call, file, wanted)
+                readiness(call, file, wanted, visited)
             }
             None => Events::INVALID.when(number >= 0),
         };
@@ -137,13 +139,13 @@ fn select(call: &mut Call<'_>, timeout: Option<u64>) -> SysResult {
     {
         sets.push((address, wanted, call.read_bytes(address, size)?));
     }
-    let (mut ready, mut awaited) = (0, Vec::new());
+    let (mut ready, mut awaited, visited) = (0, Vec::new(), &mut Visited::new());
     for (_, wanted, bits) in &mut sets {
         let asked = std::mem::replace(bits, vec![0; size]);
         for number in (0..count).filter(|number| asked[number / 8] >> (number % 8) & 1 != 0) {
             let file = open_file(call, number as i32).ok_or(Errno::EBADF)?;
             awaited.push((file, *wanted));
-            if readiness(call, file, *wanted).intersects(*wanted) {
+            if readiness(call, file, *wanted, visited).intersects(*wanted) {
                 bits[number / 8] |= 1 << (number % 8);
                 ready += 1;
             }

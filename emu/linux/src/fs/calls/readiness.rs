@@ -1,14 +1,22 @@
 //! Whether a file is ready, and what to wait on if it isn't.
 
-use super::terminal;
+use std::collections::BTreeSet;
+
+use super::{streams, terminal};
 use crate::{
-    fs::{Body, Events, FileId, InodeId},
+    fs::{
+        Body, Events, FileId, InodeId,
+        epoll::{Interest, InterestKey},
+    },
     syscall::Call,
     wait::{Wait, WaitKey},
 };
 
+/// The epolls that one syscall has dealt with. Many paths may lead to each, so this is what bounds its work.
+pub(super) type Visited = BTreeSet<InodeId>;
+
 /// Of `wanted`, and errors and hang-ups.
-pub(super) fn readiness(call: &mut Call<'_>, file: FileId, wanted: Events) -> Events {
+pub(super) fn readiness(call: &mut Call<'_>, file: FileId, wanted: Events, visited: &mut Visited) -> Events {
     let id = call.inode_of(file);
     let events = match &call.inode(id).body {
         Body::Pipe(pipe) => pipe.readiness(call.inode(id), call.kernel.files.file(file)),
@@ -19,11 +27,10 @@ pub(super) fn readiness(call: &mut Call<'_>, file: FileId, wanted: Events) -> Ev
         Body::Signals(mask) => Events::IN.when(call.kernel.pending_signals(call.thread).0 & mask != 0),
         Body::Inotify(inotify) => Events::READABLE.when(!inotify.notices.is_empty()),
         Body::Process(pid) => Events::READABLE.when(call.kernel.has_ended(*pid)),
-        Body::Epoll(_) => Events::READABLE.when(!collect_ready(call, id, 1, false).is_empty()),
+        Body::Epoll(_) => Events::READABLE.when(first_ready(call, id, visited).is_some()),
         Body::PtyMaster(_) | Body::PtySlave { .. } => terminal::readiness(call, id),
         &Body::Stream(number) => {
-            let asks = wanted.intersects(Events::READABLE) && call.kernel.files.reads_input(number);
-            Events::READABLE.when(asks && call.files().is_input_ready())
+            Events::READABLE.when(wanted.intersects(Events::READABLE) && streams::is_readable(call, number))
                 | Events::WRITABLE.when(call.flags_of(file).can_write())
         }
         _ => Events::READABLE | Events::WRITABLE,
@@ -32,7 +39,7 @@ pub(super) fn readiness(call: &mut Call<'_>, file: FileId, wanted: Events) -> Ev
 }
 
 /// Adds what can make `file` ready for `wanted`.
-pub(super) fn await_change(call: &Call<'_>, file: FileId, wanted: Events, wait: Wait) -> Wait {
+pub(super) fn await_change(call: &Call<'_>, file: FileId, wanted: Events, wait: Wait, visited: &mut Visited) -> Wait {
     let (files, id) = (&call.kernel.files, call.inode_of(file));
     let wait = wait.on(id.key());
     match &files.tree[id].body {
@@ -45,42 +52,37 @@ pub(super) fn await_change(call: &Call<'_>, file: FileId, wanted: Events, wait: 
             wait.on(WaitKey::Host)
         }
         Body::Socket(_) => files.socket_peer(id).into_iter().fold(wait, |wait, peer| wait.on(peer.key())),
-        Body::Epoll(epoll) => epoll
+        Body::Epoll(epoll) if visited.insert(id) => epoll
             .unannounced
             .iter()
-            .fold(wait, |wait, key| await_change(call, key.0, epoll.interests[key].events, wait)),
+            .fold(wait, |wait, key| await_change(call, key.0, epoll.interests[key].events, wait, visited)),
         _ => wait,
     }
 }
 
-/// Up to `most` events of an epoll, each with its data. Unless they are `reported`, all stays as it was.
-pub(super) fn collect_ready(call: &mut Call<'_>, epoll: InodeId, most: usize, reported: bool) -> Vec<(Events, u64)> {
-    queue_unannounced(call, epoll);
-    let (mut ready, mut still_ready) = (Vec::new(), Vec::new());
-    while ready.len() < most
-        && let Some((key, interest)) = call.files().epoll_mut(epoll).dequeue()
-    {
-        let events = readiness(call, key.0, interest.events) & interest.events;
-        if events.is_empty() {
-            continue;
-        }
-        ready.push((events, interest.data));
-        if !reported || !interest.events.intersects(Events::EDGE | Events::ONE_SHOT) {
-            still_ready.push(key);
-        } else if let Some(fired) =
-            call.files().epoll_mut(epoll).interest_mut(key).filter(|_| interest.events.contains(Events::ONE_SHOT))
-        {
-            fired.events = Events::empty();
-        }
+/// The oldest of an epoll's interests that is ready, with its events. It stays at the head of the queue.
+pub(super) fn first_ready(
+    call: &mut Call<'_>,
+    epoll: InodeId,
+    visited: &mut Visited,
+) -> Option<(InterestKey, Interest, Events)> {
+    if visited.insert(epoll) {
+        queue_unannounced(call, epoll, visited);
     }
-    still_ready.into_iter().for_each(|key| call.files().epoll_mut(epoll).enqueue(key));
-    ready
+    loop {
+        let (key, interest) = call.files().epoll_mut(epoll).oldest()?;
+        let events = readiness(call, key.0, interest.events, visited) & interest.events;
+        if !events.is_empty() {
+            return Some((key, interest, events));
+        }
+        call.files().epoll_mut(epoll).dequeue();
+    }
 }
 
-fn queue_unannounced(call: &mut Call<'_>, epoll: InodeId) {
+fn queue_unannounced(call: &mut Call<'_>, epoll: InodeId, visited: &mut Visited) {
     for &key in call.files().epoll(epoll).unannounced.clone().iter() {
         let wanted = call.files().epoll(epoll).interests[&key].events;
-        let is_ready = readiness(call, key.0, wanted).intersects(wanted);
+        let is_ready = readiness(call, key.0, wanted, visited).intersects(wanted);
         let state = call.files().epoll_mut(epoll);
         if state
             .interest_mut(key)

@@ -7,8 +7,13 @@ use super::{
 use crate::{
     Errno,
     errno::require,
-    fs::{Body, InodeId, Timestamp, Volume, arch::Status, inode::kind, walk::Target},
-    syscall::{Call, Names, Subject, SysResult, syscalls},
+    fs::{
+        Body, InodeId, Timestamp, Volume,
+        arch::Status,
+        inode::kind,
+        walk::{LONGEST_PATH, Target},
+    },
+    syscall::{Call, Names, Subject, SysResult, Sysno, syscalls},
 };
 
 const ACCESS_MODES: Names = &[(4, "R_OK"), (2, "W_OK"), (1, "X_OK")];
@@ -50,6 +55,7 @@ fn status(call: &Call<'_>, id: InodeId) -> Status {
         {
             2 + directory.entries.values().flatten().filter(|&&child| tree[child].is_directory()).count() as u32
         }
+        Body::Virtual(node) => node.links(call.kernel),
         _ if inode.volume == Volume::Memory || inode.volume.reaches_host() => inode.links,
         _ => 1,
     };
@@ -76,7 +82,7 @@ fn status(call: &Call<'_>, id: InodeId) -> Status {
 
 fn write_status(call: &mut Call<'_>, id: InodeId, address: u64) -> SysResult {
     let (status, abi) = (status(call, id), call.file_abi());
-    let is_wide = call.sysno.name().ends_with("64");
+    let is_wide = matches!(call.sysno, Sysno::stat64 | Sysno::lstat64 | Sysno::fstat64 | Sysno::fstatat64);
     require(is_wide || status.size <= call.arch.word_mask() >> 1, Errno::EOVERFLOW)?;
     call.encode(address, |out| if is_wide { (abi.stat64)(out, &status) } else { (abi.stat)(out, &status) })?;
     Ok(0)
@@ -84,6 +90,10 @@ fn write_status(call: &mut Call<'_>, id: InodeId, address: u64) -> SysResult {
 
 fn find_for_status(call: &mut Call<'_>, directory: i32, path_index: usize, flags: u32) -> Result<InodeId, Errno> {
     require(flags & !(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_IGNORED) == 0, Errno::EINVAL)?;
+    // Only these calls take a null pointer for an empty path.
+    if call.args[path_index] == 0 && flags & AT_EMPTY_PATH != 0 {
+        return call.find_path(directory, b"", flags);
+    }
     call.find(directory, call.args[path_index], flags)
 }
 
@@ -132,7 +142,7 @@ fn fstatfs(call: &mut Call<'_>) -> SysResult {
 fn write_file_system(call: &mut Call<'_>, id: InodeId) -> SysResult {
     /// `ST_VALID` and `ST_NOATIME`.
     const FLAGS: u64 = 0x420;
-    let is_wide = call.sysno.name().ends_with("64");
+    let is_wide = matches!(call.sysno, Sysno::statfs64 | Sysno::fstatfs64);
     require(!is_wide || matches!(call.args[1], 84 | 88), Errno::EINVAL)?;
     let (inode, files, memory) = (call.inode(id), &call.kernel.files, &call.kernel.memory);
     let magic = match (inode.volume, inode.kind()) {
@@ -146,6 +156,7 @@ fn write_file_system(call: &mut Call<'_>, id: InodeId) -> SysResult {
     let (blocks, inodes) = (memory.options().limit / BLOCK_SIZE, files.limits.inodes);
     let free = blocks.saturating_sub(memory.used() / BLOCK_SIZE);
     let counts = [blocks, free, free, inodes, inodes.saturating_sub(files.tree.len() as u64)];
+    let counts = if matches!(inode.volume, Volume::Proc | Volume::Sys | Volume::Anonymous) { [0; 5] } else { counts };
     let (size, device) = (if is_wide { 8 } else { call.arch.word_size() }, inode.volume.device_number() as u32);
     call.encode(call.args[1 + usize::from(is_wide)], |out| {
         let out = counts.into_iter().fold(out.words([magic, BLOCK_SIZE]), |out, count| out.number(size, count));
@@ -165,9 +176,9 @@ fn access(call: &mut Call<'_>, directory: i32, path_index: usize, flags: u32) ->
 fn readlink(call: &mut Call<'_>, directory: i32, path_index: usize) -> SysResult {
     let room = call.int(path_index + 2);
     require(room > 0, Errno::EINVAL)?;
-    let is_empty = call.read_string(call.args[path_index], 1)?.is_empty();
-    let id = call.find(directory, call.args[path_index], AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)?;
-    require(call.inode(id).kind() == kind::LINK, if is_empty { Errno::ENOENT } else { Errno::EINVAL })?;
+    let path = call.read_path(call.args[path_index])?;
+    let id = call.find_path(directory, &path, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)?;
+    require(call.inode(id).kind() == kind::LINK, if path.is_empty() { Errno::ENOENT } else { Errno::EINVAL })?;
     let target = match &call.inode(id).body {
         Body::Link(path) => Some(Target::Path(path.clone())),
         Body::Virtual(node) => node.target(call.kernel),
@@ -177,6 +188,7 @@ fn readlink(call: &mut Call<'_>, directory: i32, path_index: usize) -> SysResult
         Target::Path(path) => path.to_vec(),
         Target::Inode(id) => call.kernel.files.describe(id),
     };
+    require(text.len() <= LONGEST_PATH, Errno::ENAMETOOLONG)?;
     text.truncate(room as usize);
     call.write(call.args[path_index + 1], &text)?;
     Ok(text.len() as u64)

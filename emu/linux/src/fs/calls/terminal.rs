@@ -4,10 +4,7 @@ use super::{Buffer, Transfer};
 use crate::{
     Errno, Pid, Signal, SignalInfo,
     errno::require,
-    fs::{
-        Body, Events, InodeId, OpenFlags, Volume, graft,
-        terminal::{CAPACITY, Terminal},
-    },
+    fs::{Body, Events, InodeId, OpenFlags, Reason, Volume, graft, terminal::Terminal},
     host::TerminalSettings,
     process::is_outside,
     signal::Target,
@@ -31,6 +28,8 @@ const TIOCSTI: u32 = 0x5412;
 const TIOCGWINSZ: u32 = 0x5413;
 const TIOCSWINSZ: u32 = 0x5414;
 const TIOCNOTTY: u32 = 0x5422;
+const TIOCGETD: u32 = 0x5424;
+const TCSBRKP: u32 = 0x5425;
 const TIOCGSID: u32 = 0x5429;
 const TIOCGPTPEER: u32 = 0x5441;
 const TCGETS2: u32 = 0x802c_542a;
@@ -38,6 +37,7 @@ const TCSETS2: u32 = 0x402c_542b;
 const TCSETSF2: u32 = 0x402c_542d;
 const TIOCGPTN: u32 = 0x8004_5430;
 const TIOCSPTLCK: u32 = 0x4004_5431;
+const TIOCGPTLCK: u32 = 0x8004_5439;
 const BAUD: u32 = 38_400;
 
 /// Whose state a terminal's descriptor leads to.
@@ -109,7 +109,6 @@ pub(super) fn open_slave(call: &mut Call<'_>, master: InodeId, flags: OpenFlags)
 pub(super) fn ioctl(call: &mut Call<'_>, id: InodeId, request: u32, address: u64) -> SysResult {
     let line = Line::of(call, id)?;
     let (state, is_master) = (*line.state(call), matches!(call.inode(id).body, Body::PtyMaster(_)));
-    let is_ours = state.session == Some(call.kernel.processes[call.pid].session);
     match request {
         TCGETS | TCGETS2 => {
             let TerminalSettings { input, output, control, local, characters } = state.settings;
@@ -121,12 +120,19 @@ pub(super) fn ioctl(call: &mut Call<'_>, id: InodeId, request: u32, address: u64
         TCSETS..=TCSETSF | TCSETS2..=TCSETSF2 => configure(call, line, address, matches!(request, TCSETSF | TCSETSF2))?,
         TCFLSH => {
             require(address <= 2, Errno::EINVAL)?;
-            if let (Line::Pseudo(master), 0 | 2, false) = (line, address, is_master) {
-                call.files().pty_mut(master).discard_input();
+            if let (Line::Pseudo(master), 0 | 2) = (line, address) {
+                let pty = call.files().pty_mut(master);
+                if is_master {
+                    pty.output = Default::default()
+                } else {
+                    pty.discard_input()
+                }
+                notify_both(call, master);
             }
         }
-        TCSBRK | TCXONC | TIOCEXCL | TIOCNXCL => {}
-        TIOCOUTQ => call.write_u32(address, 0)?,
+        TCXONC => require(address <= 3, Errno::EINVAL)?,
+        TCSBRK | TCSBRKP | TIOCEXCL | TIOCNXCL => {}
+        TIOCOUTQ | TIOCGETD => call.write_u32(address, 0)?,
         // Linux 6.2 and later refuse to fake input, too.
         TIOCSTI => return Err(Errno::EIO.into()),
         TIOCGWINSZ => {
@@ -143,6 +149,19 @@ pub(super) fn ioctl(call: &mut Call<'_>, id: InodeId, request: u32, address: u64
                 signal_foreground(call, state.foreground, Signal::WINCH);
             }
         }
+        TIOCSCTTY | TIOCNOTTY | TIOCGPGRP | TIOCSPGRP | TIOCGSID => {
+            control_jobs(call, line, is_master, request, address)?
+        }
+        _ if is_master => return control_master(call, id, request, address),
+        _ => return Err(Errno::ENOTTY.into()),
+    }
+    Ok(0)
+}
+
+fn control_jobs(call: &mut Call<'_>, line: Line, is_master: bool, request: u32, address: u64) -> Result<(), Errno> {
+    let state = *line.state(call);
+    let is_ours = state.session == Some(call.kernel.processes[call.pid].session);
+    match request {
         TIOCSCTTY => take_control(call, line)?,
         TIOCNOTTY if is_ours => {
             if state.session == Some(call.pid) {
@@ -151,22 +170,24 @@ pub(super) fn ioctl(call: &mut Call<'_>, id: InodeId, request: u32, address: u64
         }
         TIOCGPGRP if is_ours || is_master => call.write_u32(address, state.foreground.map_or(0, |group| group.0))?,
         TIOCGSID if is_ours || is_master => call.write_u32(address, state.session.ok_or(Errno::ENOTTY)?.0)?,
-        TIOCSPGRP if is_ours => {
+        TIOCSPGRP => {
             let group = Pid(call.read_u32(address)?);
+            require(group.0 as i32 >= 0, Errno::EINVAL)?;
+            require(is_ours, Errno::ENOTTY)?;
             let member = call.kernel.processes.iter().find(|process| process.group == group);
             let session = if is_outside(group) { group } else { member.ok_or(Errno::ESRCH)?.session };
             require(Some(session) == state.session, Errno::EPERM)?;
             line.state(call).foreground = Some(group);
         }
-        _ if is_master => return control_master(call, id, request, address),
-        _ => return Err(Errno::ENOTTY.into()),
+        _ => return Err(Errno::ENOTTY),
     }
-    Ok(0)
+    Ok(())
 }
 
 fn control_master(call: &mut Call<'_>, master: InodeId, request: u32, argument: u64) -> SysResult {
     match request {
         TIOCGPTN => call.write_u32(argument, call.kernel.files.pty(master).index)?,
+        TIOCGPTLCK => call.write_u32(argument, call.kernel.files.pty(master).is_locked.into())?,
         TIOCSPTLCK => call.files().pty_mut(master).is_locked = call.read_u32(argument)? != 0,
         TIOCGPTPEER => {
             let flags = call.file_abi().decode_flags(argument as u32) - OpenFlags::PATH;
@@ -203,8 +224,7 @@ fn configure(call: &mut Call<'_>, line: Line, address: u64, discards_input: bool
 }
 
 fn signal_foreground(call: &mut Call<'_>, group: Option<Pid>, signal: Signal) {
-    let members = call.kernel.processes.iter().filter(|process| Some(process.group) == group && !process.has_ended());
-    for pid in members.map(|process| process.id).collect::<Vec<_>>() {
+    for pid in group.into_iter().flat_map(|group| call.kernel.group_members(group)).collect::<Vec<_>>() {
         call.kernel.notify(Target::Process(pid), SignalInfo::from_kernel(signal));
     }
 }
@@ -231,34 +251,40 @@ pub(super) fn readiness(call: &Call<'_>, id: InodeId) -> Events {
             | Events::WRITABLE.when(pty.input_room() > 0)
             | Events::HANG_UP.when(is_deserted(call, master))
     } else {
-        Events::READABLE.when(pty.has_input()) | Events::WRITABLE.when(pty.output.len() < CAPACITY)
+        Events::READABLE.when(pty.is_readable()) | Events::WRITABLE.when(pty.output_room() > 0)
     }
 }
 
-/// Ends the read instead where `id` is a terminal whose settings say so.
-pub(super) fn await_input(call: &mut Call<'_>, id: InodeId, wait: Wait) -> Transfer {
+/// Ends the read instead where `id` is a terminal whose settings say so. The read has `count` bytes so far.
+pub(super) fn await_input(call: &mut Call<'_>, id: InodeId, count: usize, wait: Wait) -> Transfer {
     let line = Line::of(call, id).ok().filter(|_| !matches!(call.inode(id).body, Body::PtyMaster(_)));
-    let deadline = line.and_then(|line| line.state(call).read_timeout()).map(|timeout| call.deadline_after(timeout));
+    let deadline =
+        line.and_then(|line| line.state(call).read_timeout(count)).map(|timeout| call.deadline_after(timeout));
     if call.has_passed(deadline) { Ok(()) } else { Err(wait.on(id.key()).until(deadline).into()) }
 }
 
 /// From either side of a pseudo-terminal.
 pub(super) fn read(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer {
+    const WHAT: &str = "a terminal to have input";
     let Ok(Line::Pseudo(master)) = Line::of(call, id) else { return Ok(()) };
     let pty = call.files().pty_mut(master);
-    let bytes = if id == master && !pty.output.is_empty() {
+    let (bytes, least) = if id == master && !pty.output.is_empty() {
         let bytes = pty.output.peek(buffer.left());
         pty.output.consume(bytes.len());
-        bytes
+        (bytes, 0)
     } else if id != master && pty.has_input() {
-        pty.take_input(buffer.left())
+        (pty.take_input(buffer.left()), pty.terminal.least_input())
     } else {
         require(!is_deserted(call, master), Errno::EIO)?;
-        return await_input(call, id, Wait::new("a terminal to have input"));
+        return await_input(call, id, buffer.done, Wait::new(WHAT));
     };
     notify_both(call, master);
     buffer.put(call, &bytes)?;
-    Ok(())
+    if bytes.is_empty() || buffer.done >= least.min(buffer.length()) {
+        Ok(())
+    } else {
+        await_input(call, id, buffer.done, Wait::new(WHAT))
+    }
 }
 
 /// To either side of a pseudo-terminal.
@@ -266,7 +292,7 @@ pub(super) fn write(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Tr
     let Line::Pseudo(master) = Line::of(call, id)? else { return Err(Errno::EIO.into()) };
     while buffer.left() > 0 {
         let pty = call.files().pty(master);
-        let room = if id == master { pty.input_room() } else { CAPACITY.saturating_sub(pty.output.len()) };
+        let room = if id == master { pty.input_room() } else { pty.output_room() };
         if room == 0 {
             return Err(Wait::new("a terminal to have room").on(id.key()).into());
         }
@@ -283,6 +309,12 @@ pub(super) fn write(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Tr
             call.files().pty_mut(master).show(&bytes);
         }
         notify_both(call, master);
+        let pty = call.kernel.files.pty(master);
+        for (side, has_input) in [(master, !pty.output.is_empty()), (pty.slave, id == master && pty.has_input())] {
+            if has_input {
+                call.files().signal_readiness(side, Reason::Input);
+            }
+        }
     }
     Ok(())
 }

@@ -3,18 +3,18 @@
 //! A transfer moves what it can and counts that in its buffer. Where it can't finish it returns a wait, whatever the
 //! file's flags are; [`conclude`] decides what the guest gets.
 
-use super::{Buffer, events, terminal};
+use super::{Buffer, events, streams, terminal};
 use crate::{
-    Errno, Limit, Signal,
+    Errno, Signal,
     errno::require,
     fs::{
-        Body, FileId, InodeId, OpenFlags, descriptors::Snapshot, device::Device, inotify::Happening, pipe::ATOMIC_SIZE,
-        procfs::Virtual, streams::OutputError,
+        Body, FileId, InodeId, OpenFlags, device::Device, inotify::Happening, open_file::Snapshot, pipe::ATOMIC_SIZE,
+        procfs::Virtual,
     },
     net,
     process::Resource,
     syscall::{Call, Suspend, SysResult},
-    wait::{Wait, WaitKey},
+    wait::Wait,
 };
 
 pub(super) const LARGEST_FILE: u64 = i64::MAX as u64;
@@ -27,9 +27,7 @@ pub(crate) fn conclude(call: &mut Call<'_>, file: FileId, done: usize, outcome: 
     match outcome {
         Ok(()) => Ok(done as u64),
         Err(Suspend::Blocked(wait))
-            if may_wait
-                && !call.flags_of(file).contains(OpenFlags::NONBLOCK)
-                && !(done > 0 && call.is_interrupted()) =>
+            if may_wait && !call.is_nonblocking(file) && !(done > 0 && call.is_interrupted()) =>
         {
             call.attempt.progress = done as u64;
             Err(call.block_on(file, *wait))
@@ -53,10 +51,11 @@ pub(super) fn read(call: &mut Call<'_>, file: FileId, offset: Option<u64>, buffe
             at_position(call, file, offset, buffer, |call, start, buffer| read_virtual(call, file, node, start, buffer))
         }
         Body::EventCounter(_) | Body::Timer(_) | Body::Signals(_) | Body::Inotify(_) => events::read(call, id, buffer),
+        Body::Epoll(_) | Body::Process(_) => Err(Errno::EINVAL.into()),
         _ if buffer.length() == 0 => Ok(()),
         Body::Pipe(_) => read_pipe(call, id, buffer),
-        Body::Stream(number) => read_stream(call, id, number, buffer),
-        Body::Socket(_) => net::read(call, id, buffer),
+        Body::Stream(number) => streams::read(call, file, number, buffer),
+        Body::Socket(_) => net::read(call, file, buffer),
         Body::PtyMaster(_) | Body::PtySlave { .. } => terminal::read(call, id, buffer),
         _ => Err(Errno::EINVAL.into()),
     }
@@ -66,33 +65,54 @@ pub(super) fn write(call: &mut Call<'_>, file: FileId, offset: Option<u64>, buff
     let id = call.inode_of(file);
     match call.inode(id).body {
         Body::Device(Device::Full) => Err(Errno::ENOSPC.into()),
-        Body::Device(_) => {
+        Body::Device(device) => {
+            if !matches!(device, Device::Null | Device::Zero) {
+                buffer.peek(call, 1)?;
+            }
             buffer.done = buffer.length();
             Ok(())
         }
         Body::Socket(_) => net::write(call, id, buffer),
         Body::EventCounter(_) => events::add_to_counter(call, id, buffer),
+        _ if call.inode(id).kind() == 0 => Err(Errno::EINVAL.into()),
         _ if buffer.length() == 0 => Ok(()),
-        Body::File(_) => {
-            let end = call.flags_of(file).contains(OpenFlags::APPEND).then(|| call.inode(id).size(&call.kernel.memory));
-            if let (Some(end), None) = (end, offset) {
-                call.files().file_mut(file).position = end;
-            }
-            at_position(call, file, offset.and(end.or(offset)), buffer, |call, start, buffer| {
-                write_regular(call, id, start, buffer)
-            })
-        }
-        Body::Virtual(node) => {
+        Body::File(_) => write_file(call, file, offset, call.flags_of(file).contains(OpenFlags::APPEND), buffer),
+        Body::Virtual(node) => at_position(call, file, offset, buffer, |call, start, buffer| {
             let bytes = buffer.peek(call, Buffer::CHUNK)?;
-            node.write(call.kernel, &bytes)?;
-            buffer.done += bytes.len();
+            buffer.done += node.write(call.kernel, start, &bytes)?;
             Ok(())
-        }
-        Body::Pipe(_) => write_pipe(call, id, buffer),
-        Body::Stream(number) => Ok(write_stream(call, number, buffer)?),
+        }),
+        Body::Pipe(_) => write_pipe(call, file, buffer),
+        Body::Stream(number) => Ok(streams::write(call, number, buffer)?),
         Body::PtyMaster(_) | Body::PtySlave { .. } => terminal::write(call, id, buffer),
         _ => Err(Errno::EINVAL.into()),
     }
+}
+
+/// For a regular file.
+pub(super) fn write_file(
+    call: &mut Call<'_>,
+    file: FileId,
+    offset: Option<u64>,
+    appends: bool,
+    buffer: &mut Buffer,
+) -> Transfer {
+    let end = appends.then(|| call.size_of(call.inode_of(file)));
+    let outcome =
+        at_position(call, file, end.or(offset), buffer, |call, start, buffer| write_regular(call, file, start, buffer));
+    if buffer.done > 0 {
+        let (id, now) = (call.inode_of(file), call.now());
+        call.files().mark_written(id, now);
+        if let (Some(end), None) = (end, offset) {
+            call.files().file_mut(file).position = end + buffer.done as u64;
+        }
+    }
+    outcome
+}
+
+/// Of a file that was opened with these flags.
+pub(super) fn largest_size(flags: OpenFlags) -> u64 {
+    if flags.contains(OpenFlags::LARGE_FILE) { LARGEST_FILE } else { i32::MAX as u64 }
 }
 
 pub(super) fn has_position(body: &Body) -> bool {
@@ -161,26 +181,20 @@ pub(super) fn check_size_limit(call: &mut Call<'_>, size: u64) -> Result<(), Err
     Ok(())
 }
 
-fn write_regular(call: &mut Call<'_>, id: InodeId, start: u64, buffer: &mut Buffer) -> Result<(), Errno> {
+fn write_regular(call: &mut Call<'_>, file: FileId, start: u64, buffer: &mut Buffer) -> Result<(), Errno> {
+    let (id, largest) = (call.inode_of(file), largest_size(call.flags_of(file)));
     check_size_limit(call, start + 1)?;
-    let count = (call.limit(Resource::Fsize) - start).min(buffer.length() as u64) as usize;
-    let now = call.now();
+    require(start < largest, Errno::EFBIG)?;
+    let count = (call.limit(Resource::Fsize).min(largest) - start).min(buffer.length() as u64) as usize;
     while buffer.done < count {
         let bytes = buffer.peek(call, (count - buffer.done).min(Buffer::CHUNK))?;
         match call.kernel.files.write_at(id, start + buffer.done as u64, &bytes, &mut call.kernel.memory) {
             Err(errno) if call.inode(id).on_host().is_some() && !call.kernel.memory.is_exhausted() => {
-                return Err(host_failure(
-                    call,
-                    "write",
-                    id,
-                    &std::io::Error::from_raw_os_error(errno.number().into()),
-                    errno,
-                ));
+                let error = std::io::Error::from_raw_os_error(errno.number().into());
+                return Err(host_failure(call, "write", id, &error, errno));
             }
-            outcome => outcome?,
+            written => buffer.done += written?,
         }
-        buffer.done += bytes.len();
-        call.files().mark_written(id, now);
     }
     Ok(())
 }
@@ -192,11 +206,14 @@ fn read_virtual(
     start: u64,
     buffer: &mut Buffer,
 ) -> Result<(), Errno> {
+    if let Some(bytes) = node.read_memory(call.kernel, start, buffer.left().min(Buffer::CHUNK)) {
+        return buffer.put(call, &bytes?).map(drop);
+    }
     let text = match &call.kernel.files.file(file).snapshot {
         Snapshot::Text(text) if start > 0 => text.clone(),
         _ => {
-            call.check_file_limits()?;
-            node.text(call.kernel)?.into()
+            call.check_buffer_limit()?;
+            node.fresh_text(call.kernel)?.into()
         }
     };
     call.files().set_snapshot(file, Snapshot::Text(text.clone()));
@@ -212,11 +229,17 @@ pub(super) fn peek_pipe(call: &mut Call<'_>, id: InodeId, limit: usize) -> Resul
     Ok(bytes)
 }
 
+/// As on Linux, a page of a pipe is copied whole or not at all.
 fn read_pipe(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer {
-    let bytes = peek_pipe(call, id, buffer.left())?;
-    let count = buffer.put(call, &bytes)?;
-    call.files().drain_pipe(id, count);
-    Ok(())
+    let packet = call.files().pipe(id).and_then(|pipe| pipe.first_packet());
+    let bytes = peek_pipe(call, id, buffer.left().min(packet.as_ref().map_or(usize::MAX, |packet| packet.end)))?;
+    let outcome =
+        bytes.chunks(call.kernel.page_size as usize).try_for_each(|page| buffer.put_all(call, page).map(drop));
+    if buffer.done > 0 {
+        let count = packet.filter(|packet| buffer.done > packet.start).map_or(buffer.done, |packet| packet.end);
+        call.files().drain_pipe(id, count);
+    }
+    Ok(outcome?)
 }
 
 /// How much a pipe takes now, which is at least `least`.
@@ -225,45 +248,24 @@ pub(super) fn pipe_room(call: &mut Call<'_>, id: InodeId, least: usize) -> Resul
         call.send_self(Signal::PIPE);
         return Err(Errno::EPIPE.into());
     }
-    call.check_file_limits()?;
+    call.check_buffer_limit()?;
     let room = call.kernel.files.pipe(id).ok_or(Errno::EINVAL)?.room();
     if room < least { Err(Wait::new("a pipe to have room").on(id.key()).into()) } else { Ok(room) }
 }
 
-fn write_pipe(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Transfer {
+fn write_pipe(call: &mut Call<'_>, file: FileId, buffer: &mut Buffer) -> Transfer {
+    let (id, page_size) = (call.inode_of(file), call.kernel.page_size as usize);
     while buffer.left() > 0 {
-        let room = pipe_room(call, id, if buffer.length() <= ATOMIC_SIZE { buffer.left() } else { 1 })?;
-        let bytes = buffer.peek(call, room)?;
-        call.files().fill_pipe(id, &bytes);
-        buffer.done += bytes.len();
-    }
-    Ok(())
-}
-
-fn read_stream(call: &mut Call<'_>, id: InodeId, number: u8, buffer: &mut Buffer) -> Transfer {
-    require(call.kernel.files.reads_input(number), Errno::EIO)?;
-    let Some(bytes) = call.kernel.files.read_input(buffer.left().min(Buffer::CHUNK))? else {
-        return terminal::await_input(call, id, Wait::new("standard input").on(WaitKey::Host));
-    };
-    buffer.put(call, &bytes)?;
-    Ok(())
-}
-
-fn write_stream(call: &mut Call<'_>, number: u8, buffer: &mut Buffer) -> Result<(), Errno> {
-    while buffer.left() > 0 {
-        let bytes = buffer.peek(call, Buffer::CHUNK)?;
-        match call.files().write_output(number, &bytes) {
-            Ok(()) => buffer.done += bytes.len(),
-            Err(OutputError::PastLimit(amount)) => {
-                call.kernel.reach_limit(Limit { unit: "bytes of captured output", amount });
-                return Err(Errno::ENOSPC);
-            }
-            Err(OutputError::Failed(errno)) => {
-                if errno == Errno::EPIPE {
-                    call.send_self(Signal::PIPE);
-                }
-                return Err(errno);
-            }
+        if call.flags_of(file).contains(OpenFlags::DIRECT) {
+            pipe_room(call, id, page_size)?;
+            let bytes = buffer.peek_all(call, page_size)?;
+            call.files().add_packet(id, &bytes);
+            buffer.done += bytes.len();
+        } else {
+            let room = pipe_room(call, id, if buffer.length() <= ATOMIC_SIZE { buffer.left() } else { 1 })?;
+            let bytes = buffer.peek_all(call, room).or_else(|_| buffer.peek_all(call, room.min(page_size)))?;
+            call.files().fill_pipe(id, &bytes);
+            buffer.done += bytes.len();
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::{
     About, Entries, Family, Node,
     Node::{Fixed, Folder, Link, Text},
+    memory::size_rows,
     path, process,
 };
 use crate::{
@@ -69,6 +70,7 @@ const SETTINGS: Entries = &[
                 Folder(&[
                     ("boot_id", Fixed("00000000-0000-4000-8000-000000000000\n")),
                     ("entropy_avail", Fixed("256\n")),
+                    ("uuid", Node::Uuid),
                 ]),
             ),
             ("randomize_va_space", Fixed("0\n")),
@@ -138,24 +140,39 @@ fn line(value: impl std::fmt::Display) -> Option<String> {
     Some(format!("{value}\n"))
 }
 
+/// Of version 4.
+pub(super) fn uuid(kernel: &mut Kernel) -> String {
+    let (high, low) = (kernel.random() & !0xf000 | 0x4000, kernel.random() >> 2 | 1 << 63);
+    format!(
+        "{:08x}-{:04x}-{:04x}-{:04x}-{:012x}\n",
+        high >> 32,
+        (high >> 16) as u16,
+        high as u16,
+        low >> 48,
+        low << 16 >> 16
+    )
+}
+
 fn meminfo(kernel: &Kernel, _: About) -> Option<String> {
-    let (total, used) = (kernel.limits.memory / 1024, kernel.memory.used() / 1024);
+    let (total, used) = (kernel.limits.memory, kernel.memory.used());
     let free = total.saturating_sub(used);
     let rows = [
-        ("MemTotal:", total),
-        ("MemFree:", free),
-        ("MemAvailable:", free),
-        ("Buffers:", 0),
-        ("Cached:", 0),
-        ("SwapCached:", 0),
-        ("Active:", used),
-        ("Inactive:", 0),
-        ("SwapTotal:", 0),
-        ("SwapFree:", 0),
-        ("Shmem:", 0),
-        ("SReclaimable:", 0),
+        ("MemTotal", total),
+        ("MemFree", free),
+        ("MemAvailable", free),
+        ("Buffers", 0),
+        ("Cached", 0),
+        ("SwapCached", 0),
+        ("Active", used),
+        ("Inactive", 0),
+        ("SwapTotal", 0),
+        ("SwapFree", 0),
+        ("Shmem", 0),
+        ("SReclaimable", 0),
+        ("CommitLimit", total),
+        ("Committed_AS", used),
     ];
-    Some(rows.map(|(name, size)| format!("{name:<16}{size:>8} kB\n")).concat())
+    Some(size_rows(&rows))
 }
 
 /// All the time that the guest has run counts for the first processor.

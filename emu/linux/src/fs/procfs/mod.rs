@@ -1,9 +1,11 @@
 //! `/proc` and `/sys`. They are tables of nodes; a node gets an inode only while somebody uses it.
 
 mod machine;
+mod memory;
 mod process;
+mod status;
 
-use super::{Body, Inode, InodeId, Name, Timestamp, USER, descriptors::Listed, inode::kind, walk::Target};
+use super::{Body, Inode, InodeId, Name, Timestamp, USER, inode::kind, open_file::Listed, walk::Target};
 use crate::{Errno, Kernel, Pid, ThreadId};
 
 /// Whom and what a node is about.
@@ -25,8 +27,11 @@ enum Node {
     /// `None` once what it is about is gone.
     Text(fn(&Kernel, About) -> Option<String>),
     Bytes(fn(&Kernel, About) -> Option<Vec<u8>>),
-    /// A thread's name, which is all that can be written.
+    /// A new one from the seed at each reading.
+    Uuid,
+    /// These two are all that can be written.
     ThreadName,
+    Memory,
     Link(fn(&Kernel, About) -> Option<Target>),
 }
 
@@ -66,24 +71,50 @@ impl Virtual {
         if let Node::Link(target) = self.node { target(kernel, self.about?) } else { None }
     }
 
-    pub(super) fn text(self, kernel: &Kernel) -> Result<Vec<u8>, Errno> {
+    fn text(self, kernel: &Kernel) -> Result<Vec<u8>, Errno> {
         let text = self.about.and_then(|about| match self.node {
             Node::Fixed(text) => Some(text.as_bytes().to_vec()),
             Node::Text(text) => text(kernel, about).map(String::into_bytes),
             Node::Bytes(bytes) => bytes(kernel, about),
-            _ => Some([&kernel.threads.get(about.thread)?.name[..], b"\n"].concat()),
+            Node::ThreadName => Some([&kernel.threads.get(about.thread)?.name[..], b"\n"].concat()),
+            _ => None,
         });
         text.ok_or(Errno::ESRCH)
     }
 
-    pub(super) fn write(self, kernel: &mut Kernel, bytes: &[u8]) -> Result<(), Errno> {
-        let (Node::ThreadName, Some(about)) = (self.node, self.about) else { return Err(Errno::EACCES) };
-        kernel
-            .threads
-            .get_mut(about.thread)
-            .ok_or(Errno::ESRCH)?
-            .set_name(bytes.split(|&byte| byte == 0).next().unwrap_or_default());
-        Ok(())
+    /// What a guest reads from the start.
+    pub(super) fn fresh_text(self, kernel: &mut Kernel) -> Result<Vec<u8>, Errno> {
+        if matches!(self.node, Node::Uuid) { Ok(machine::uuid(kernel).into_bytes()) } else { self.text(kernel) }
+    }
+
+    /// `None` for all but a process's `mem`, which has no text.
+    pub(super) fn read_memory(self, kernel: &Kernel, address: u64, length: usize) -> Option<Result<Vec<u8>, Errno>> {
+        self.about
+            .filter(|_| matches!(self.node, Node::Memory))
+            .map(|about| memory::read(kernel, about, address, length))
+    }
+
+    /// Returns how much was taken.
+    pub(super) fn write(self, kernel: &mut Kernel, position: u64, bytes: &[u8]) -> Result<usize, Errno> {
+        match (self.node, self.about) {
+            (Node::Memory, Some(about)) => memory::write(kernel, about, position, bytes),
+            (Node::ThreadName, Some(about)) => {
+                let thread = kernel.threads.get_mut(about.thread).ok_or(Errno::ESRCH)?;
+                thread.set_name(bytes.split(|&byte| byte == 0).next().unwrap_or_default());
+                Ok(bytes.len())
+            }
+            _ => Err(Errno::EACCES),
+        }
+    }
+
+    /// Programs count their threads by the links of `task`.
+    pub(super) fn links(self, kernel: &Kernel) -> u32 {
+        match (self.node, self.about) {
+            (Node::Family(family), Some(about)) if matches!(family.each, Node::Folder(_)) => {
+                2 + (family.numbers)(kernel, about).len() as u32
+            }
+            _ => 1,
+        }
     }
 
     /// What the children of a folder are about: at the top, whoever looks.
@@ -139,6 +170,9 @@ pub(super) fn look_up(kernel: &mut Kernel, viewer: ThreadId, directory: InodeId,
     let Body::Virtual(folder) = parent.body else { return None };
     let child = folder.child(kernel, viewer, name)?;
     let permissions = match child.node {
+        _ if name == b"fd" => 0o500,
+        _ if matches!(name, b"auxv" | b"environ") => 0o400,
+        Node::Memory => 0o600,
         Node::Folder(_) | Node::Family(_) => 0o555,
         Node::Link(_) => 0o777,
         Node::ThreadName => 0o644,
@@ -153,6 +187,12 @@ pub(super) fn look_up(kernel: &mut Kernel, viewer: ThreadId, directory: InodeId,
     files.tree.set_place(id, directory, name.into());
     files.transient.push(files.tree.hold(id));
     Some(id)
+}
+
+/// Of the files about a process, only those that list its mounts can be.
+pub(super) fn can_be_polled(inode: &Inode) -> bool {
+    let is_about_mounts = inode.place.as_ref().is_some_and(|(_, name)| name.starts_with(b"mount"));
+    matches!(inode.body, Body::Virtual(_)) && !inode.is_directory() && (inode.owner != USER || is_about_mounts)
 }
 
 /// Empty for a directory that isn't virtual.

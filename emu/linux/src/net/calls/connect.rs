@@ -1,12 +1,13 @@
-//! Making sockets, naming them and connecting them.
+//! Connecting sockets.
 
 use std::{net::SocketAddr, rc::Rc};
 
+use super::sockets::tell_address;
 use crate::{
     Errno,
     errno::require,
     fs::{
-        Body, Events, FileId, Follow, InodeId, OpenFlags,
+        Body, Events, FileId, Follow, InodeId, OpenFlags, Reason,
         calls::{AT_FDCWD, conclude, creation_flags},
         may,
     },
@@ -16,109 +17,20 @@ use crate::{
         bindings::Binding,
         socket::{Kind, State, option},
     },
-    syscall::{Call, Names, Subject, Suspend, SysResult, syscalls},
+    syscall::{Call, Suspend, SysResult},
     wait::Wait,
 };
 
-const FAMILIES: Names = &[(1, "AF_UNIX"), (2, "AF_INET"), (10, "AF_INET6"), (16, "AF_NETLINK"), (17, "AF_PACKET")];
-const KINDS: Names = &[(1, "SOCK_STREAM"), (2, "SOCK_DGRAM"), (3, "SOCK_RAW"), (5, "SOCK_SEQPACKET")];
-const FLAGS: Names = &[(0o4000, "SOCK_NONBLOCK"), (0o2_000_000, "SOCK_CLOEXEC")];
-const DIRECTIONS: Names = &[(0, "SHUT_RD"), (1, "SHUT_WR"), (2, "SHUT_RDWR")];
-const KIND_MASK: u32 = 0xf;
 /// `somaxconn`.
 const LONGEST_BACKLOG: u32 = 4096;
-const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
-pub(super) const TCP: i32 = 6;
-pub(super) const UDP: i32 = 17;
 
-pub(crate) const SYSCALLS: Subject = syscalls! {
-    "Sockets";
-    socket(Enum(FAMILIES), EnumAndFlags(KIND_MASK as u64, KINDS, FLAGS), Int) => socket, "Unix, TCP, UDP, and netlink for listing the loopback interface";
-    socketpair(Enum(FAMILIES), EnumAndFlags(KIND_MASK as u64, KINDS, FLAGS), Int, OutFdPair) => socketpair;
-    bind(Fd, SocketAddress, Int) => bind, "a Unix socket's name never reaches the host";
-    listen(Fd, Int) => listen;
-    connect(Fd, SocketAddress, Int) => connect, "all but the loopback is `ENETUNREACH`";
-    accept(Fd, OutSocketAddress, Pointer) => |call| accept(call, 0);
-    accept4(Fd, OutSocketAddress, Pointer, Flags(FLAGS)) => |call| accept(call, call.uint(3));
-    getsockname(Fd, OutSocketAddress, Pointer) => |call| tell_address(call, |socket| Some(&socket.local));
-    getpeername(Fd, OutSocketAddress, Pointer) => |call| tell_address(call, |socket| socket.remote.as_ref().filter(|_| !matches!(socket.state, State::Broken)));
-    shutdown(Fd, Enum(DIRECTIONS)) => shutdown;
-};
-
-/// With the arguments of `socket`.
-fn new_socket(call: &Call<'_>) -> Result<(Socket, OpenFlags), Errno> {
-    let flags = creation_flags(call.uint(1) & !KIND_MASK)? | OpenFlags::READ_WRITE;
-    let families = [Family::Unix, Family::V4, Family::V6, Family::Netlink];
-    let family = families.into_iter().find(|&family| family as i32 == call.int(0)).ok_or(Errno::EAFNOSUPPORT)?;
-    let kinds = [Kind::Stream, Kind::Datagram, Kind::Raw, Kind::SeqPacket];
-    let kind = kinds.into_iter().find(|&kind| kind as u32 == call.uint(1) & KIND_MASK).ok_or(Errno::ESOCKTNOSUPPORT)?;
-    let kind = match (family, kind, call.int(2)) {
-        (Family::Unix, Kind::Raw, 0 | 1) => Kind::Datagram,
-        (Family::Unix, _, 0 | 1) | (Family::Netlink, Kind::Datagram | Kind::Raw, 0) => kind,
-        (Family::V4 | Family::V6, Kind::Stream, 0 | TCP) | (Family::V4 | Family::V6, Kind::Datagram, 0 | UDP) => kind,
-        (Family::V4 | Family::V6, Kind::Raw, _) => return Err(Errno::EPERM),
-        (_, Kind::SeqPacket, 0) => return Err(Errno::ESOCKTNOSUPPORT),
-        _ => return Err(Errno::EPROTONOSUPPORT),
-    };
-    Ok((Socket::new(family, kind, call.socket_credentials()), flags))
-}
-
-fn socket(call: &mut Call<'_>) -> SysResult {
-    let (socket, flags) = new_socket(call)?;
-    Ok(call.open_anonymous(Body::Socket(Box::new(socket)), flags)?)
-}
-
-fn socketpair(call: &mut Call<'_>) -> SysResult {
-    let (socket, flags) = new_socket(call)?;
-    require(socket.family == Family::Unix, Errno::EOPNOTSUPP)?;
-    let ends = call.free_descriptor_pair(call.args[3])?.map(|number| {
-        let id = call.anonymous_inode(Body::Socket(Box::new(socket.clone())));
-        call.open_at_number(number, id, flags);
-        id
-    });
-    join(call, ends[0], ends[1]);
-    Ok(0)
-}
-
-fn join(call: &mut Call<'_>, first: InodeId, second: InodeId) {
+pub(super) fn join(call: &mut Call<'_>, first: InodeId, second: InodeId) {
     for (id, peer) in [(first, second), (second, first)] {
         let (remote, credentials) = (call.socket(peer).local.clone(), call.socket(peer).credentials);
         let socket = call.socket_mut(id);
         (socket.state, socket.remote, socket.peer_credentials) = (State::Connected, Some(remote), credentials);
         call.files().set_peer(id, Some(peer));
     }
-}
-
-fn bind(call: &mut Call<'_>) -> SysResult {
-    let (_, id) = call.socket_argument()?;
-    let address = Address::decode(call.socket(id).family, &call.read_socket_address(call.args[1], call.uint(2))?)?;
-    let socket = call.socket(id);
-    let is_bound = socket.local != Address::unbound(socket.family);
-    require(!is_bound || address == Address::Unnamed, Errno::EINVAL)?;
-    match address {
-        Address::Unnamed if is_bound => {}
-        Address::Unnamed => call.files().bind_any_name(id),
-        Address::Abstract(name) => call.files().bind_abstract(id, name)?,
-        Address::Path(ref path) => {
-            call.check_file_limits()?;
-            let (entry, permissions, author) =
-                (call.entry_of_path(AT_FDCWD, path, Follow::Never)?, call.masked(0o777), call.author());
-            require(entry.inode.is_none(), Errno::EADDRINUSE)?;
-            let name = call.files().create(&entry, Body::SocketName, permissions, author)?;
-            call.files().set_binding(id, Binding::Path(name), address);
-        }
-        Address::Ip(address) => {
-            let is_group = address.ip().is_multicast() && socket.kind == Kind::Datagram;
-            require(is_group || route(address).is_ok(), Errno::EADDRNOTAVAIL)?;
-            require(address.is_ipv6() || socket.option(option::V6_ONLY) == 0, Errno::EINVAL)?;
-            require(!(1..FIRST_UNPRIVILEGED_PORT).contains(&address.port()), Errno::EACCES)?;
-            call.files().bind_port(id, address)?;
-        }
-        Address::Netlink(port) => {
-            call.socket_mut(id).local = Address::Netlink(if port == 0 { call.pid.0 } else { port })
-        }
-    }
-    Ok(0)
 }
 
 /// Returns the socket's address, after giving it a port if it has none.
@@ -129,7 +41,7 @@ pub(super) fn ensure_port(call: &mut Call<'_>, id: InodeId) -> Result<SocketAddr
     call.socket(id).local.ip().ok_or(Errno::EINVAL)
 }
 
-fn listen(call: &mut Call<'_>) -> SysResult {
+pub(super) fn listen(call: &mut Call<'_>) -> SysResult {
     let (_, id) = call.socket_argument()?;
     require(call.socket(id).kind.has_connections(), Errno::EOPNOTSUPP)?;
     let pending = match &call.socket(id).state {
@@ -160,7 +72,7 @@ pub(super) fn find_unix(call: &mut Call<'_>, id: InodeId, address: &Address) -> 
         }
         _ => return Err(Errno::EINVAL),
     };
-    let found = call.kernel.files.bound_to(&binding).next().ok_or(Errno::ECONNREFUSED)?;
+    let found = call.kernel.files.bound_to(binding).next().ok_or(Errno::ECONNREFUSED)?;
     require(call.socket(found).kind == kind, Errno::EPROTOTYPE).map(|()| found)
 }
 
@@ -181,18 +93,27 @@ pub(super) fn find_route(
     require(from.is_ipv4() == to.is_ipv4(), Errno::ENETUNREACH).map(|()| (from, to))
 }
 
-fn connect(call: &mut Call<'_>) -> SysResult {
+pub(super) fn connect(call: &mut Call<'_>) -> SysResult {
     let (file, id) = call.socket_argument()?;
     let bytes = call.read_socket_address(call.args[1], call.uint(2))?;
     let Socket { family, kind, .. } = *call.socket(id);
-    if Address::family_of(&bytes)? == AF_UNSPEC && !kind.has_connections() {
-        (call.socket_mut(id).state, call.socket_mut(id).remote) = (State::Unconnected, None);
-        call.files().set_peer(id, None);
-        return Ok(0);
+    match (Address::family_of(&bytes)?, family) {
+        (AF_UNSPEC, Family::V4 | Family::V6) => {
+            call.files().disconnect(id);
+            return Ok(0);
+        }
+        (AF_UNSPEC, _) if !kind.has_connections() => {
+            call.files().forget_peer(id);
+            return Ok(0);
+        }
+        _ if !kind.has_connections() => {
+            connect_datagram(call, id, Address::decode_destination(family, &bytes)?)?;
+            return Ok(0);
+        }
+        _ => {}
     }
     let address = Address::decode(family, &bytes)?;
     let outcome = match address {
-        _ if !kind.has_connections() => return Ok(connect_datagram(call, id, address).map(|()| 0)?),
         Address::Ip(address) => connect_tcp(call, file, id, address),
         _ => connect_unix(call, id, &address),
     };
@@ -221,10 +142,7 @@ fn connect_datagram(call: &mut Call<'_>, id: InodeId, address: Address) -> Resul
 
 fn connect_unix(call: &mut Call<'_>, id: InodeId, address: &Address) -> Result<(), Suspend> {
     let listener = find_unix(call, id, address)?;
-    require(
-        matches!(call.socket(listener).state, State::Listening { .. }) && !call.socket(listener).receives_no_more,
-        Errno::ECONNREFUSED,
-    )?;
+    require(call.socket(listener).is_listening() && !call.socket(listener).receives_no_more, Errno::ECONNREFUSED)?;
     require(!matches!(call.socket(id).state, State::Connected), Errno::EISCONN)?;
     require(matches!(call.socket(id).state, State::Unconnected), Errno::EINVAL)?;
     await_backlog(call, id, listener)?;
@@ -234,7 +152,7 @@ fn connect_unix(call: &mut Call<'_>, id: InodeId, address: &Address) -> Result<(
 
 /// Without blocking, Linux gives the outcome only afterwards, even on the loopback.
 fn connect_tcp(call: &mut Call<'_>, file: FileId, id: InodeId, address: SocketAddr) -> Result<(), Suspend> {
-    let is_nonblocking = call.flags_of(file).contains(OpenFlags::NONBLOCK);
+    let is_nonblocking = call.is_nonblocking(file);
     let socket = call.socket_mut(id);
     match socket.state {
         State::Unconnected => {}
@@ -280,20 +198,24 @@ fn await_backlog(call: &Call<'_>, id: InodeId, listener: InodeId) -> Result<(), 
 fn establish(call: &mut Call<'_>, id: InodeId, listener: InodeId, local: Address) -> Result<(), Errno> {
     call.check_file_limits()?;
     let Socket { family, kind, credentials, ref options, .. } = *call.socket(listener);
-    let end = Socket { local, options: Rc::clone(options), ..Socket::new(family, kind, credentials) };
+    let end = Socket { local: local.clone(), options: Rc::clone(options), ..Socket::new(family, kind, credentials) };
     let end = call.anonymous_inode(Body::Socket(Box::new(end)));
     call.files().tree.hold(end);
+    if let Some(address) = local.ip() {
+        call.files().set_binding(end, Binding::Accepted(address.port()), local);
+    }
     if let State::Listening { pending, .. } = &mut call.socket_mut(listener).state {
         Rc::make_mut(pending).push_back(end);
     }
     call.socket_mut(id).credentials = call.socket_credentials();
     join(call, id, end);
     call.files().notify(listener, Events::READABLE);
+    call.files().signal_readiness(listener, Reason::Input);
     call.files().notify(id, Events::WRITABLE);
     Ok(())
 }
 
-fn accept(call: &mut Call<'_>, flags: u32) -> SysResult {
+pub(super) fn accept(call: &mut Call<'_>, flags: u32) -> SysResult {
     let flags = creation_flags(flags)? | OpenFlags::READ_WRITE;
     let (file, id) = call.socket_argument()?;
     require(call.socket(id).kind.has_connections(), Errno::EOPNOTSUPP)?;
@@ -304,52 +226,17 @@ fn accept(call: &mut Call<'_>, flags: u32) -> SysResult {
         let wait = call.wait_for_socket(id, option::RECEIVE_TIMEOUT, Wait::new("a connection to accept"));
         return conclude(call, file, 0, Err(wait), true);
     };
-    if let Some(remote) = call.socket(end).remote.as_ref().filter(|_| call.args[1] != 0) {
-        call.write_socket_address(call.args[1], call.args[2], &remote.encode(call.socket(end).family))?;
-    }
     if let State::Listening { pending, .. } = &mut call.socket_mut(id).state {
         Rc::make_mut(pending).pop_front();
     }
     call.open_at_number(number, end, flags);
     call.files().tree.release(end);
     call.files().notify(id, Events::empty());
+    if let Some(remote) = call.socket(end).remote.clone().filter(|_| call.args[1] != 0)
+        && let Err(errno) = tell_address(call, end, &remote)
+    {
+        call.kernel.files.close(call.table(), number as i32, &mut call.kernel.memory)?;
+        return Err(errno.into());
+    }
     Ok(number as u64)
-}
-
-fn tell_address(call: &mut Call<'_>, which: fn(&Socket) -> Option<&Address>) -> SysResult {
-    let socket = call.socket(call.socket_argument()?.1);
-    call.write_socket_address(
-        call.args[1],
-        call.args[2],
-        &which(socket).ok_or(Errno::ENOTCONN)?.encode(socket.family),
-    )?;
-    Ok(0)
-}
-
-fn shutdown(call: &mut Call<'_>) -> SysResult {
-    let (_, id) = call.socket_argument()?;
-    let (reads, writes) =
-        *[(true, false), (false, true), (true, true)].get(call.uint(1) as usize).ok_or(Errno::EINVAL)?;
-    let socket = call.socket_mut(id);
-    let (is_unix, is_connected) =
-        (socket.family == Family::Unix, matches!(socket.state, State::Connected | State::Connecting));
-    if socket.is_tcp() && !is_connected {
-        require(matches!(socket.state, State::Listening { .. }), Errno::ENOTCONN)?;
-        if reads {
-            // Only Unix sockets can hold files.
-            call.files().stop_listening(id, &mut Vec::new());
-            call.files().notify(id, Events::all());
-        }
-        return Ok(0);
-    }
-    socket.receives_no_more |= reads;
-    socket.sends_no_more |= writes;
-    if let Some(peer) = socket.peer.filter(|_| socket.kind.has_connections()) {
-        call.socket_mut(peer).receives_no_more |= writes;
-        call.socket_mut(peer).sends_no_more |= reads && is_unix;
-        call.files().notify(peer, Events::all());
-    }
-    call.files().notify(id, Events::all());
-    require(is_connected || is_unix, Errno::ENOTCONN)?;
-    Ok(0)
 }

@@ -2,7 +2,9 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use super::transfer::message;
+use trapbox_machine::Arch;
+
+use super::send::deliver;
 use crate::{
     Errno,
     abi::{Decoder, Encoder},
@@ -111,13 +113,20 @@ fn address(out: Encoder, family: Family) -> Vec<u8> {
 pub(super) fn answer_netlink(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer) -> Result<(), Errno> {
     require((HEADER_SIZE..=Buffer::CHUNK).contains(&buffer.length()), Errno::EINVAL)?;
     require(call.socket(id).queued < DEFAULT_BUFFER, Errno::ENOBUFS)?;
-    let (request, arch) = (buffer.take_whole(call, buffer.length())?, call.arch);
+    let (request, arch) = (buffer.take_rest(call)?, call.arch);
     let port = match call.socket(id).local {
         Address::Netlink(port @ 1..) => port,
         _ => call.pid.0,
     };
     call.socket_mut(id).local = Address::Netlink(port);
-    let mut fields = Decoder::new(arch, request.clone());
+    for bytes in answers(arch, &request, port).into_iter().filter(|bytes| !bytes.is_empty()) {
+        deliver(call, Address::Netlink(0), id, bytes, &[]);
+    }
+    Ok(())
+}
+
+fn answers(arch: Arch, request: &[u8], port: u32) -> Vec<Vec<u8>> {
+    let mut fields = Decoder::new(arch, request.to_vec());
     let (kind, flags, sequence) = (fields.seek(4).u16(), fields.u16(), fields.u32());
     let wanted = fields.seek(HEADER_SIZE).number(1);
     let frame = |kind, flags, body: &[u8]| {
@@ -141,13 +150,8 @@ pub(super) fn answer_netlink(call: &mut Call<'_>, id: InodeId, buffer: &mut Buff
         _ => None,
     };
     let refusal = [&(-i32::from(Errno::EOPNOTSUPP.number())).to_le_bytes(), &request[..HEADER_SIZE]].concat();
-    let answers = listing.map_or_else(
+    listing.map_or_else(
         || vec![frame(NLMSG_ERROR, 0, &refusal)],
         |listing| vec![listing, frame(NLMSG_DONE, NLM_F_MULTI, &[0; 4])],
-    );
-    for bytes in answers.into_iter().filter(|bytes| !bytes.is_empty()) {
-        let message = message(call, Address::Netlink(0), bytes, Vec::new());
-        call.files().deliver(id, message);
-    }
-    Ok(())
+    )
 }

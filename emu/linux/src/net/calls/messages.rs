@@ -1,6 +1,10 @@
 //! The syscalls that send and receive, and their control messages.
 
-use super::transfer::{Envelope, MessageFlags, Receipt, receive, send};
+use super::{
+    LARGEST_ADDRESS, MessageFlags,
+    receive::{Receipt, receive},
+    send::{Envelope, send},
+};
 use crate::{
     Errno,
     abi::Encoder,
@@ -30,12 +34,12 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     send(Fd, InBytes, Size, Flags(FLAGS)) => |call| sendto(call, 0);
     sendto(Fd, InBytes, Size, Flags(FLAGS), SocketAddress, Int) => |call| sendto(call, call.args[4]), "no `MSG_OOB`, broadcast or multicast";
     sendmsg(Fd, InMessage, Flags(FLAGS)) => |call| send_message(call, call.args[1], flags(call, 2)), "passes descriptors and credentials; IP's control messages are ignored";
-    sendmmsg(Fd, Pointer, Int, Flags(FLAGS)) => |call| each_message(call, send_message);
+    sendmmsg(Fd, Pointer, Int, Flags(FLAGS)) => |call| each_message(call, send_message, None);
     recv(Fd, OutBytes, Size, Flags(FLAGS)) => |call| recvfrom(call, 0);
     recvfrom(Fd, OutBytes, Size, Flags(FLAGS), Pointer, Pointer) => |call| recvfrom(call, call.args[4]);
     recvmsg(Fd, OutMessage, Flags(FLAGS)) => |call| receive_message(call, call.args[1], flags(call, 2));
-    recvmmsg(Fd, Pointer, Int, Flags(FLAGS), InTimespec) => |call| each_message(call, receive_message), "returns once no more is there, as with `MSG_WAITFORONE`";
-    recvmmsg_time64(Fd, Pointer, Int, Flags(FLAGS), InTimespec) => |call| each_message(call, receive_message);
+    recvmmsg(Fd, Pointer, Int, Flags(FLAGS), InTimespec) => recvmmsg;
+    recvmmsg_time64(Fd, Pointer, Int, Flags(FLAGS), InTimespec) => recvmmsg;
 };
 
 /// `struct msghdr`, each of whose seven fields takes a word.
@@ -52,7 +56,9 @@ impl Header {
 
     fn read(call: &mut Call<'_>, address: u64) -> Result<Self, Errno> {
         let mut fields = call.decode(address, Self::WORDS as usize * call.arch.word_size())?;
-        let (name, name_length, vectors, count) = (fields.word(), fields.u32(), fields.word(), fields.word());
+        let (name, name_length, vectors, count) = (fields.word(), fields.i32(), fields.word(), fields.word());
+        let name_length =
+            if name == 0 { 0 } else { u32::try_from(name_length).map_err(|_| Errno::EINVAL)?.min(LARGEST_ADDRESS) };
         require(count <= MOST_VECTORS, Errno::EMSGSIZE)?;
         Ok(Self {
             name,
@@ -93,7 +99,7 @@ fn sendto(call: &mut Call<'_>, address: u64) -> SysResult {
 
 fn send_message(call: &mut Call<'_>, address: u64, flags: MessageFlags) -> SysResult {
     let (socket, header) = (call.socket_argument()?, Header::read(call, address)?);
-    let destination = call.read_socket_address(header.name, if header.name == 0 { 0 } else { header.name_length })?;
+    let destination = call.read_socket_address(header.name, header.name_length)?;
     let mut files = read_control(call, &header)?;
     if call.socket(socket.1).family != Family::Unix {
         files.clear();
@@ -132,13 +138,13 @@ fn read_control(call: &mut Call<'_>, header: &Header) -> Result<Vec<FileId>, Err
 /// The syscall's result and what came with the bytes, whose files the caller must install or release.
 fn receive_into(
     call: &mut Call<'_>,
-    (file, id): (FileId, InodeId),
+    file: FileId,
     buffer: &mut Buffer,
     flags: MessageFlags,
 ) -> Result<(u64, Receipt), Suspend> {
     buffer.done = call.attempt.progress as usize;
     let mut receipt = Receipt::default();
-    let outcome = receive(call, id, buffer, flags, &mut receipt);
+    let outcome = receive(call, file, buffer, flags, &mut receipt);
     let count = conclude(call, file, buffer.done, outcome, !flags.contains(MessageFlags::DONT_WAIT))?;
     Ok((
         receipt.whole_length.filter(|_| flags.contains(MessageFlags::TRUNCATED)).map_or(count, |length| length as u64),
@@ -159,15 +165,16 @@ fn write_sender(
 
 fn recvfrom(call: &mut Call<'_>, address: u64) -> SysResult {
     let socket = call.socket_argument()?;
-    let (count, receipt) = receive_into(call, socket, &mut Buffer::span(call.args[1], call.args[2]), flags(call, 3))?;
-    receipt.files.iter().for_each(|&file| call.release(file));
+    let (count, mut receipt) =
+        receive_into(call, socket.0, &mut Buffer::span(call.args[1], call.args[2]), flags(call, 3))?;
+    receipt.release_files(call);
     write_sender(call, socket.1, &receipt, address, call.args[5])?;
     Ok(count)
 }
 
 fn receive_message(call: &mut Call<'_>, address: u64, flags: MessageFlags) -> SysResult {
     let (socket, mut header) = (call.socket_argument()?, Header::read(call, address)?);
-    let (count, receipt) = receive_into(call, socket, &mut header.buffer, flags)?;
+    let (count, receipt) = receive_into(call, socket.0, &mut header.buffer, flags)?;
     let room = if header.control == 0 { 0 } else { header.control_length.min(LARGEST_CONTROL) as usize };
     let mut control = Control { bytes: Vec::new(), room, is_truncated: false };
     if let Some(credentials) = receipt.credentials.filter(|_| {
@@ -199,11 +206,12 @@ impl Control {
     }
 
     fn add(&mut self, call: &Call<'_>, kind: i32, values: &[u32]) {
-        let (word_size, count) = (call.arch.word_size(), values.len().min(self.capacity(call)));
-        self.is_truncated |= count < values.len();
-        if count > 0 {
-            let header = Encoder::new(call.arch).word((word_size + 8 + 4 * count) as u64).i32(option::SOCKET).i32(kind);
-            self.bytes.extend(values[..count].iter().copied().fold(header, Encoder::u32).align(word_size).finish());
+        let (word_size, left) = (call.arch.word_size(), self.room - self.bytes.len());
+        let length = word_size + 8 + 4 * values.len();
+        self.is_truncated |= length > left;
+        if left >= word_size + 8 {
+            let header = Encoder::new(call.arch).word(length.min(left) as u64).i32(option::SOCKET).i32(kind);
+            self.bytes.extend(values.iter().copied().fold(header, Encoder::u32).align(word_size).finish());
             self.bytes.truncate(self.room);
         }
     }
@@ -218,21 +226,49 @@ impl Control {
             }
         }
         self.is_truncated |= numbers.len() < files.len();
-        self.add(call, SCM_RIGHTS, &numbers);
+        if !numbers.is_empty() {
+            self.add(call, SCM_RIGHTS, &numbers);
+        }
     }
 }
 
-/// Only the first message is waited for. `struct mmsghdr` is a header and a word for the result.
-fn each_message(call: &mut Call<'_>, transfer: fn(&mut Call<'_>, u64, MessageFlags) -> SysResult) -> SysResult {
-    let (count, mut flags) = (u64::from(call.uint(2)).min(MOST_VECTORS), flags(call, 3));
-    for index in 0..count {
+/// As on Linux, the timeout ends no wait: it is looked at only after each message.
+fn recvmmsg(call: &mut Call<'_>) -> SysResult {
+    let deadline = call.read_timeout(call.args[4])?.map(|timeout| call.deadline_after(timeout));
+    let count = each_message(call, receive_message, deadline)?;
+    if let Some(deadline) = deadline {
+        call.write_timespec(call.args[4], deadline.saturating_sub(call.kernel.nanoseconds()))?;
+    }
+    Ok(count)
+}
+
+/// `struct mmsghdr` is a header and a word for the result. The high half of the attempt's progress counts messages.
+fn each_message(
+    call: &mut Call<'_>,
+    transfer: fn(&mut Call<'_>, u64, MessageFlags) -> SysResult,
+    deadline: Option<u64>,
+) -> SysResult {
+    call.socket_argument()?;
+    let (count, first, mut flags) =
+        (u64::from(call.uint(2)).min(MOST_VECTORS), call.attempt.progress >> 32, flags(call, 3));
+    call.attempt.progress &= u64::from(u32::MAX);
+    for index in first..count {
+        if index > 0 && (flags.contains(MessageFlags::WAIT_FOR_ONE) || call.is_interrupted()) {
+            flags |= MessageFlags::DONT_WAIT;
+        }
         let address = field(call, call.args[1], index * (Header::WORDS + 1));
         match transfer(call, address, flags) {
             Ok(length) => call.write_u32(field(call, address, Header::WORDS), length as u32)?,
-            Err(stop) if index == 0 => return Err(stop),
-            Err(_) => return Ok(index),
+            Err(Suspend::Failed(_)) if index > 0 => return Ok(index),
+            Err(stop) => {
+                call.attempt.progress |= index << 32;
+                return Err(stop);
+            }
         }
-        (call.attempt.progress, flags) = (0, flags | MessageFlags::DONT_WAIT);
+        call.attempt.progress = 0;
+        if call.has_passed(deadline) {
+            return Ok(index + 1);
+        }
     }
     Ok(count)
 }

@@ -1,13 +1,16 @@
 //! The syscalls on sockets.
 
-pub(crate) mod connect;
+mod connect;
 mod interface;
 pub(crate) mod messages;
 pub(crate) mod options;
-mod transfer;
+mod receive;
+mod send;
+pub(crate) mod sockets;
 
 pub(crate) use interface::ioctl;
-pub(crate) use transfer::{read, write};
+pub(crate) use receive::read;
+pub(crate) use send::write;
 
 use super::{
     Socket,
@@ -21,6 +24,24 @@ use crate::{
     syscall::{Call, Suspend},
     wait::{OnSignal, Wait},
 };
+
+bitflags::bitflags! {
+    /// Linux's `MSG_` constants.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    struct MessageFlags: u32 {
+        const OUT_OF_BAND = 0x1;
+        const PEEK = 0x2;
+        const CONTROL_TRUNCATED = 0x8;
+        const TRUNCATED = 0x20;
+        const DONT_WAIT = 0x40;
+        const WAIT_ALL = 0x100;
+        const ERROR_QUEUE = 0x2000;
+        const NO_SIGNAL = 0x4000;
+        const MORE = 0x8000;
+        const WAIT_FOR_ONE = 0x1_0000;
+        const CLOSE_ON_EXEC = 0x4000_0000;
+    }
+}
 
 /// Of `struct sockaddr_storage`.
 const LARGEST_ADDRESS: u32 = 128;
@@ -43,6 +64,11 @@ impl Call<'_> {
 
     fn socket_credentials(&self) -> Credentials {
         Credentials([self.pid.0, USER_ID, USER_ID])
+    }
+
+    /// Fails with the error that the socket has kept, which it then no longer has.
+    fn take_socket_error(&mut self, id: InodeId) -> Result<(), Errno> {
+        self.socket_mut(id).error.take().map_or(Ok(()), Err)
     }
 
     fn read_socket_address(&mut self, address: u64, length: u32) -> Result<Vec<u8>, Errno> {
