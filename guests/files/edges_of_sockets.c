@@ -158,6 +158,15 @@ CASE(tcp_connections) {
   IS(take(ends[0], 9, 0), 3); IS(take(ends[0], 9, 0), 0); IS(give(ends[0], 1), -EPIPE);
 }
 
+CASE(tcp_resets) {
+  connect_ends(), shutdown(ends[0], SHUT_WR), give(ends[1], 3), settle(), close(ends[0]), settle();
+  IS(take(ends[1], 1, 0), 0); IS(get(ends[1], SOL_SOCKET, SO_ERROR), EPIPE);
+  connect_ends(), give(ends[1], 3), shutdown(ends[0], SHUT_WR), shutdown(ends[1], SHUT_WR), settle(), close(ends[0]), settle();
+  IS(get(ends[1], SOL_SOCKET, SO_ERROR), 0);
+  connect_ends(), shutdown(ends[0], SHUT_RDWR), settle(), give(ends[1], 3), settle();
+  IS(take(ends[0], 9, 0), -ECONNRESET); IS(give(ends[1], 1), -EPIPE);
+}
+
 CASE(udp_datagrams) {
   int fd = udp(), receiver = bound(udp()), six = OK(socket(AF_INET6, SOCK_DGRAM, 0));
   Address address = name_of(receiver), none = {.size = 16};

@@ -90,18 +90,24 @@ impl Files {
         self.unbind(id);
     }
 
-    fn end_connection(&mut self, id: InodeId, is_abrupt: bool, released: &mut Vec<FileId>) {
+    /// The files that were in it go to `released`.
+    pub(super) fn empty_queue(&mut self, id: InodeId, released: &mut Vec<FileId>) {
         while let Some(message) = self.take_message(id, usize::MAX) {
             released.extend(message.files);
         }
+    }
+
+    fn end_connection(&mut self, id: InodeId, is_abrupt: bool, released: &mut Vec<FileId>) {
+        self.empty_queue(id, released);
+        let was_over = self.is_over(id);
         let socket = self.socket_mut(id);
-        let (was_broken, is_tcp) = (matches!(socket.state, State::Broken), socket.is_tcp());
+        let (is_tcp, has_sent_its_end) = (socket.is_tcp(), socket.sends_no_more);
         socket.state = State::Closed;
-        if let Some(peer) = socket.peer.filter(|_| socket.kind.has_connections() && !was_broken)
+        if let Some(peer) = socket.peer.filter(|_| socket.kind.has_connections() && !was_over)
             && !matches!(self.socket(peer).state, State::Closed | State::Broken)
         {
             if is_abrupt {
-                self.reset(peer, Errno::ECONNRESET);
+                self.reset(peer, if is_tcp && has_sent_its_end { Errno::EPIPE } else { Errno::ECONNRESET });
             }
             let other = self.socket_mut(peer);
             // A TCP peer learns that nobody reads only when it writes.

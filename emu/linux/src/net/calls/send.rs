@@ -90,8 +90,13 @@ fn send_stream(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer, envelope: 
     )?;
     let peer = socket.peer.ok_or(if is_tcp { Errno::EPIPE } else { Errno::ENOTCONN })?;
     require(!socket.sends_no_more, Errno::EPIPE)?;
-    if matches!(call.socket(peer).state, State::Closed) && buffer.left() > 0 {
-        // The first write to a TCP peer that has closed succeeds, and is answered with a reset.
+    let other = call.socket(peer);
+    let is_closed = matches!(other.state, State::Closed);
+    if (is_closed || (is_tcp && other.receives_no_more && other.sends_no_more)) && buffer.left() > 0 {
+        // The first write to a TCP peer that has closed or shut down succeeds, and is answered with a reset.
+        if !is_closed {
+            call.files().reset(peer, Errno::ECONNRESET);
+        }
         buffer.done += buffer.left().min(Buffer::CHUNK);
         call.files().reset(id, Errno::EPIPE);
         return Ok(());
@@ -116,6 +121,9 @@ fn send_unix_message(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer, enve
     require(!call.socket(id).sends_no_more, Errno::EPIPE)?;
     if matches!(call.socket(receiver).state, State::Closed) {
         call.files().forget_peer(id);
+        let mut released = Vec::new();
+        call.files().empty_queue(id, &mut released);
+        released.into_iter().for_each(|file| call.release(file));
         return Err(Errno::ECONNREFUSED.into());
     }
     require(call.socket(receiver).peer.is_none_or(|peer| peer == id), Errno::EPERM)?;
