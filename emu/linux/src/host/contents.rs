@@ -188,7 +188,8 @@ impl Source for Contents {
             return Ok(());
         }
         let numbers = offset / PAGE_SIZE..(offset + buffer.len() as u64).div_ceil(PAGE_SIZE);
-        if !self.is_stable && self.length <= LARGEST_REMEMBERED { self.remember(numbers.clone());
+        if !self.is_stable && self.length <= LARGEST_REMEMBERED {
+            self.remember(numbers.clone());
         }
         let mut done = 0;
         for (number, page) in self.pages.borrow().range(numbers) {

@@ -132,7 +132,7 @@ impl SignalInfo {
                 head(number).u32(pid.0).u32(USER_ID).i32(status).word(cpu_time / TICK)
             }
             SignalSource::Timer { id, overrun, value } => head(number).i32(id).i32(overrun).word(value),
-SignalSource::File { band, descriptor } => head(number).word(band.into()).i32(descriptor),
+            SignalSource::File { band, descriptor } => head(number).word(band.into()).i32(descriptor),
         };
         whole.pad_to(SIGINFO_SIZE).finish()
     }
@@ -150,6 +150,10 @@ SignalSource::File { band, descriptor } => head(number).word(band.into()).i32(de
             1..code::KERNEL if self.signal == Signal::CHLD => {
                 let child = head.u32(details.u32()).u32(details.u32()).pad_to(40).u32(details.u32());
                 child.pad_to(56).u64(details.word()).u64(details.word())
+            }
+            1..code::KERNEL => {
+                let band = details.word();
+                head.pad_to(20).u32(details.u32()).u32(0).u32(band as u32)
             }
             _ => head.u32(details.u32()).u32(details.u32()),
         };
