@@ -1,5 +1,6 @@
 // Signal frames, read through the C library's and the kernel's own headers.
 #include "check.h"
+#include <fenv.h>
 #include <setjmp.h>
 #include <stddef.h>
 #include <sys/signalfd.h>
@@ -185,5 +186,14 @@ CASE(exceptions_have_their_vectors) {
   TRAPS("movabs $1 << 62, %%rax; mov (%%rsp, %%rax), %%eax", SIGBUS, 12);
   TRAPS("movabs $1 << 62, %%rax; mov (%%rax), %%eax", SIGSEGV, 13);
   TRAPS("hlt", SIGSEGV, 13);
+}
+
+CASE(floating_point_traps_have_their_codes) {
+  feenableexcept(FE_INVALID);
+  TRAPS("xorps %%xmm15, %%xmm15; divsd %%xmm15, %%xmm15", SIGFPE, 19);
+  CHECK(last.si_code == FPE_FLTINV);
+  feenableexcept(FE_DIVBYZERO);
+  TRAPS("fldz; fld1; fdiv %%st(1); fwait", SIGFPE, 16);
+  CHECK(last.si_code == FPE_FLTDIV);
 }
 #endif

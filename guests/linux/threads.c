@@ -62,11 +62,11 @@ CASE(futex_errors_and_timeouts) {
   FAILS(futex((int *)((char *)&word + 1), WAKE, 1, 0, 0, 0), EINVAL);
   FAILS(futex((int *)16, WAIT, 0, 0, 0, 0), EFAULT);
   FAILS(futex(&word, WAIT_BITSET, 0, 0, 0, 0), EINVAL);
-  FAILS(futex(&word, WAIT, 0, (long[]){0, -1}, 0, 0), EINVAL);
+  FAILS(futex(&word, WAIT, 0, &(struct timespec){0, -1}, 0, 0), EINVAL);
   FAILS(futex(&word, WAKE | REALTIME, 1, 0, 0, 0), ENOSYS);
   FAILS(futex(&word, WAIT_BITSET | REALTIME, 0, &(struct timespec){5, 0}, 0, -1), ETIMEDOUT);
   int64_t before = now(CLOCK_MONOTONIC);
-  FAILS(futex(&word, WAIT, 0, (long[]){0, 3000000}, 0, 0), ETIMEDOUT);
+  FAILS(futex(&word, WAIT, 0, &MILLISECONDS(3), 0, 0), ETIMEDOUT);
   CHECK(now(CLOCK_MONOTONIC) - before >= 3000000);
 }
 

@@ -35,7 +35,8 @@ pub use exec::program_arch;
 pub use fs::{Dropped, Mount, Output, Stdin, Streams, View, ViewError, WriteBackError};
 pub use kernel::{Kernel, ThreadView};
 pub use process::{Pid, ThreadId};
-pub use signal::{Signal, SignalInfo, SignalSource};
+use signal::SignalSource;
+pub use signal::{Signal, SignalInfo};
 pub use syscall::Described;
 
 /// How many processors the guest is told of. Runtimes size their thread pools by it.

@@ -200,7 +200,7 @@ fn qualify(report: &mut Report, finding: &Finding, profile: &Cpu, machine: &Cpu)
 
 fn outcome(signal: Signal, code: Option<i32>) -> Outcome {
     match code {
-        Some(code) => diagnosis::signal_outcome(&SignalInfo { code, ..SignalInfo::from_kernel(signal) }),
+        Some(code) => diagnosis::signal_outcome(&SignalInfo::with_code(signal, code)),
         None => Outcome::Signal { signal: signal.to_string(), number: signal.number(), si_code: "unknown".to_owned() },
     }
 }

@@ -76,6 +76,7 @@ pub(super) static ABI: Abi = Abi {
     ],
     min_signal_stack: 2048,
     has_restorer: true,
+    float_code: |_| None,
     push_frame,
     pop_frame,
     pads_semaphore_times: false,

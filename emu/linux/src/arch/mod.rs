@@ -50,6 +50,8 @@ pub(crate) struct Abi {
     pub min_signal_stack: u64,
     /// Whether `struct sigaction` has `sa_restorer`.
     pub has_restorer: bool,
+    /// The `si_code` for the floating-point exception that has just trapped. `None` where none can trap.
+    pub float_code: fn(&Registers) -> Option<i32>,
     /// Turns the interrupted registers into the handler's, or says why it can't.
     pub push_frame: fn(&Delivery<'_>, &mut Registers) -> Result<Frame, &'static str>,
     /// Restores the registers from the frame that they point to.

@@ -31,6 +31,7 @@ pub(super) static ABI: Abi = Abi {
     fixed_code: &[],
     min_signal_stack: 2048,
     has_restorer: false,
+    float_code: |_| None,
     push_frame,
     pop_frame,
     pads_semaphore_times: false,

@@ -32,6 +32,7 @@ pub(super) static ABI: Abi = Abi {
     fixed_code: &[],
     min_signal_stack: 2048,
     has_restorer: true,
+    float_code,
     push_frame,
     pop_frame,
     pads_semaphore_times: true,
@@ -50,6 +51,7 @@ const FXSAVE_SIZE: usize = 512;
 const MXCSR_MASK: u32 = 0xffff;
 const CODE_SEGMENT: u64 = 0x33;
 const RESUME: u64 = 1 << 16;
+const X87_ERROR: u16 = 0x80;
 const DIRECTION: u64 = 1 << 10;
 const SINGLE_STEP: u64 = 1 << 8;
 /// The arithmetic flags and the direction.
@@ -93,7 +95,6 @@ fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Result<Fram
 /// The exception's vector and error code.
 fn exception(delivery: &Delivery<'_>, registers: &Registers) -> Option<(u64, u64)> {
     const FROM_USER_MODE: u64 = 4;
-    const X87_ERROR: u16 = 0x80;
     let info = delivery.info;
     info.address()?;
     Some(match (info.signal, info.code_name(), delivery.memory_fault()) {
@@ -112,6 +113,15 @@ fn exception(delivery: &Delivery<'_>, registers: &Registers) -> Option<(u64, u64
         (Signal::FPE, ..) => (19, 0),
         _ => (13, 0),
     })
+}
+
+fn float_code(registers: &Registers) -> Option<i32> {
+    /// The exceptions' bits with their codes, in Linux's order: invalid, division by zero, overflow, underflow or
+    /// denormal, and inexact.
+    const CODES: [(u32, i32); 5] = [(1, 7), (4, 3), (8, 4), (0x12, 5), (0x20, 6)];
+    let (x87, mxcsr) = (&registers.x87, registers.fp_control);
+    let unmasked = if x87.status & X87_ERROR != 0 { (x87.status & !x87.control).into() } else { mxcsr & !(mxcsr >> 7) };
+    CODES.iter().find(|(bits, _)| unmasked & bits != 0).map(|&(_, code)| code)
 }
 
 fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedContext, Errno> {

@@ -25,6 +25,7 @@ pub(crate) mod code {
     pub const TIMER: i32 = -2;
     pub const MESSAGE_QUEUE: i32 = -3;
     pub const TKILL: i32 = -6;
+    pub const FLOAT_UNKNOWN: i32 = 14;
     pub const CHILD_EXITED: i32 = 1;
     pub const CHILD_KILLED: i32 = 2;
     pub const CHILD_STOPPED: i32 = 5;
@@ -35,11 +36,11 @@ pub(crate) mod code {
 pub struct SignalInfo {
     pub signal: Signal,
     pub code: i32,
-    pub source: SignalSource,
+    pub(crate) source: SignalSource,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SignalSource {
+pub(crate) enum SignalSource {
     Kernel,
     /// The thread's own instruction. `access` is known for a fault of the memory system.
     Fault {
@@ -74,8 +75,13 @@ impl SignalInfo {
         Self { signal, code, source: SignalSource::Fault { address, access } }
     }
 
-    pub fn from_kernel(signal: Signal) -> Self {
-        Self { signal, code: code::KERNEL, source: SignalSource::Kernel }
+    /// Where no more is known of it, as in a core file.
+    pub fn with_code(signal: Signal, code: i32) -> Self {
+        Self { signal, code, source: SignalSource::Kernel }
+    }
+
+    pub(crate) fn from_kernel(signal: Signal) -> Self {
+        Self::with_code(signal, code::KERNEL)
     }
 
     /// As `sigqueue` would send it, with this code.

@@ -12,8 +12,8 @@ mod syscalls;
 use std::collections::BTreeMap;
 
 pub(crate) use event::{Notification, SignalEvent};
-pub(crate) use info::{SIGINFO_SIZE, code, details_offset};
-pub use info::{SignalInfo, SignalSource};
+pub use info::SignalInfo;
+pub(crate) use info::{SIGINFO_SIZE, SignalSource, code, details_offset};
 pub use number::Signal;
 pub(crate) use number::SignalSet;
 pub(crate) use send::Target;

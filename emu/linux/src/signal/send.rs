@@ -2,7 +2,7 @@
 
 use super::{Action, Effect, Pending, Signal, SignalInfo, SignalSet, SignalSource, code};
 use crate::{
-    Errno, Kernel, Pid, ThreadId,
+    Errno, Kernel, Pid, ThreadId, arch,
     errno::require,
     process::{Resource, State},
     syscall::Call,
@@ -17,8 +17,11 @@ pub(crate) enum Target {
 
 impl Kernel {
     /// Forces a signal that the thread's own instruction caused. If it is blocked or ignored, it kills.
-    pub fn raise(&mut self, id: ThreadId, info: SignalInfo) {
+    pub fn raise(&mut self, id: ThreadId, mut info: SignalInfo) {
         let Some(thread) = self.threads.get_mut(id) else { return };
+        if (info.signal, info.code) == (Signal::FPE, code::FLOAT_UNKNOWN) {
+            info.code = (arch::abi(self.arch).float_code)(&thread.registers).unwrap_or(info.code);
+        }
         let process = &mut self.processes[thread.pid];
         let signals = &mut thread.signals;
         if signals.mask.contains(info.signal) || process.action(info.signal).handler == Action::IGNORE {

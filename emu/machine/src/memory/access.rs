@@ -19,8 +19,7 @@ pub struct Translation {
 #[derive(Clone, Copy, Debug)]
 pub enum WriteTranslation {
     Direct(Translation),
-    /// The frame holds translated code. Store through [`Memory::write`], which notices whether code is hit, or
-    /// give the code up with [`Memory::drop_code`] and ask again.
+    /// The frame holds translated code. Store through [`Memory::write`], which notices whether code is hit.
     HoldsCode(FrameId),
 }
 

@@ -61,10 +61,6 @@ impl Memory {
         }
     }
 
-    pub fn drop_code(&mut self, frame: FrameId) {
-        self.arena.drop_code(frame);
-    }
-
     pub(super) fn holds_code(&self, frame: FrameId) -> bool {
         self.arena.with_state(frame, |state| state.code.is_some())
     }

@@ -39,7 +39,7 @@ use space::Space;
 
 /// The unit of translation. A guest kernel with larger pages only aligns its mappings further.
 pub const PAGE_SIZE: u64 = 4096;
-pub type PageBytes = [u8; PAGE_SIZE as usize];
+type PageBytes = [u8; PAGE_SIZE as usize];
 
 /// Names an address space. Ids are reused after [`Memory::destroy_space`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
