@@ -62,7 +62,10 @@ fn write_process(now: &Now<'_>, signal: Option<SignalInfo>, file: &fs::File) -> 
         arch: now.arch,
         pid: now.pid.0,
         name: name.as_bytes(),
-        command_line: now.kernel.read_file_as(now.thread, b"/proc/self/cmdline").unwrap_or_default(),
+        command_line: now
+            .kernel
+            .read_file_as(now.thread, format!("/proc/{}/cmdline", now.pid.0).as_bytes())
+            .unwrap_or_default(),
         threads: threads.collect(),
         signal_info: signal.map(|info| info.encode(now.arch)),
         auxv: now.kernel.auxv(now.space),

@@ -86,6 +86,16 @@ fn the_c_library_can_be_called_with_variadic_arguments() {
 }
 
 #[test]
+fn a_forked_child_that_returns_from_the_function_exits() {
+    for arch in Arch::ALL {
+        let mut sandbox = Sandbox::builder().require("fork").files([build(arch, "link/far.c", &["-c"])]).unwrap();
+        let child: i32 = sandbox.call("fork").returns(Returns::I32).run().unwrap().returned().unwrap();
+        let waited = sandbox.call("wait").arg(&[0xff; 4][..]).returns(Returns::I32).run().unwrap();
+        assert_eq!((waited.returned(), &*waited.buffers[0].bytes), (Some(child), "00000000"), "{arch}");
+    }
+}
+
+#[test]
 fn objects_libraries_and_programs_start_and_end_alike() {
     for arch in Arch::ALL {
         for flags in [&["-c"][..], &["-shared", "-fPIC"], &["-DPROGRAM"], &["-DPROGRAM", "-static"]] {
@@ -214,6 +224,8 @@ fn a_wrong_request_says_what_is_missing() {
         (&["--arch", "arm", "--words", "e12fff1e", "--arg", "0x100000000"], 125, "i64:4294967296"),
         (&[object, "--stub", "report", "--symbol", "comptue"], 125, "the nearest is \"compute\""),
         (&["--arch", "arm", "--raw", object], 125, "is an ELF file"),
+        (&["--arch", "arm", "--symbol", "errno"], 125, "is thread-local"),
+        (&["--arch", "arm", "--words", "e12fff1e", "--stub", "f(i32,...,f32)"], 125, "C passes an f64"),
         (&["Cargo.toml", "--symbol", "f"], 126, "Cargo.toml"),
         (&["nowhere.o", "--symbol", "f"], 127, "nowhere.o"),
     ] {

@@ -65,8 +65,9 @@ impl Sandbox {
         let (space, end) = (now.space, start + SIZE.next_multiple_of(now.kernel.page_size()));
         let mapping = Mapping { label: Label::Special(HOST_LABEL), ..Mapping::zeros(start..end, Prot::RX) };
         self.edit(move |kernel| kernel.memory_mut().map(space, mapping.clone()));
-        let &Table { call, ret, trap, .. } = table(self.machine_arch());
-        self.write(start, &[call, trap, trap, trap, ret].map(u32::to_le_bytes).concat())?;
+        let &Table { call, ret, exit, .. } = table(self.machine_arch());
+        // The host takes over where a call returns, so only a child that the function has forked runs on.
+        self.write(start, &[call, exit[0], exit[1], exit[2], ret].map(u32::to_le_bytes).concat())?;
         Ok(*self.state.calls.host.insert(HostPage { start, slots_used: 1 }))
     }
 

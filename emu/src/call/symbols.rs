@@ -16,13 +16,12 @@ struct Module {
 #[derive(Clone, Copy)]
 struct Found {
     pointer: u64,
-    /// The pointer is that of an ifunc's resolver.
-    is_indirect: bool,
+    kind: SymbolKind,
 }
 
 impl Module {
     fn found(&self, symbol: &Symbol<'_>) -> Found {
-        Found { pointer: symbol.pointer().wrapping_add(self.bias), is_indirect: symbol.kind == SymbolKind::Ifunc }
+        Found { pointer: symbol.pointer().wrapping_add(self.bias), kind: symbol.kind }
     }
 
     fn functions(&self) -> impl Iterator<Item = Symbol<'_>> {
@@ -128,12 +127,19 @@ impl Sandbox {
     }
 
     fn resolve(&mut self, found: Found, name: &str) -> Result<u64, Error> {
-        if !found.is_indirect {
-            return Ok(found.pointer);
+        match found.kind {
+            SymbolKind::Ifunc => self.run_resolver(found.pointer, name),
+            SymbolKind::ThreadLocal => {
+                Err(Error::invalid(format!("{name:?} is thread-local, so it has no one address")))
+            }
+            _ => Ok(found.pointer),
         }
+    }
+
+    fn run_resolver(&mut self, resolver: u64, name: &str) -> Result<u64, Error> {
         // Resolvers get the first word of HWCAP, and take a null pointer for the lack of anything more.
         let args = [self.runner.cpu.hwcap()[0], 0, 0].map(Arg::from);
-        let function = self.call_aside(found.pointer, &args)?;
+        let function = self.call_aside(resolver, &args)?;
         function
             .ok_or_else(|| Error::invalid(format!("the resolver of the ifunc {name:?} ended with: {}", self.outcome())))
     }

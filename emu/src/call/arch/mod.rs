@@ -13,7 +13,8 @@ pub(super) struct Table {
     pub call: u32,
     pub scratch: u8,
     pub ret: u32,
-    pub trap: u32,
+    /// `exit_group(0)`, which takes three instructions' room.
+    pub exit: [u32; 3],
     /// The dynamic loaders of glibc and musl. musl's is its C library too.
     pub interpreters: [&'static str; 2],
     /// The register in which the dynamic loader hands over the function that runs the destructors of all modules.
