@@ -138,6 +138,21 @@ fn archive(folder: &Path, mode: &str, members: &[PathBuf]) -> PathBuf {
 }
 
 #[test]
+fn a_member_that_initialises_a_common_symbol_leaves_its_archive() {
+    let folder = tempfile::tempdir().unwrap();
+    let library = archive(folder.path(), "rcs", &[mixed(Arch::Riscv64, "-DSECOND").into()]);
+    let run = call(&[&mixed(Arch::Riscv64, "-DFIRST"), library.to_str().unwrap(), "--symbol", "read_tentative"]);
+    assert_eq!(run.report.returned(), Some(40));
+}
+
+#[test]
+fn the_large_data_of_the_medium_code_model_comes_last() {
+    let large = build(Arch::X86_64, "link/mixed.c", &["-c", "-DLARGE", "-mcmodel=medium"]);
+    let run = call(&[large.to_str().unwrap(), &mixed(Arch::X86_64, "-DSECOND"), "--symbol", "get"]);
+    assert_eq!(run.report.returned(), Some(41));
+}
+
+#[test]
 fn only_the_members_that_are_needed_leave_an_archive() {
     let folder = tempfile::tempdir().unwrap();
     // The first member has an undefined symbol.

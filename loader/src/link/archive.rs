@@ -1,13 +1,16 @@
 //! `ar` archives, whose members are linked only when they define something that is wanted.
 
-use std::collections::HashMap;
+use std::{
+    cell::OnceCell,
+    collections::{HashMap, HashSet},
+};
 
 use object::read::archive::ArchiveFile;
 use trapbox_machine::Arch;
 
 use super::{
     File, LinkError,
-    object::{Binding, Home, Object, identify},
+    object::{Binding, Home, Object, Symbol, identify},
 };
 
 pub fn is_archive(bytes: &[u8]) -> bool {
@@ -27,6 +30,8 @@ struct Member<'a> {
     bytes: &'a [u8],
     offset: u64,
     taken: bool,
+    /// Those that it gives a value.
+    variables: OnceCell<HashSet<&'a str>>,
 }
 
 impl<'a> Archive<'a> {
@@ -48,6 +53,7 @@ impl<'a> Archive<'a> {
                 bytes: member.data(bytes).map_err(damaged)?,
                 offset: member.file_range().0,
                 taken: false,
+                variables: OnceCell::new(),
             })
         };
         let members = file.members().map(read).collect::<Result<_, _>>()?;
@@ -89,6 +95,18 @@ impl<'a> Archive<'a> {
     pub fn take(&mut self, symbol: &str, arch: Arch) -> Option<Result<Object<'a>, LinkError>> {
         let index = *self.definers.get(symbol.as_bytes())?;
         (!std::mem::replace(&mut self.members[index].taken, true)).then(|| self.open(index, arch))
+    }
+
+    /// Whether the member that defines `symbol` gives it a value, and not only room as a common symbol.
+    pub fn initialises(&self, symbol: &str, arch: Arch) -> bool {
+        let Some(&index) = self.definers.get(symbol.as_bytes()) else { return false };
+        let variables = self.members[index].variables.get_or_init(|| {
+            let symbols = self.open(index, arch).into_iter().flat_map(|object| object.symbols);
+            let is_variable =
+                |it: &Symbol| it.binding == Binding::Strong && it.home != Home::Undefined && !it.is_function();
+            symbols.filter(is_variable).map(|it| it.name).collect()
+        });
+        variables.contains(symbol)
     }
 
     pub fn take_all(self, arch: Arch) -> Result<Vec<Object<'a>>, LinkError> {

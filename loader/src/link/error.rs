@@ -31,8 +31,8 @@ pub enum LinkError {
     WrongArch { file: String, found: Arch, wanted: Arch },
     #[error("`{}` is defined twice, in {first} and in {second}", symbol.escape_debug())]
     Duplicate { symbol: String, first: String, second: String },
-    #[error("{}", describe_undefined(references, *searched_libc))]
-    Undefined { references: Vec<Reference>, searched_libc: bool },
+    #[error("{}", describe_undefined(references, *more, *searched_libc))]
+    Undefined { references: Vec<Reference>, more: usize, searched_libc: bool },
     #[error("{0} needs the guest's C library and dynamic loader, and there are none: name a sysroot with --sysroot")]
     NoLoader(String),
     #[error(
@@ -60,13 +60,13 @@ fn signed(value: i64) -> String {
     format!("{}{:#x}", if value < 0 { "-" } else { "" }, value.unsigned_abs())
 }
 
-fn describe_undefined(references: &[Reference], searched_libc: bool) -> String {
-    const SHOWN: usize = 10;
-    let mut lines: Vec<String> = (references.iter().take(SHOWN))
+fn describe_undefined(references: &[Reference], more: usize, searched_libc: bool) -> String {
+    let mut lines: Vec<String> = references
+        .iter()
         .map(|at| format!("undefined symbol `{}`: {} at {}", at.symbol.escape_debug(), at.relocation, at.place))
         .collect();
-    if references.len() > SHOWN {
-        lines.push(format!("and {} more", references.len() - SHOWN));
+    if more > 0 {
+        lines.push(format!("and {more} more"));
     }
     let example = references.first().map_or("NAME", |reference| &reference.symbol).escape_debug();
     lines.push(format!("help: add the file that defines it, or stand in for a function with --stub {example}"));

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, ops::Range};
 
+use object::elf;
 use trapbox_machine::{Arch, Prot};
 
 use super::{
@@ -36,7 +37,7 @@ impl<'a> Marker<'a> {
             "__exidx_end" => Self::End(Role::Exidx),
             "etext" | "_etext" | "__etext" => Self::End(Role::Veneers),
             "edata" | "_edata" | "__bss_start" => Self::End(Role::Data),
-            "end" | "_end" => Self::End(Role::Zeros),
+            "end" | "_end" => Self::End(Role::LargeZeros),
             _ => match (name.strip_prefix("__start_"), name.strip_prefix("__stop_")) {
                 (Some(section), _) if has_section(section) => Self::SectionStart(section),
                 (_, Some(section)) if has_section(section) => Self::SectionEnd(section),
@@ -55,6 +56,8 @@ pub struct Output<'a> {
     pub alignment: u64,
     pub address: u64,
     pub size: u64,
+    /// In the file. `None` where it is left out.
+    pub number: Option<u16>,
     pub pieces: Vec<SectionId>,
     pub data: Vec<u8>,
 }
@@ -66,6 +69,7 @@ pub struct Segment {
     pub outputs: Range<usize>,
 }
 
+#[derive(Default)]
 pub struct Layout<'a> {
     pub outputs: Vec<Output<'a>>,
     /// In the order of their addresses, once [`Self::assign_addresses`] has run.
@@ -73,6 +77,7 @@ pub struct Layout<'a> {
     /// Each section's output section, and its offset there.
     places: HashMap<SectionId, (usize, u64)>,
     first_of: HashMap<(usize, Role), usize>,
+    first_named: HashMap<&'a str, usize>,
 }
 
 impl Output<'_> {
@@ -90,8 +95,7 @@ fn region_of(name: &str, role: Role, placements: &[(String, u64)]) -> usize {
 impl<'a> Layout<'a> {
     pub fn plan(program: &Program<'a>, options: &Options<'a>) -> Result<Self, LinkError> {
         let mut gathered: HashMap<(usize, Role, &str), usize> = HashMap::new();
-        let mut layout =
-            Self { outputs: Vec::new(), segments: Vec::new(), places: HashMap::new(), first_of: HashMap::new() };
+        let mut layout = Self::default();
         let classifier = Classifier::new(program);
         for (id, section) in program.sections() {
             let (role, name) = classifier.classify(section);
@@ -108,9 +112,14 @@ impl<'a> Layout<'a> {
             }
         }
         layout.add_tables(program, options.placements.len());
+        // The null section and three tables of names come on top.
+        if layout.outputs.len() + 4 > usize::from(elf::SHN_LORESERVE) {
+            return Err(LinkError::Layout("the objects have too many sections with names of their own".to_owned()));
+        }
         layout.outputs.sort_by_key(|output| (output.role == Role::Debug, output.region, output.role));
         for index in 0..layout.outputs.len() {
             layout.first_of.entry((layout.outputs[index].region, layout.outputs[index].role)).or_insert(index);
+            layout.first_named.entry(layout.outputs[index].name).or_insert(index);
             layout.stack_pieces(index, program, options.page_size)?;
         }
         let stored = layout.outputs.iter().filter(|output| !output.role.is_zeros());
@@ -122,7 +131,7 @@ impl<'a> Layout<'a> {
 
     fn add(&mut self, region: usize, role: Role, name: &'a str, alignment: u64) -> usize {
         let (pieces, data) = (Vec::new(), Vec::new());
-        self.outputs.push(Output { name, role, region, alignment, address: 0, size: 0, pieces, data });
+        self.outputs.push(Output { name, role, region, alignment, address: 0, size: 0, number: None, pieces, data });
         self.outputs.len() - 1
     }
 
@@ -186,6 +195,8 @@ impl<'a> Layout<'a> {
 
     pub fn assign_addresses(&mut self, options: &Options<'_>) -> Result<(), LinkError> {
         self.segments.clear();
+        let listed = self.outputs.iter_mut().filter(|output| output.size > 0 && output.role != Role::Headers);
+        listed.zip(1..).for_each(|(output, number)| output.number = Some(number));
         let limit = options.arch.word_mask().min(1 << 56);
         let (mut region, mut next, mut open) = (usize::MAX, 0, false);
         for (index, output) in self.outputs.iter_mut().enumerate().filter(|(_, it)| it.role != Role::Debug) {
@@ -263,9 +274,11 @@ impl<'a> Layout<'a> {
     }
 
     pub fn marker(&self, marker: Marker<'_>) -> u64 {
-        let named = |name| self.outputs.iter().find(|output| output.name == name).map_or(0..0, Output::range);
-        let up_to =
-            |role| self.outputs.iter().rfind(|it| it.region == 0 && it.role <= role).map_or(0, |it| it.range().end);
+        let named = |name| self.first_named.get(name).map_or(0..0, |&index| self.outputs[index].range());
+        let up_to = |role| {
+            let count = self.outputs.partition_point(|it| it.region == 0 && it.role <= role);
+            self.outputs[..count].last().map_or(0, |it| it.range().end)
+        };
         match marker {
             Marker::Start(role) => self.find(role).map_or_else(|| up_to(role), |output| output.address),
             Marker::End(role) => up_to(role),

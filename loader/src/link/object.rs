@@ -238,7 +238,7 @@ impl<'a> Object<'a> {
                 hidden: matches!(source.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL),
             };
             if source.is_common(LE) || source.st_shndx(LE) == LARGE_COMMON {
-                self.give_room(&mut symbol)?;
+                self.give_room(&mut symbol, if source.is_common(LE) { ".bss" } else { ".lbss" })?;
             } else if let Some(section) = table.symbol_section(LE, source, SymbolIndex(index))? {
                 if section.0 >= section_count {
                     return Err(format!("symbol {name:?} is in a section that doesn't exist").into());
@@ -254,7 +254,7 @@ impl<'a> Object<'a> {
     }
 
     /// A common symbol gets a section of its own, which is dropped if another definition wins.
-    fn give_room(&mut self, symbol: &mut Symbol<'a>) -> Result<(), Damage> {
+    fn give_room(&mut self, symbol: &mut Symbol<'a>, name: &'a str) -> Result<(), Damage> {
         let alignment = symbol.value.max(1);
         if !alignment.is_power_of_two() || alignment > SIZE_LIMIT {
             return Err(format!("common symbol {:?} has the alignment {alignment:#x}", symbol.name).into());
@@ -263,7 +263,7 @@ impl<'a> Object<'a> {
         let flags = if symbol.kind == elf::STT_TLS { flags | elf::SHF_TLS } else { flags };
         (symbol.home, symbol.value, symbol.binding) = (Home::Section(self.sections.len()), 0, Binding::Common);
         let (kind, size) = (elf::SHT_NOBITS, symbol.size);
-        self.sections.push(Section { name: ".bss", kind, flags, alignment, size, kept: true, ..Section::default() });
+        self.sections.push(Section { name, kind, flags, alignment, size, kept: true, ..Section::default() });
         Ok(())
     }
 

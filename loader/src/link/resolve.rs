@@ -13,6 +13,9 @@ use super::{
     object::{Binding, Home, Object, Relocation, Section, Symbol},
 };
 
+/// How many undefined symbols an error names.
+const MOST_UNDEFINED: usize = 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SectionId {
     pub object: usize,
@@ -109,9 +112,11 @@ impl<'a> Program<'a> {
         let describe = |(section, relocation): (SectionId, Relocation)| {
             self.objects[section.object].describe(section.index, &relocation, self.arch)
         };
-        let references: Vec<_> = self.open_uses().filter(|it| !it.weak).filter_map(|it| it.at).map(describe).collect();
+        let mut undefined = self.open_uses().filter(|it| !it.weak).filter_map(|it| it.at);
+        let references: Vec<_> = undefined.by_ref().take(MOST_UNDEFINED).map(describe).collect();
+        let more = undefined.count();
         if !references.is_empty() {
-            return Err(LinkError::Undefined { references, searched_libc: !system.libraries.is_empty() });
+            return Err(LinkError::Undefined { references, more, searched_libc: !system.libraries.is_empty() });
         }
         if let Some(why) = self.why_dynamic() {
             self.interpreter = Some(system.interpreter.as_deref().ok_or(LinkError::NoLoader(why))?);
@@ -152,10 +157,11 @@ impl<'a> Program<'a> {
         let mut next = 0;
         while let Some(&Use { name, weak, .. }) = self.uses.get(next) {
             next += 1;
-            if !weak
-                && !self.globals.contains_key(name)
-                && let Some(member) = archives.iter_mut().find_map(|archive| archive.take(name, self.arch))
-            {
+            let is_common =
+                matches!(self.global(name), Definition::Symbol(id) if self.symbol(id).binding == Binding::Common);
+            let is_open = !weak && !self.globals.contains_key(name);
+            let mut useful = archives.iter_mut().filter(|it| is_open || is_common && it.initialises(name, self.arch));
+            if let Some(member) = useful.find_map(|archive| archive.take(name, self.arch)) {
                 self.add(member?)?;
             }
         }
@@ -166,11 +172,12 @@ impl<'a> Program<'a> {
     fn bind(&mut self, libraries: &'a [Library]) {
         let mut open: Vec<Use> = self.open_uses().copied().collect();
         open.sort_by_key(|it| it.weak);
+        let sections: HashSet<&str> = self.sections().map(|(_, section)| section.name).collect();
         for Use { name, weak, .. } in open {
             if self.globals.contains_key(name) {
                 continue;
             }
-            if let Some(marker) = Marker::named(name, |section| self.sections().any(|(_, it)| it.name == section)) {
+            if let Some(marker) = Marker::named(name, |section| sections.contains(section)) {
                 self.globals.insert(name, Definition::Marker(marker));
                 continue;
             }

@@ -37,6 +37,8 @@ pub enum Role {
     /// Variables of libraries that the code expects at a fixed distance.
     Copies,
     Zeros,
+    /// What x86_64's medium code model may put out of the reach of 32 bits.
+    LargeZeros,
     Debug,
 }
 
@@ -52,15 +54,13 @@ impl Role {
     }
 
     pub fn is_zeros(self) -> bool {
-        matches!(self, Self::Copies | Self::Zeros)
+        matches!(self, Self::Copies | Self::Zeros | Self::LargeZeros)
     }
 
     /// Whether `--section` can put it elsewhere.
     pub fn is_movable(self) -> bool {
-        matches!(
-            self,
-            Self::Code | Self::WritableCode | Self::Constants | Self::RelocatedConstants | Self::Data | Self::Zeros
-        )
+        use Role::*;
+        matches!(self, Code | WritableCode | Constants | RelocatedConstants | Data | Zeros | LargeZeros)
     }
 
     /// One that allows all that either does.
@@ -137,6 +137,7 @@ fn by_flags<'a>(section: &Section<'a>, arch: Arch) -> (Role, &'a str) {
         }
         _ if section.is_code() && writable => Role::WritableCode,
         _ if section.is_code() => Role::Code,
+        elf::SHT_NOBITS if belongs_to(name, ".lbss") => return (Role::LargeZeros, ".lbss"),
         elf::SHT_NOBITS => Role::Zeros,
         _ if belongs_to(name, ".data.rel.ro") => Role::RelocatedConstants,
         _ if writable => Role::Data,

@@ -90,16 +90,9 @@ impl SymbolTable {
     }
 }
 
-fn is_listed(output: &Output<'_>) -> bool {
-    output.size > 0 && output.role != Role::Headers
-}
-
 /// The number that an output section has in the file.
 pub fn section_number(linker: &Linker<'_, '_>, index: usize) -> u16 {
-    match is_listed(&linker.layout.outputs[index]) {
-        true => linker.layout.outputs[..=index].iter().filter(|output| is_listed(output)).count() as u16,
-        false => elf::SHN_ABS.0,
-    }
+    linker.layout.outputs[index].number.unwrap_or(elf::SHN_ABS.0)
 }
 
 /// `None` where the symbol's section takes no part, or isn't loaded.
@@ -208,9 +201,6 @@ struct Writer<'w, 'l, 'a> {
 
 pub fn executable(linker: &Linker<'_, '_>, entry: u64) -> Result<Vec<u8>, LinkError> {
     let (arch, outputs) = (linker.program.arch, &linker.layout.outputs);
-    if outputs.len() + 4 > usize::from(elf::SHN_LORESERVE) {
-        return Err(LinkError::Layout("the objects have too many sections with names of their own".to_owned()));
-    }
     let mut writer = Writer { linker, file: Vec::new(), offsets: vec![0; outputs.len()] };
     let loads = writer.store_segments()?;
     let programs = writer.program_headers(loads);
@@ -314,7 +304,7 @@ impl Writer<'_, '_, '_> {
     fn store_section_headers(&mut self) -> (u64, u16) {
         let (linker, arch) = (self.linker, self.linker.program.arch);
         let mut headers = vec![SectionHeader::default()];
-        for (index, output) in linker.layout.outputs.iter().enumerate().filter(|(_, output)| is_listed(output)) {
+        for (index, output) in linker.layout.outputs.iter().enumerate().filter(|(_, output)| output.number.is_some()) {
             let offset = if output.role == Role::Debug { self.append(&output.data) } else { self.offsets[index] };
             headers.push(SectionHeader { offset, ..section_header(linker, output) });
         }
@@ -357,7 +347,7 @@ fn section_header<'a>(linker: &Linker<'_, 'a>, output: &Output<'a>) -> SectionHe
         Role::PreinitArray => (elf::SHT_PREINIT_ARRAY, 0, word),
         Role::InitArray => (elf::SHT_INIT_ARRAY, 0, word),
         Role::FiniArray => (elf::SHT_FINI_ARRAY, 0, word),
-        Role::Copies | Role::Zeros => (elf::SHT_NOBITS, 0, 0),
+        role if role.is_zeros() => (elf::SHT_NOBITS, 0, 0),
         _ => (elf::SHT_PROGBITS, 0, 0),
     };
     let prot = output.role.prot();
