@@ -4,7 +4,7 @@ use std::{io::Write, path::PathBuf, process::Stdio};
 
 use trapbox::{Cause, Prot, Report, Sandbox};
 
-use crate::support::{Arch, Run, assert_snapshot, build, run, trapbox};
+use crate::support::{Arch, Run, assert_snapshot, build, finish, run, trapbox};
 
 pub fn portable(arch: Arch) -> PathBuf {
     build(arch, "faults/portable.c", &["-O1", "-fno-stack-clash-protection"])
@@ -137,6 +137,14 @@ fn a_string_that_was_called_is_blamed_and_not_the_load_that_it_spells() {
 }
 
 #[test]
+fn a_core_of_a_call_to_data_has_the_same_cause_without_the_branch() {
+    let (program, core) = (portable(Arch::Aarch64), tempfile::NamedTempFile::new().unwrap());
+    let live = run(&["--core", core.path().to_str().unwrap()], &program, &["data_call"]);
+    let explained = finish(trapbox().args(["explain", "--format", "json", "--exe"]).arg(program).arg(core.path()));
+    assert_eq!(Report::from_json(&explained.stdout).unwrap().fault.unwrap().cause, live.fault().cause);
+}
+
+#[test]
 fn only_an_exception_is_called_one() {
     let program = build(Arch::Aarch64, "faults/terminate.cc", &["-O1"]);
     for (way, words) in [("uncaught", "not caught"), ("direct", "std::terminate"), ("pure", "pure virtual")] {
@@ -199,6 +207,14 @@ fn the_instruction_limit_is_exact() {
 }
 
 #[test]
+fn each_limit_names_the_option_that_raises_it() {
+    for (option, amount) in [("--max-instructions", "9"), ("--max-descriptors", "0"), ("--max-processes", "1")] {
+        let text = run(&[option, amount], &portable(Arch::Arm), &["child"]).report.text();
+        assert!(text.ends_with(&format!("raise {option}\n")), "{text}");
+    }
+}
+
+#[test]
 fn a_childs_crash_is_diagnosed_though_the_parent_succeeds() {
     for arch in Arch::ALL {
         let run = run(&[], &portable(arch), &["child"]).assert_success();
@@ -254,6 +270,9 @@ fn privileged_and_undefined_instructions_are_told_apart() {
 fn a_valid_instruction_that_is_not_emulated_is_not_the_guests_fault() {
     let run = one_instruction(Arch::X86_64, "vpaddd %%zmm2, %%zmm1, %%zmm0", &[], &["--cpu", "x86-64-v4"]);
     assert_eq!((run.status, run.fault().cause), (125, Cause::NotEmulated));
+    // pushf; or dword [rsp], 0x100; popf; nop; ret
+    let stepping = Run::of("call", &["--arch", "x86_64", "--hex", "9c 81 0c 24 00 01 00 00 9d 90 c3"], ".".as_ref());
+    assert!(stepping.fault().summary.contains("trap flag"), "{}", stepping.fault().summary);
 }
 
 #[test]

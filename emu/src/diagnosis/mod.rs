@@ -84,8 +84,8 @@ fn misread(case: &Case<'_>, symptom: &Symptom) -> Option<(Fault, Option<u64>)> {
     match symptom {
         Symptom::Known(_) | Symptom::Abort | Symptom::Trap(Trap::NotEmulated(_)) => None,
         Symptom::Signal(_) => through_zeros(),
-        Symptom::Trap(Trap::Memory(MemoryFault { access: Access::Fetch, .. })) if case.jump_to_pc().is_some() => {
-            wrong_reading(case)
+        Symptom::Trap(Trap::Memory(MemoryFault { access: Access::Fetch, .. })) => {
+            wrong_reading(case).or_else(|| through_zeros().filter(|_| case.jump_to_pc().is_none()))
         }
         Symptom::Trap(_) | Symptom::Access(_) => wrong_reading(case).or_else(through_zeros).or_else(in_data),
     }

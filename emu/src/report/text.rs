@@ -21,7 +21,7 @@ const LIMIT_HINTS: [(&str, &str); 5] = [
     ("instructions", "look for an endless loop in this stack, or raise --max-instructions"),
     ("memory", "look for a leak in this stack, or raise --max-memory"),
     ("processes", "look for children or threads that are never waited for, or raise --max-processes"),
-    ("descriptors", "look for descriptors that are never closed, or raise --max-descriptors"),
+    ("open files", "look for descriptors that are never closed, or raise --max-descriptors"),
     ("output", "print less, or use `trapbox run`, which doesn't capture output"),
 ];
 

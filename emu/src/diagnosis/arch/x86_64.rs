@@ -7,6 +7,8 @@ use crate::{
     diagnosis::{data, diagnose_trap, instruction},
 };
 
+const TRAP_FLAG: u64 = 1 << 8;
+
 pub(super) static LORE: Lore = Lore {
     encoding: |_| &ENCODING,
     mode_of_branch: |_, _| Mode::Standard,
@@ -38,6 +40,10 @@ fn diagnose(case: &Case<'_>, symptom: &Symptom) -> Option<Fault> {
             Some(not_canonical(diagnose_trap(case, trap)))
         }
         Symptom::Trap(Trap::Exception(Exception::Misaligned { address })) => Some(misaligned(case, address)),
+        Symptom::Trap(Trap::NotEmulated(None)) if case.registers.flags & TRAP_FLAG != 0 => Some(Fault {
+            summary: "trapbox doesn't emulate single-stepping with the trap flag".to_owned(),
+            ..instruction::not_emulated(case, None)
+        }),
         Symptom::Trap(Trap::Exception(Exception::Divide)) => divide(case),
         _ => None,
     }
