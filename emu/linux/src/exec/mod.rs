@@ -108,7 +108,7 @@ impl Kernel {
     /// Replaces the thread's program, or else changes nothing. Returns the id that the thread has from now on.
     fn execute(&mut self, caller: ThreadId, found: &Found, invocation: &Invocation) -> Result<ThreadId, Failure> {
         let loaded = self.load(caller, found, invocation)?;
-        self.files.start_program(&found.program, &mut self.memory);
+        self.hold_program(&found.program);
         let (id, reads_imply_execution) = (self.shed_program(caller), self.reads_imply_execution(found));
         let thread = &mut self.threads[id];
         thread.set_name(invocation.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());

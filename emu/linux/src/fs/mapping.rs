@@ -35,19 +35,6 @@ impl Files {
         Ok(Program { object, label: self.label(id), inode: Some(id) })
     }
 
-    /// Holds the file of a program that has been mapped, and lets go of those that no longer are.
-    pub fn start_program(&mut self, program: &Program, memory: &mut Memory) {
-        if let Some(id) = program.inode
-            && Rc::make_mut(&mut self.programs).insert(program.label.inode, id).is_none()
-        {
-            self.tree.hold(id);
-        }
-        let is_over = |id: InodeId| !self.tree[id].object().is_some_and(|object| memory.is_object_mapped(object));
-        let over: Vec<_> = Rc::make_mut(&mut self.programs).extract_if(.., |_, id| is_over(*id)).collect();
-        over.into_iter().for_each(|(_, id)| self.tree.release(id));
-        self.collect_garbage(memory);
-    }
-
     pub fn mappable(
         &mut self,
         table: TableId,
@@ -74,6 +61,24 @@ impl Files {
 }
 
 impl Kernel {
+    /// Holds the file of a program that has been mapped, and lets go of those that no process has any longer.
+    pub(crate) fn hold_program(&mut self, program: &Program) {
+        let Self { files, memory, processes, .. } = self;
+        let is_in_use = |number: u64, id: InodeId| {
+            files.tree[id].object().is_some_and(|object| memory.is_object_mapped(object))
+                || processes.iter().flat_map(|process| &process.program).any(|label| label.inode == number)
+        };
+        let programs = Rc::make_mut(&mut files.programs);
+        let over: Vec<_> = programs.extract_if(.., |&number, id| !is_in_use(number, *id)).collect();
+        if let Some(id) = program.inode
+            && programs.insert(program.label.inode, id).is_none()
+        {
+            files.tree.hold(id);
+        }
+        over.into_iter().for_each(|(_, id)| files.tree.release(id));
+        files.collect_garbage(memory);
+    }
+
     /// Fails where a process runs this file.
     pub(super) fn require_not_running(&self, id: InodeId) -> Result<(), Errno> {
         let number = self.files.tree[id].number;

@@ -29,17 +29,6 @@ pub(super) struct Receipt {
 }
 
 impl Receipt {
-    /// Notes a message's sender and files, and takes its first `count` bytes away unless it is only peeked at.
-    fn open(&mut self, call: &mut Call<'_>, id: InodeId, message: Message, count: usize, flags: MessageFlags) {
-        if flags.contains(MessageFlags::PEEK) {
-            message.files.iter().for_each(|&file| _ = call.files().reference(file));
-        } else {
-            call.files().take_message(id, count);
-        }
-        self.sender = Some(message.sender).filter(|sender| *sender != Address::Unnamed && !call.socket(id).is_tcp());
-        (self.credentials, self.files) = (Some(message.credentials), message.files);
-    }
-
     pub fn release_files(&mut self, call: &mut Call<'_>) {
         self.files.drain(..).for_each(|file| call.release(file));
     }
@@ -61,9 +50,9 @@ pub(super) fn receive(
 ) -> Transfer {
     let id = call.inode_of(file);
     check_receivable(call.socket(id), flags)?;
-    let kind = call.socket(id).kind;
-    let take = if kind == Kind::Stream { receive_stream } else { receive_message };
-    if take(call, id, buffer, flags, receipt)? {
+    let (kind, mut reader) = (call.socket(id).kind, Reader { id, flags, receipt });
+    let take = if kind == Kind::Stream { Reader::take_bytes } else { Reader::take_message };
+    if take(&mut reader, call, buffer)? {
         return Ok(());
     }
     // A peer that closed in good order has sent its end of file, whatever became of our later writes.
@@ -91,56 +80,65 @@ fn check_receivable(socket: &Socket, flags: MessageFlags) -> Result<(), Errno> {
     )
 }
 
-/// Returns whether the read is over.
-fn receive_stream(
-    call: &mut Call<'_>,
+/// One attempt to receive from the socket `id`.
+struct Reader<'r> {
     id: InodeId,
-    buffer: &mut Buffer,
     flags: MessageFlags,
-    receipt: &mut Receipt,
-) -> Result<bool, Errno> {
-    let (socket, is_peek) = (call.socket(id), flags.contains(MessageFlags::PEEK));
-    let passes_credentials = socket.option(option::PASS_CREDENTIALS) != 0;
-    let discards = socket.is_tcp() && flags.contains(MessageFlags::TRUNCATED);
-    let least = if flags.contains(MessageFlags::WAIT_ALL) {
-        usize::MAX
-    } else {
-        socket.option(option::LEAST_RECEIVED) as usize
-    };
-    if is_peek {
-        buffer.done = 0;
-    }
-    let mut index = 0;
-    while let Some(message) = call.socket(id).queue.get(index).cloned() {
-        let is_from_another =
-            passes_credentials && receipt.credentials.is_some_and(|first| first != message.credentials);
-        if buffer.left() == 0 || is_from_another || !receipt.files.is_empty() {
-            return Ok(true);
-        }
-        let count = message.unread().len().min(buffer.left());
-        if discards {
-            buffer.done += count;
-        } else {
-            buffer.put_all(call, message.unread())?;
-        }
-        receipt.open(call, id, message, count, flags);
-        index += usize::from(is_peek);
-    }
-    Ok(buffer.done > 0 && (buffer.done >= least.min(buffer.length()) || !receipt.files.is_empty()))
+    receipt: &'r mut Receipt,
 }
 
-/// Returns whether there was one. One that can't be copied is lost.
-fn receive_message(
-    call: &mut Call<'_>,
-    id: InodeId,
-    buffer: &mut Buffer,
-    flags: MessageFlags,
-    receipt: &mut Receipt,
-) -> Result<bool, Errno> {
-    call.take_socket_error(id)?;
-    let Some(message) = call.socket(id).queue.front().cloned() else { return Ok(false) };
-    let (length, copied) = (message.unread().len(), buffer.put_all(call, message.unread()));
-    receipt.whole_length = (buffer.length() < length).then_some(length);
-    receipt.open(call, id, message, length, flags);
-    copied.map(|_| true).inspect_err(|_| receipt.release_files(call))
+impl Reader<'_> {
+    /// Returns whether the read is over.
+    fn take_bytes(&mut self, call: &mut Call<'_>, buffer: &mut Buffer) -> Result<bool, Errno> {
+        let (socket, is_peek) = (call.socket(self.id), self.flags.contains(MessageFlags::PEEK));
+        let passes_credentials = socket.option(option::PASS_CREDENTIALS) != 0;
+        let discards = socket.is_tcp() && self.flags.contains(MessageFlags::TRUNCATED);
+        let least = if self.flags.contains(MessageFlags::WAIT_ALL) {
+            usize::MAX
+        } else {
+            socket.option(option::LEAST_RECEIVED) as usize
+        };
+        if is_peek {
+            buffer.done = 0;
+        }
+        let mut index = 0;
+        while let Some(message) = call.socket(self.id).queue.get(index).cloned() {
+            let is_from_another =
+                passes_credentials && self.receipt.credentials.is_some_and(|first| first != message.credentials);
+            if buffer.left() == 0 || is_from_another || !self.receipt.files.is_empty() {
+                return Ok(true);
+            }
+            let count = message.unread().len().min(buffer.left());
+            if discards {
+                buffer.done += count;
+            } else {
+                buffer.put_all(call, message.unread())?;
+            }
+            self.open(call, message, count);
+            index += usize::from(is_peek);
+        }
+        Ok(buffer.done > 0 && (buffer.done >= least.min(buffer.length()) || !self.receipt.files.is_empty()))
+    }
+
+    /// Returns whether there was one. One that can't be copied is lost.
+    fn take_message(&mut self, call: &mut Call<'_>, buffer: &mut Buffer) -> Result<bool, Errno> {
+        call.take_socket_error(self.id)?;
+        let Some(message) = call.socket(self.id).queue.front().cloned() else { return Ok(false) };
+        let (length, copied) = (message.unread().len(), buffer.put_all(call, message.unread()));
+        self.receipt.whole_length = (buffer.length() < length).then_some(length);
+        self.open(call, message, length);
+        copied.map(|_| true).inspect_err(|_| self.receipt.release_files(call))
+    }
+
+    /// Notes a message's sender and files, and takes its first `count` bytes away unless it is only peeked at.
+    fn open(&mut self, call: &mut Call<'_>, message: Message, count: usize) {
+        if self.flags.contains(MessageFlags::PEEK) {
+            message.files.iter().for_each(|&file| _ = call.files().reference(file));
+        } else {
+            call.files().take_message(self.id, count);
+        }
+        self.receipt.sender =
+            Some(message.sender).filter(|sender| *sender != Address::Unnamed && !call.socket(self.id).is_tcp());
+        (self.receipt.credentials, self.receipt.files) = (Some(message.credentials), message.files);
+    }
 }
