@@ -17,7 +17,11 @@ mod parse;
 mod rules;
 mod signal;
 
-pub use arch::aarch64::{bti, pauth};
+pub use arch::{
+    aarch64::{bti, pauth},
+    arm::condition,
+    x86_64::encoding as x86_64,
+};
 pub use cpu::{Cpu, profiles};
 pub use decode::{Class, Route, Shape, classify};
 pub use disassemble::{Instruction, Reader, disassemble, disassemble_run};

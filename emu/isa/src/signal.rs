@@ -9,7 +9,7 @@ use crate::{Trap, arch::isa};
 pub struct TrapSignal {
     pub signal: i32,
     pub code: i32,
-    /// `si_addr`, where that is not the instruction's own address.
+    /// `si_addr`, where that is not the pc that the handler sees.
     pub address: Option<u64>,
     /// Whether the handler sees a pc after the instruction, as with `int3`.
     pub pc_after: bool,

@@ -106,8 +106,13 @@ fn arm_in(mode: Mode, triple: &str) {
     let profiles: Vec<_> =
         ["arm1176", "armv7-a", "cortex-a9", "cortex-a15"].into_iter().zip(options.iter().map(String::as_str)).collect();
     // LLVM decodes instructions for coprocessors that no CPU has, whose space Armv8 has since taken (`.inst`), and is
-    // more lenient than the manual about `rfe`, `pldw`, the reach of `bl` and what ARMv6 has.
+    // more lenient than the manual about `rfe`, `pldw`, the reach of `bl`, what ARMv6 has, and `vld1` and its kin
+    // relative to pc or past d31.
     let excused = |text: &str| {
+        let is_structure = matches!(text.as_bytes(), [b'v', _, b'd' | b't', b'1'..=b'4', ..]);
+        if is_structure && ["[pc", "d30", "d31"].iter().any(|part| text.contains(part)) {
+            return true;
+        }
         let starts = ["ldc", "stc", "cdp", "mcr", "mrc", ".inst", "rfe", "setpan", "ldrh pc", "bl #", "blx #"];
         starts.iter().chain(&["ldrht", "strht", "ldrsbt", "ldrsht"]).any(|start| text.starts_with(start))
     };

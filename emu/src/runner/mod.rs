@@ -233,11 +233,12 @@ impl Runner {
         if signal.pc_after {
             registers.pc += self.cpu.shape(mode, &bytes).map_or(0, |shape| u64::from(shape.length));
         }
+        let address = signal.address.unwrap_or(registers.pc);
         guest.detours += 1;
         let access = if let Trap::Memory(fault) = trap { Some(fault.access) } else { None };
         let number = Signal::new(signal.signal).unwrap_or(Signal::ILL);
         guest.last_raised = Some(Raised { thread, pc, trap, signal: number, handled: false });
-        guest.kernel.raise(thread, SignalInfo::fault(number, signal.code, signal.address.unwrap_or(pc), access));
+        guest.kernel.raise(thread, SignalInfo::fault(number, signal.code, address, access));
     }
 
     /// Tells every instrument something about the current thread.

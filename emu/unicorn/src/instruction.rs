@@ -35,6 +35,8 @@ bitflags::bitflags! {
         const BLOCK = 1 << 56;
         /// On x86, it needs the flags as they are and not Unicorn's lazy form of them. A code hook brings that about.
         const FLAGS = 1 << 57;
+        /// An SSE minimum or maximum, which needs a tap where denormals count as zero.
+        const EXTREME = 1 << 58;
         const HOOKED = Self::TAP.bits() | Self::FLAGS.bits();
     }
 }

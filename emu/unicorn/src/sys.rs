@@ -17,9 +17,17 @@ pub type MemoryHook<T> = unsafe extern "C" fn(Handle, MemType, u64, c_int, u64, 
 pub type InterruptHook<T> = unsafe extern "C" fn(Handle, u32, *mut T);
 
 pub const EVERYWHERE: RangeInclusive<u64> = 0..=u64::MAX;
+/// What the library in release 2.1.5 of the crate says of itself.
+const BUNDLED_VERSION: [u8; 3] = [2, 1, 4];
 
 fn check(what: &str, result: uc_error) -> Result<(), EngineError> {
     if result == uc_error::OK { Ok(()) } else { Err(EngineError(format!("Unicorn can't {what}: {result:?}"))) }
+}
+
+/// The workarounds, and the offsets into a saved context, hold for one build of Unicorn.
+fn unknown_build() -> EngineError {
+    let advice = "rebuild on a 64-bit host with UNICORN_NO_PKG_CONFIG=1, so that the bundled one is used";
+    EngineError(format!("trapbox was linked with an unknown build of Unicorn: {advice}"))
 }
 
 /// The `UC_CTL_WRITE` macro.
@@ -34,6 +42,10 @@ pub struct Hook(uc::uc_hook);
 
 impl Unicorn {
     pub fn open(arch: uc::Arch, mode: uc::Mode, model: c_int, code_buffer: u32) -> Result<Self, EngineError> {
+        // SAFETY: it takes null for the parts that aren't wanted.
+        if unsafe { uc::uc_version(ptr::null_mut(), ptr::null_mut()) }.to_be_bytes()[..3] != BUNDLED_VERSION {
+            return Err(unknown_build());
+        }
         let mut handle = ptr::null_mut();
         // SAFETY: `handle` is a place for the result.
         check("start", unsafe { uc::uc_open(arch, mode, &mut handle) })?;
@@ -249,14 +261,13 @@ pub struct Context {
 }
 
 impl Context {
-    /// Offsets into a context hold for one build of Unicorn, so this refuses any whose context has another size.
+    /// Refuses a build of Unicorn whose context has another size.
     pub fn new(unicorn: &Unicorn, size: usize) -> Result<Self, EngineError> {
         let mut saved = ptr::null_mut();
         // SAFETY: the instance is alive, and `saved` is a place for the result.
         unsafe {
             if uc::uc_context_size(unicorn.0) != size {
-                let advice = "build on a 64-bit host with UNICORN_NO_PKG_CONFIG=1, so that the bundled one is used";
-                return Err(EngineError(format!("trapbox was linked with an unknown build of Unicorn: {advice}")));
+                return Err(unknown_build());
             }
             check("save its state", uc::uc_context_alloc(unicorn.0, &mut saved))?;
         }

@@ -47,6 +47,10 @@ pub fn store_conditional(b: &mut Builder, status: Reg, address: Reg, size: Size,
     let (failed, current, bytes) = (Reg::T0, Reg::T1, size.bytes() * values.len() as u8);
     let offsets = (0..bytes).step_by(size.bytes().into());
     b.require_alignment(address, bytes);
+    if bytes == 1 {
+        // Whether a store without a reservation faults is left open. Unicorn's does, at this one address.
+        b.push(Op::Defer(Some(Test::compare(address, Condition::Equal, -1))));
+    }
     b.set(failed, 1);
     b.push(Op::SkipIf(Test::compare(Reg::RESERVED_SIZE, Condition::Equal, 0)));
     b.push(Op::SkipIf(Test::compare(Reg::RESERVED_ADDRESS, Condition::NotEqual, address)));

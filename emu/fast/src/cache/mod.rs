@@ -24,7 +24,7 @@ const BLOCK_BYTES: u32 = 256 << 10;
 const BLOCK_CONSTANTS: usize = 8192;
 const BLOCK_ALIGNMENT: u32 = 16;
 /// The writable view is released each time that this much has been written.
-const RELEASE_INTERVAL: u32 = 2 << 20;
+const RELEASE_INTERVAL: u32 = 256 << 10;
 
 /// Numbers a cached page. Zero is never live.
 pub type PageId = u16;

@@ -203,3 +203,27 @@ fn the_guest_sees_its_own_float_exceptions_and_not_the_observers() {
     machine.run(100, Probes { branches: Some(&mut Calculating), ..Probes::default() }).unwrap();
     assert_eq!(machine.registers.fp_control, INEXACT);
 }
+
+fn aarch64() -> Machine {
+    Machine::new(Arch::Aarch64, "cortex-a72", Features::detect().unwrap(), Options::default())
+}
+
+#[test]
+fn a_byte_stored_exclusively_to_the_last_address_faults() {
+    let mut machine = aarch64();
+    // stxrb w1, w2, [x0]
+    machine.place(CODE, &[0x0801_7c02]);
+    (machine.registers.pc, machine.registers.gpr[0]) = (CODE, u64::MAX);
+    assert!(matches!(machine.run(9, Probes::default()).unwrap().stop, Stop::Memory(_)));
+}
+
+#[test]
+fn a_wide_exclusive_store_owes_nothing_to_an_earlier_reservation() {
+    let mut machine = aarch64();
+    // ldxp x1, x2, [x0]; ldxr x1, [x0]; stxp w3, x4, x5, [x0]
+    machine.place(CODE, &[0xc87f_0801, 0xc85f_7c01, 0xc823_1404]);
+    machine.memory.poke(machine.space, DATA, &[7; 16]).unwrap();
+    (machine.registers.pc, machine.registers.gpr[0]) = (CODE, DATA);
+    assert_eq!(machine.run(9, Probes::default()).unwrap().retired, 3);
+    assert_eq!(machine.registers.gpr[3], 1);
+}

@@ -140,7 +140,7 @@ impl Generator {
             let (fixed, value) = group[self.rng.usize(..group.len())];
             for _ in 0..50 {
                 let word = self.rng.u32(..) & !fixed & if crowded { !spare_bits } else { !0 } | value;
-                if self.decoder.translates(word) && !is_wrong_on_unicorn(&self.text(word)) {
+                if self.decoder.translates(word) {
                     return word;
                 }
             }
@@ -223,11 +223,6 @@ impl Generator {
         let failures: Vec<_> = self.failures.into_values().collect();
         assert!(failures.is_empty(), "{} kinds of failure:\n\n{}", failures.len(), failures.join("\n\n"));
     }
-}
-
-/// Unicorn takes the last address for a reserved one, and only a byte's store can be aligned there.
-fn is_wrong_on_unicorn(text: &str) -> bool {
-    text.starts_with("stxrb") || text.starts_with("stlxrb")
 }
 
 fn riscv64(cpu: &str) -> Generator {

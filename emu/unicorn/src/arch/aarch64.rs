@@ -6,7 +6,7 @@ use trapbox_isa::Cpu;
 use trapbox_machine::{EngineError, Exception, Registers};
 use unicorn_engine::{self as uc, Arm64CpuModel, RegisterARM64 as Id, RegisterARM64CP};
 
-use super::{Backend, Layout, Monitor, consecutive, differs};
+use super::{Backend, Layout, Monitor, consecutive, differs, holds_denormal};
 use crate::{
     instruction::{Effects, Instruction},
     sys::Unicorn,
@@ -35,6 +35,8 @@ const BASELINE: [&str; 6] = ["fp", "simd", "crc", "aes", "sha2", "crypto"];
 
 struct Aarch64 {
     monitor: Monitor,
+    /// The `fjcvtzs` that is running has a denormal operand. Unicorn calls it exact if that is flushed to zero.
+    converts_denormal: bool,
 }
 
 pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError> {
@@ -49,7 +51,7 @@ pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), 
     sctlr.val |= 1 << 14 | 1 << 16;
     unicorn.exchange(&mut sctlr, true);
     let monitor = Monitor::new(&unicorn, CONTEXT_SIZE, MONITOR_OFFSET)?;
-    Ok((unicorn, Box::new(Aarch64 { monitor })))
+    Ok((unicorn, Box::new(Aarch64 { monitor, converts_denormal: false })))
 }
 
 fn is_exclusive(word: u32) -> bool {
@@ -59,6 +61,15 @@ fn is_exclusive(word: u32) -> bool {
 
 fn is_load_exclusive(word: u32) -> bool {
     is_exclusive(word) && word & 1 << 22 != 0
+}
+
+/// `stxp` or `stlxp` of 128 bits.
+fn is_wide_store_exclusive(word: u32) -> bool {
+    word & 0xffe0_0000 == 0xc820_0000
+}
+
+fn is_javascript_conversion(word: u32) -> bool {
+    word & 0xffff_fc00 == 0x1e7e_0000
 }
 
 pub fn effects(word: u32) -> Effects {
@@ -74,11 +85,11 @@ pub fn effects(word: u32) -> Effects {
         0x4 | 0xc => {
             // Pairs, and the status or compared registers of atomics.
             let others = Effects::gpr(word >> 10) | Effects::gpr(word >> 16) | Effects::gpr((word >> 16) + 1);
-            let exclusive = Effects::RESERVATION.when(is_exclusive(word)) | Effects::TAP.when(is_load_exclusive(word));
-            rd | base | others | exclusive
+            let is_tapped = is_load_exclusive(word) || is_wide_store_exclusive(word);
+            rd | base | others | Effects::RESERVATION.when(is_exclusive(word)) | Effects::TAP.when(is_tapped)
         }
         0x6 | 0xe => (0..4).fold(base | Effects::vector(word >> 10), |all, n| all | Effects::vector((word & 31) + n)),
-        0x7 | 0xf => rd | Effects::vector(word) | Effects::FLOAT,
+        0x7 | 0xf => rd | Effects::vector(word) | Effects::FLOAT | Effects::TAP.when(is_javascript_conversion(word)),
         _ => rd,
     }
 }
@@ -117,7 +128,20 @@ impl Backend for Aarch64 {
         self.monitor.store(unicorn, effects, registers);
     }
 
-    fn after(&mut self, _: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
+    fn before(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
+        let word = instruction.word();
+        if is_wide_store_exclusive(word) {
+            self.monitor.clear_unreserved_half(unicorn);
+        }
+        self.converts_denormal =
+            is_javascript_conversion(word) && holds_denormal(unicorn, Id::D0 as c_int + (word >> 5 & 31) as c_int);
+        Ok(())
+    }
+
+    fn after(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
+        if self.converts_denormal {
+            unicorn.write(Id::NZCV as c_int, 0_u64);
+        }
         let word = instruction.word();
         if is_load_exclusive(word) {
             self.monitor.size = 1 << ((word >> 30) + (word >> 21 & 1));

@@ -2,10 +2,11 @@
 
 use std::ffi::c_int;
 
+use trapbox_isa::condition::{self, IT_STATE, with_it_state};
 use trapbox_machine::{EngineError, Exception, Mode, Registers};
 use unicorn_engine::{self as uc, ArmCpuModel, RegisterARM as Id, RegisterARMCP};
 
-use super::{Backend, Layout, Monitor, consecutive, differs};
+use super::{Backend, Layout, Monitor, consecutive, differs, holds_denormal};
 use crate::{
     instruction::{Effects, Instruction},
     sys::Unicorn,
@@ -13,7 +14,6 @@ use crate::{
 
 const USER: u64 = 0x10;
 const THUMB: u64 = 1 << 5;
-const IT_STATE: u64 = 0x0600_fc00;
 /// N, Z, C, V, Q, GE, the byte order, and the execution state.
 const USER_FLAGS: u64 = 0xf80f_0200 | IT_STATE | THUMB;
 
@@ -33,8 +33,16 @@ pub static LAYOUT: Layout = Layout {
 const CONTEXT_SIZE: usize = 4340;
 const MONITOR_OFFSET: usize = 3816;
 
+/// In FPSCR.
+const ROUNDING_MODE: u64 = 3 << 22;
+const ZERO_FLAG: u64 = 1 << 30;
+
 struct Arm {
     monitor: Monitor,
+    /// The guest's rounding mode, while an instruction runs that always rounds to nearest.
+    suspended_rounding: u64,
+    /// The `vjcvt` that is running has a denormal operand. Unicorn calls it exact if that is flushed to zero.
+    converts_denormal: bool,
 }
 
 fn tpidrurw(val: u64) -> RegisterARMCP {
@@ -47,25 +55,18 @@ pub fn open(code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError
     // Before sp and lr are written, which are banked.
     unicorn.write(Id::CPSR as c_int, USER);
     let monitor = Monitor::new(&unicorn, CONTEXT_SIZE, MONITOR_OFFSET)?;
-    Ok((unicorn, Box::new(Arm { monitor })))
+    Ok((unicorn, Box::new(Arm { monitor, suspended_rounding: 0, converts_denormal: false })))
 }
 
 pub fn execution_state(flags: u64) -> (Mode, u8) {
-    if flags & THUMB == 0 { (Mode::Standard, 0) } else { (Mode::Thumb, (flags >> 8 & 0xfc | flags >> 25 & 3) as u8) }
-}
-
-pub fn with_it_state(flags: u64, state: u8) -> u64 {
-    flags & !IT_STATE | u64::from(state & 0xfc) << 8 | u64::from(state & 3) << 25
+    if flags & THUMB == 0 { (Mode::Standard, 0) } else { (Mode::Thumb, condition::it_state(flags)) }
 }
 
 /// ITSTATE once this instruction has retired.
 pub fn next_it_state(instruction: &Instruction) -> u8 {
-    let (word, state) = (instruction.word(), instruction.it_state);
-    match instruction.mode {
-        Mode::Thumb if word >> 8 == 0xbf && word & 0xf != 0 => word as u8,
-        _ if state & 7 == 0 => 0,
-        _ => state & 0xe0 | state << 1 & 0x1f,
-    }
+    let word = instruction.word();
+    let is_it = instruction.mode == Mode::Thumb && word >> 8 == 0xbf && word & 0xf != 0;
+    if is_it { word as u8 } else { condition::advanced(instruction.it_state) }
 }
 
 /// Before a data fill Unicorn writes the instruction's ITSTATE to the CPU, where translated code expects zero. Left
@@ -78,14 +79,10 @@ pub fn clear_leaked_it_state(unicorn: &Unicorn) {
 }
 
 pub fn passes_condition(instruction: &Instruction, flags: u64) -> bool {
-    let condition = match instruction.mode {
-        Mode::Thumb if instruction.it_state == 0 => return true,
-        Mode::Thumb => u32::from(instruction.it_state >> 4),
-        _ => instruction.word() >> 28,
-    };
-    let [n, z, c, v] = [31, 30, 29, 28].map(|bit| flags >> bit & 1 != 0);
-    let holds = [z, c, n, v, c && !z, n == v, n == v && !z, true][condition as usize / 2];
-    condition >= 14 || holds != (condition & 1 != 0)
+    match instruction.mode {
+        Mode::Thumb => condition::holds_in_it_block(instruction.it_state, flags),
+        _ => condition::holds(instruction.word() >> 28, flags),
+    }
 }
 
 /// The instruction as the manual writes it: in Thumb, the first halfword on top.
@@ -97,8 +94,8 @@ fn encoding(instruction: &Instruction) -> u32 {
 fn exclusive_access(mode: Mode, word: u32) -> Option<(u64, u32)> {
     match mode {
         Mode::Thumb if word & 0xffe0_0000 == 0xe840_0000 => Some((4, (word & 0xff) * 4)),
-        Mode::Thumb if word & 0xffe0_00c0 == 0xe8c0_0040 => Some((1 << (word >> 4 & 3), 0)),
-        Mode::Standard if word & 0x0f80_00f0 == 0x0180_0090 && word >> 28 != 0xf => {
+        Mode::Thumb if word & 0xffe0_0040 == 0xe8c0_0040 => Some((1 << (word >> 4 & 3), 0)),
+        Mode::Standard if word & 0x0f80_02f0 == 0x0180_0290 && word >> 28 != 0xf => {
             Some(([4, 8, 1, 2][(word >> 21 & 3) as usize], 0))
         }
         _ => None,
@@ -106,6 +103,15 @@ fn exclusive_access(mode: Mode, word: u32) -> Option<(u64, u32)> {
 }
 
 const LOADS: u32 = 1 << 20;
+
+/// `vcvt` from 32-bit fixed point to a single, which Unicorn rounds in the guest's mode.
+fn rounds_to_nearest(word: u32) -> bool {
+    word & 0x0fbe_0fd0 == 0x0eba_0ac0 && word >> 28 != 15
+}
+
+fn is_javascript_conversion(word: u32) -> bool {
+    word & 0x0fbf_0fd0 == 0x0eb9_0bc0 && word >> 28 != 15
+}
 
 pub fn effects(instruction: &Instruction) -> Effects {
     if instruction.length == 2 {
@@ -122,6 +128,7 @@ pub fn effects(instruction: &Instruction) -> Effects {
         | Effects::THREAD_POINTER.when(is_coprocessor && word & 0x0f10_0f10 == 0x0e00_0f10)
         | Effects::RESERVATION.when(is_exclusive || is_clrex)
         | Effects::TAP.when(is_exclusive && word & LOADS != 0)
+        | Effects::TAP.when(is_coprocessor && (rounds_to_nearest(word) || is_javascript_conversion(word)))
 }
 
 pub fn exception(interrupt: u32, instruction: &Instruction, registers: &Registers) -> Exception {
@@ -161,7 +168,31 @@ impl Backend for Arm {
         self.monitor.store(unicorn, effects, registers);
     }
 
+    fn before(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
+        let (word, is_float) = (encoding(instruction), instruction.effects.contains(Effects::FLOAT));
+        self.converts_denormal = is_float
+            && is_javascript_conversion(word)
+            && holds_denormal(unicorn, Id::D0 as c_int + (word >> 1 & 16 | word & 15) as c_int)
+            && passes_condition(instruction, unicorn.read_word(Id::CPSR as c_int));
+        if is_float && rounds_to_nearest(word) {
+            let fpscr = unicorn.read_word(Id::FPSCR as c_int);
+            self.suspended_rounding = fpscr & ROUNDING_MODE;
+            unicorn.write(Id::FPSCR as c_int, fpscr & !ROUNDING_MODE);
+        }
+        Ok(())
+    }
+
+    fn abandon(&mut self, unicorn: &Unicorn) {
+        if let mode @ 1.. = std::mem::take(&mut self.suspended_rounding) {
+            unicorn.write(Id::FPSCR as c_int, unicorn.read_word(Id::FPSCR as c_int) | mode);
+        }
+    }
+
     fn after(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
+        self.abandon(unicorn);
+        if self.converts_denormal {
+            unicorn.write(Id::FPSCR as c_int, unicorn.read_word(Id::FPSCR as c_int) & !ZERO_FLAG);
+        }
         let word = encoding(instruction);
         if let Some((size, _)) = exclusive_access(instruction.mode, word)
             && word & LOADS != 0

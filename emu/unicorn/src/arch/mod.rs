@@ -2,17 +2,19 @@
 
 mod aarch64;
 pub mod arm;
+mod monitor;
 mod riscv64;
 pub mod x86_64;
 
 use std::ffi::c_int;
 
-use trapbox_isa::Cpu;
-use trapbox_machine::{Arch, EngineError, Exception, Mode, Registers, Reservation};
+use monitor::Monitor;
+use trapbox_isa::{Cpu, condition};
+use trapbox_machine::{Arch, EngineError, Exception, Mode, Registers};
 
 use crate::{
     instruction::{Effects, Instruction},
-    sys::{Context, Unicorn},
+    sys::Unicorn,
 };
 
 /// Unicorn's names for the registers that every architecture has.
@@ -67,6 +69,10 @@ fn differs<T: PartialEq>(registers: &Registers, held: Option<&Registers>, field:
     held.is_none_or(|held| field(held) != field(registers))
 }
 
+fn holds_denormal(unicorn: &Unicorn, register: c_int) -> bool {
+    f64::from_bits(unicorn.read_word(register)).is_subnormal()
+}
+
 pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError> {
     match cpu.arch() {
         Arch::Riscv64 => riscv64::open(code_buffer),
@@ -119,6 +125,15 @@ pub fn passes_condition(arch: Arch, instruction: &Instruction, flags: u64) -> bo
     arch != Arch::Arm || arm::passes_condition(instruction, flags)
 }
 
+/// What a syscall instruction does to other registers, once pc is after it.
+pub fn enter_syscall(arch: Arch, instruction: &Instruction, registers: &mut Registers) {
+    match arch {
+        Arch::X86_64 => x86_64::enter_syscall(registers),
+        Arch::Arm => registers.flags = condition::with_it_state(registers.flags, arm::next_it_state(instruction)),
+        Arch::Riscv64 | Arch::Aarch64 => {}
+    }
+}
+
 /// The address of the instruction that raised an interrupt, from the pc that Unicorn leaves.
 pub fn interrupted_pc(arch: Arch, pc: u64) -> u64 {
     // Unicorn adds four whatever the instruction's length.
@@ -132,53 +147,5 @@ pub fn exception(arch: Arch, interrupt: u32, instruction: &Instruction, register
         Arch::Aarch64 => aarch64::exception(interrupt, instruction, registers),
         Arch::Arm => arm::exception(interrupt, instruction, registers),
         Arch::X86_64 => x86_64::exception(interrupt, instruction, registers),
-    }
-}
-
-/// Unicorn's exclusive monitor: an address and the values after it, 64 bits each, in a saved context.
-struct Monitor {
-    context: Context,
-    offset: usize,
-    /// Of the last load-exclusive, which Unicorn doesn't keep.
-    size: u64,
-}
-
-impl Monitor {
-    const OPEN: u64 = u64::MAX;
-
-    fn new(unicorn: &Unicorn, context_size: usize, offset: usize) -> Result<Self, EngineError> {
-        Ok(Self { context: Context::new(unicorn, context_size)?, offset, size: 0 })
-    }
-
-    fn word(&mut self, index: usize) -> &mut [u8; 8] {
-        self.context.field(self.offset + 8 * index)
-    }
-
-    fn load(&mut self, unicorn: &Unicorn, registers: &Registers, held: Option<&Registers>) {
-        if !differs(registers, held, |registers| registers.reservation) {
-            return;
-        }
-        let Reservation { address, size, value } = registers.reservation;
-        self.size = size;
-        self.context.save(unicorn);
-        *self.word(0) = if size == 0 { Self::OPEN } else { address }.to_ne_bytes();
-        *self.word(1) = value[0].to_ne_bytes();
-        if size == 16 {
-            *self.word(2) = value[1].to_ne_bytes();
-        }
-        self.context.restore(unicorn);
-    }
-
-    fn store(&mut self, unicorn: &Unicorn, effects: Effects, registers: &mut Registers) {
-        if !effects.contains(Effects::RESERVATION) {
-            return;
-        }
-        self.context.save(unicorn);
-        let size = self.size;
-        let [address, low, high] = [0, 1, 2].map(|index| u64::from_ne_bytes(*self.word(index)));
-        registers.reservation = match address {
-            Self::OPEN => Reservation::default(),
-            _ => Reservation { address, size, value: [low, if size == 16 { high } else { 0 }] },
-        };
     }
 }

@@ -1,5 +1,5 @@
-//! riscv64. Unicorn neither NaN-boxes single-precision results nor checks that operands are boxed, and its minimum
-//! and maximum follow an old edition of the specification.
+//! riscv64. Unicorn neither NaN-boxes single-precision results nor checks that operands are boxed. Its minimum and
+//! maximum follow an old edition of the specification, and its fused multiply-add misses an invalid case.
 
 use std::ffi::c_int;
 
@@ -26,6 +26,7 @@ const MONITOR_OFFSET: usize = 560;
 
 const BOX: u64 = 0xffff_ffff << 32;
 const CANONICAL_NAN: u64 = BOX | 0x7fc0_0000;
+const INVALID: u64 = 0x10;
 
 struct Riscv64 {
     monitor: Monitor,
@@ -33,6 +34,8 @@ struct Riscv64 {
     replaced: Vec<(c_int, u64)>,
     /// The result of the `fmin` or `fmax` that is running, where one operand is a number and the other isn't.
     number: Option<u64>,
+    /// The running instruction must raise the invalid flag.
+    is_invalid: bool,
 }
 
 pub fn open(code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError> {
@@ -41,7 +44,7 @@ pub fn open(code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError
     unicorn.write(Id::MSTATUS as c_int, 0x6000_u64);
     unicorn.write(Id::PRIV as c_int, 0_u64);
     let monitor = Monitor::new(&unicorn, CONTEXT_SIZE, MONITOR_OFFSET)?;
-    Ok((unicorn, Box::new(Riscv64 { monitor, replaced: Vec::new(), number: None })))
+    Ok((unicorn, Box::new(Riscv64 { monitor, replaced: Vec::new(), number: None, is_invalid: false })))
 }
 
 fn float_register(field: u32) -> c_int {
@@ -72,13 +75,29 @@ fn is_min_or_max(word: u32) -> bool {
     word & 0xfc00_007f == 0x2800_0053
 }
 
+/// The bits and the value of rs1 and rs2.
+fn operands(unicorn: &Unicorn, word: u32) -> [(u64, f64); 2] {
+    let is_double = word >> 25 & 1 != 0;
+    let value = |bits: u64| if is_double { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() };
+    [15, 20].map(|shift| unicorn.read_word(float_register(word >> shift))).map(|bits| (bits, value(bits)))
+}
+
 /// Of the two operands, the only one that is a number.
 fn sole_number(unicorn: &Unicorn, word: u32) -> Option<u64> {
-    let is_double = word >> 25 & 1 != 0;
-    let is_nan =
-        |bits: u64| if is_double { f64::from_bits(bits).is_nan() } else { f32::from_bits(bits as u32).is_nan() };
-    let [first, second] = [15, 20].map(|shift| unicorn.read_word(float_register(word >> shift)));
-    (is_nan(first) != is_nan(second)).then(|| if is_nan(first) { second } else { first })
+    match operands(unicorn, word).map(|(bits, value)| (bits, value.is_nan())) {
+        [(number, false), (_, true)] | [(_, true), (number, false)] => Some(number),
+        _ => None,
+    }
+}
+
+fn is_fused(word: u32) -> bool {
+    word & 0x73 == 0x43
+}
+
+/// Such a product is invalid even where a quiet NaN is added to it.
+fn multiplies_zero_by_infinity(unicorn: &Unicorn, word: u32) -> bool {
+    let [first, second] = operands(unicorn, word).map(|(_, value)| value.abs());
+    [(first, second), (second, first)].contains(&(0.0, f64::INFINITY))
 }
 
 fn is_load_reserved(word: u32) -> bool {
@@ -104,7 +123,8 @@ pub fn effects(instruction: &Instruction) -> Effects {
         0x23 | 0x27 | 0x63 => Effects::empty(),
         0x07 => fd,
         0x43 | 0x47 | 0x4b | 0x4f | 0x53 => {
-            rd | fd | Effects::FLOAT | Effects::TAP.when(singles(word) != (0, false) || is_min_or_max(word))
+            let needs_repair = singles(word) != (0, false) || is_min_or_max(word) || is_fused(word);
+            rd | fd | Effects::FLOAT | Effects::TAP.when(needs_repair)
         }
         0x2f => rd | Effects::RESERVATION.when(word >> 28 == 1) | Effects::TAP.when(is_load_reserved(word)),
         0x73 => rd | Effects::FLOAT,
@@ -146,6 +166,7 @@ impl Backend for Riscv64 {
             }
         }
         self.number = is_min_or_max(word).then(|| sole_number(unicorn, word)).flatten();
+        self.is_invalid = is_fused(word) && multiplies_zero_by_infinity(unicorn, word);
         Ok(())
     }
 
@@ -157,6 +178,9 @@ impl Backend for Riscv64 {
         }
         if let Some(number) = self.number {
             unicorn.write(destination, number);
+        }
+        if self.is_invalid {
+            unicorn.write(Id::FCSR as c_int, unicorn.read_word(Id::FCSR as c_int) | INVALID);
         }
         if writes_single {
             unicorn.write(destination, unicorn.read_word(destination) | BOX);

@@ -36,7 +36,7 @@ pub unsafe extern "C" fn on_tap(_: Handle, pc: u64, _: u32, state: *mut State) {
     // SAFETY: the state outlives the instance, and the run is set while Unicorn runs.
     let (state, run) = unsafe { (&mut *state, &mut *(*state).run) };
     if !state.tap(run, pc) {
-        state.stop(Cause::Inside);
+        state.stop_inside();
     }
 }
 

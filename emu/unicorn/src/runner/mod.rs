@@ -1,7 +1,9 @@
 //! Whole blocks at full speed. Whatever needs more than that is left, at the exact instruction, to the stepper.
 
 mod blocks;
+mod fill;
 mod hooks;
+mod taps;
 mod tlb;
 mod translate;
 
@@ -10,13 +12,13 @@ use std::ptr;
 use rustc_hash::FxHashMap;
 use trapbox_isa::Cpu;
 use trapbox_machine::{
-    Access, Arch, EngineError, Flow, Memory, Registers,
+    Arch, EngineError, Flow, Memory, Registers,
     memory::{Change, Cursor},
 };
-use unicorn_engine::{HookType, TlbEntry};
+use unicorn_engine::HookType;
 
 use crate::{
-    arch::{self, arm, x86_64},
+    arch::{self, x86_64},
     instruction::{Effects, Instruction},
     placement::near_program,
     processor::Processor,
@@ -92,6 +94,8 @@ pub struct State {
     limits: FxHashMap<u64, usize>,
     /// Whether blocks tap the instructions that have an alignment rule.
     is_strict: bool,
+    /// Whether they tap minima and maxima. It stays on, since threads may differ in their need for that.
+    taps_extremes: bool,
     scratch: Registers,
 }
 
@@ -119,6 +123,7 @@ impl Runner {
             planned: Vec::new(),
             limits: FxHashMap::default(),
             is_strict: false,
+            taps_extremes: false,
             scratch: Registers::default(),
         }));
         let pointer = pinned.pointer();
@@ -182,8 +187,10 @@ impl State {
     /// Returns the pointer to start at.
     fn begin(&mut self, run: &mut Run<'_>) -> u64 {
         assert!(run.memory.host_range().0 == self.host, "an engine serves one memory and its clones");
-        if self.is_strict != run.probes.strict_alignment || self.blocks.instruction_count() > MOST_INSTRUCTIONS {
-            self.is_strict = run.probes.strict_alignment;
+        let taps_extremes = self.taps_extremes || run.arch == Arch::X86_64 && x86_64::denormals_are_zero(run.registers);
+        let taps = (run.probes.strict_alignment, taps_extremes);
+        if (self.is_strict, self.taps_extremes) != taps || self.blocks.instruction_count() > MOST_INSTRUCTIONS {
+            (self.is_strict, self.taps_extremes) = taps;
             self.drop_all_blocks();
         }
         self.tlb.begin(run);
@@ -241,47 +248,6 @@ impl State {
             self.processor.unicorn.flush_tlb();
         }
         is_due
-    }
-
-    /// A refusal leaves the instruction at once, in an exact state, which no other kind of hook can do.
-    fn fill(&mut self, run: &mut Run<'_>, tagged: u64, access: Access) -> Option<TlbEntry> {
-        if access == Access::Fetch {
-            // The translator may be at work, and holds pointers into the TLB: no flush now.
-            let entry = self.tlb.refill(tagged, access).or_else(|| self.tlb.translate(run, tagged, access))?;
-            self.tlb.insert(tagged, entry);
-            return Some(entry);
-        }
-        let entry = self.fill_data(run, tagged, access);
-        // `dc zva` only probes at first, so a refusal need not be the last word.
-        self.cause = if entry.is_some() { Cause::Edge } else { Cause::Inside };
-        if run.arch == Arch::Arm {
-            arm::clear_leaked_it_state(&self.processor.unicorn);
-        }
-        entry
-    }
-
-    fn fill_data(&mut self, run: &mut Run<'_>, tagged: u64, access: Access) -> Option<TlbEntry> {
-        let page = run.untagged(tagged);
-        if page != tagged {
-            self.tlb.note_tag();
-        }
-        let entry = match self.tlb.refill(page, access) {
-            Some(entry) => {
-                self.flush_if_due();
-                entry
-            }
-            None => {
-                let entry = self.tlb.translate(run, page, access)?;
-                self.tlb.will_replace(page);
-                if self.follow_changes(run) {
-                    return None;
-                }
-                self.tlb.insert(page, entry);
-                entry
-            }
-        };
-        // A tagged address can't be fetched from.
-        Some(if page == tagged { entry } else { tlb::without_fetch(entry) })
     }
 
     /// The block hook's slow path.
@@ -350,55 +316,6 @@ impl State {
         let flow = run.follow(last, to, || (self.processor.flags(), self.processor.sp()));
         self.current = NO_BLOCK;
         flow
-    }
-
-    /// A code hook in the current block. Returns whether the instruction at `pc` may run.
-    fn tap(&mut self, run: &mut Run<'_>, pc: u64) -> bool {
-        self.save_flags(run, self.current, pc);
-        if !self.blocks.ticket(self.current).effects.contains(Effects::TAP) {
-            return true;
-        }
-        self.end_tap(run);
-        let instructions = self.blocks.instructions(self.current);
-        let found = instructions.binary_search_by_key(&pc, |instruction| instruction.address);
-        let tapped = found.ok().map(|index| instructions[index]).filter(|found| found.effects.contains(Effects::TAP));
-        // The last tap may have unmasked an exception.
-        !self.effects.intersects(self.attention & Effects::FLOAT)
-            && tapped.is_none_or(|tapped| self.begin_tap(run, tapped))
-    }
-
-    /// On x86, Unicorn computes the flags after a code hook and ahead of some accesses. If an access then fails, it
-    /// takes the result for their lazy form.
-    fn save_flags(&mut self, run: &Run<'_>, block: u32, pc: u64) {
-        if run.arch == Arch::X86_64 {
-            self.saved_flags = Some(((block, pc), self.processor.flags()));
-        }
-    }
-
-    fn begin_tap(&mut self, run: &Run<'_>, instruction: Instruction) -> bool {
-        let (mode, bytes) = (instruction.mode, instruction.bytes());
-        if self.is_strict {
-            self.processor.peek(Effects::GPRS, &mut self.scratch);
-            (self.scratch.pc, self.scratch.thread_pointer) = (instruction.address, run.registers.thread_pointer);
-            if trapbox_isa::misaligned_address(run.arch, mode, bytes, &self.scratch).is_some() {
-                return false;
-            }
-        }
-        if self.processor.before(&instruction).is_err() {
-            return false;
-        }
-        self.tapped = Some(instruction);
-        // Should it be the block's last, the next block's hook ends the tap.
-        self.attention |= Effects::BLOCK;
-        true
-    }
-
-    fn end_tap(&mut self, run: &Run<'_>) {
-        if let Some(instruction) = self.tapped.take() {
-            // It can't fail: while floats may trap, the stepper runs them.
-            let _ = self.processor.after(&instruction);
-            self.choose_attention(run);
-        }
     }
 
     /// Brings the run up to date once Unicorn is back.

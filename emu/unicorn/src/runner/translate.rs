@@ -121,7 +121,9 @@ impl State {
             && let Ok(decoded) = fetched.decode(run.cpu, (run.memory, run.space), mode, address)
         {
             let mut instruction = decoded.in_it_state(it_state);
-            if self.is_strict && trapbox_isa::has_alignment_rule(run.arch, mode, instruction.bytes()) {
+            if self.is_strict && trapbox_isa::has_alignment_rule(run.arch, mode, instruction.bytes())
+                || self.taps_extremes && instruction.effects.contains(Effects::EXTREME)
+            {
                 instruction.effects |= Effects::TAP;
             }
             // Unicorn calls no code hook inside an IT block that could stop it.

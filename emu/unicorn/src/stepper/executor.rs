@@ -92,6 +92,10 @@ impl Executor {
         let state = self.0.get();
         if let Some(fault) = state.bus.fault {
             state.processor.abandon();
+            if state.interrupt.is_some() {
+                // The rest of the instruction has run on zeros, and may have divided by them.
+                state.processor.recover();
+            }
             if !instruction.effects.contains(Effects::STEP) {
                 self.retrace(run, instruction, fault);
             }
@@ -155,7 +159,7 @@ impl Executor {
 
 impl State {
     fn is_tapped(&self, instruction: &Instruction) -> bool {
-        instruction.effects.contains(Effects::TAP) || self.processor.may_trap_floats()
+        instruction.effects.intersects(Effects::TAP | Effects::EXTREME) || self.processor.may_trap_floats()
     }
 
     fn exception(&self, run: &Run<'_>, instruction: &Instruction, is_invalid: bool) -> Option<Exception> {

@@ -8,7 +8,7 @@ use trapbox_isa::Route;
 use trapbox_machine::{Arch, EngineError, Exception, Flow, MemoryFault, Mode, Stop};
 
 use crate::{
-    arch::{self, arm, x86_64},
+    arch::{self, x86_64},
     instruction::{Effects, Fetched, Instruction},
     run::Run,
 };
@@ -118,10 +118,6 @@ fn syscall(run: &mut Run<'_>, instruction: &Instruction) -> Option<Stop> {
     run.clear_btype();
     let registers = &mut *run.registers;
     registers.pc = instruction.end() & run.arch.word_mask();
-    match run.arch {
-        Arch::X86_64 => x86_64::enter_syscall(registers),
-        Arch::Arm => registers.flags = arm::with_it_state(registers.flags, arm::next_it_state(instruction)),
-        Arch::Riscv64 | Arch::Aarch64 => {}
-    }
+    arch::enter_syscall(run.arch, instruction, registers);
     arch::passes_condition(run.arch, instruction, registers.flags).then_some(Stop::Syscall)
 }

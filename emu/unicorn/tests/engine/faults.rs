@@ -171,3 +171,52 @@ fn a_string_length_that_would_crash_unicorn_is_refused() {
         Guest::new(Arch::X86_64, "pcmpestri xmm0, xmm1, 0; mov edx, 1 << 31; pcmpestrm xmm0, xmm1, 0x56; nop");
     assert_eq!(guest.run(), (2, Stop::Exception(Exception::Undefined)));
 }
+
+#[test]
+fn divisions_by_unmapped_memory_leave_no_exception_behind() {
+    let mut guest = Guest::new(Arch::X86_64, "div dword ptr [rcx]; div ebx").with(&[(1, HOLE)]);
+    assert!(matches!(guest.run(), (0, Stop::Memory(_))));
+    guest.registers.pc += 2;
+    assert_eq!(guest.run(), (0, Stop::Exception(Exception::Divide)));
+}
+
+#[test]
+fn cmpxchg8b_changes_no_flag_but_zero() {
+    for address in [DATA, HOLE] {
+        let mut guest = Guest::new(Arch::X86_64, "cmp eax, 1; cmpxchg8b [rcx]; syscall").with(&[(1, address)]);
+        guest.run();
+        assert_eq!(guest.registers.flags, if address == DATA { 0x2d7 } else { 0x297 });
+    }
+}
+
+#[test]
+fn a_fault_after_fcomi_has_its_flags() {
+    let source = "fldz; cmp eax, 1; fcomi st, st; sete [rcx]";
+    let mut guest = Guest::new(Arch::X86_64, source).with(&[(1, HOLE)]);
+    assert!(matches!(guest.run(), (3, Stop::Memory(_))));
+    assert_eq!(guest.registers.flags, 0x242);
+}
+
+#[test]
+fn alignment_is_checked_in_arm_code_after_an_it_block() {
+    let source = ".thumb; adr r1, 1f; it ne; bxne r1; .arm; .align 2; 1: nop; stm r0, {r1, r2}; nop; svc 0";
+    let mut guest = Guest::new(Arch::Arm, source).with(&[(0, DATA + 1)]);
+    guest.strict_alignment = true;
+    assert_eq!(guest.run(), (4, Stop::Exception(Exception::Misaligned { address: DATA + 1 })));
+}
+
+#[test]
+fn a_block_that_zeroes_itself_after_a_checkpoint_ends_there() {
+    let mut guest = Guest::new(Arch::Aarch64, "nop; dc zva, x0; nop; nop; svc 0").with(&[(0, CODE)]);
+    guest.protect_code(Prot::RWX);
+    assert_eq!(guest.run(), (2, Stop::Declined));
+}
+
+#[test]
+fn an_acquiring_exclusive_load_in_thumb_leaves_a_reservation() {
+    let cpu = Cpu::parse(Arch::Arm, "max").unwrap();
+    // ldaex r1, [r0]
+    let mut guest = Guest::on(cpu, Options::default(), ".thumb; nop; .inst.w 0xe8d01fef; svc 0").with(&[(0, DATA)]);
+    guest.run_to_syscall();
+    assert_eq!((guest.registers.reservation.address, guest.registers.reservation.size), (DATA, 4));
+}

@@ -1,6 +1,7 @@
 //! Floating point: boxing, rounding and sticky flags.
 
-use trapbox_machine::{Arch, Exception, Stop};
+use trapbox_isa::Cpu;
+use trapbox_machine::{Arch, Exception, Stop, memory::Options};
 
 use crate::guest::{DATA, Guest};
 
@@ -96,7 +97,6 @@ fn x86_instructions_raise_only_their_own_flags() {
     for (source, expected) in [
         ("roundsd xmm0, xmm0, 9; stmxcsr [rcx]; mov eax, [rcx]", 0x1f80),
         ("roundsd xmm0, xmm0, 1; stmxcsr [rcx]; mov eax, [rcx]", 0x1fa0),
-        ("rcpps xmm0, xmm0; stmxcsr [rcx]; mov eax, [rcx]", 0x1f80),
         ("fldz; fdiv st, st; fnstsw ax", 0x3801),
         ("fldz; fld1; fdiv st, st(1); fnstsw ax", 0x3004),
         ("mov al, 0x7f; inc al; fldz; fcomi st, st; pushf; pop rax", 0x242),
@@ -126,4 +126,50 @@ fn riscv_minimum_prefers_a_number_to_a_signalling_nan() {
         (registers.vector[0], registers.vector[2], registers.fp_control),
         (double(2.0), BOX | single(3.0), 0x10)
     );
+}
+
+#[test]
+fn riscv_zero_times_infinity_is_invalid_whatever_is_added() {
+    let guest = Guest::new(Arch::Riscv64, "nop; fmadd.d f0, f0, f1, f2; nop; ecall");
+    let mut guest = with_vectors(guest, &[0, double(f64::NEG_INFINITY), double(f64::NAN)]);
+    guest.run_to_syscall();
+    assert_eq!(guest.registers.fp_control, 0x10);
+}
+
+#[test]
+fn arm_rounds_fixed_point_to_nearest_in_any_mode() {
+    const UPWARD: u32 = 1 << 22;
+    let mut guest = with_vectors(Guest::new(Arch::Arm, "nop; vcvt.f32.s32 s0, s0, #1; nop; svc 0"), &[1 << 25 | 1]);
+    guest.registers.fp_control = UPWARD;
+    guest.run_to_syscall();
+    assert_eq!((guest.registers.vector[0], guest.registers.fp_control), (single(16_777_216.0), UPWARD | 0x10));
+}
+
+#[test]
+fn a_maximum_returns_zero_for_a_denormal_once_those_count_as_zero() {
+    let source = "1: movaps xmm2, xmm0; maxss xmm2, xmm1; movd eax, xmm2; test eax, eax; jz 2f
+        mov dword ptr [rcx], 0x1fc0; ldmxcsr [rcx]; jmp 1b; 2: syscall";
+    let mut guest = with_vectors(Guest::new(Arch::X86_64, source).with(&[(1, DATA)]), &[5 << 32 | 7, single(-1.0)]);
+    assert_eq!(guest.run_to_syscall(), 14);
+    assert_eq!(guest.registers.vector[2], 5 << 32);
+}
+
+#[test]
+fn x87_stack_faults_are_left_to_emulation() {
+    for (source, retired) in
+        [(".rept 9; fld1; .endr", 8), ("fld1; faddp", 1), ("movd mm0, eax; fldz", 1), ("pabsb mm0, mm1; fldz", 1)]
+    {
+        assert_eq!(Guest::new(Arch::X86_64, source).run(), (retired, Stop::Exception(Exception::Undefined)));
+    }
+}
+
+#[test]
+fn a_flushed_denormal_is_no_exact_javascript_integer() {
+    const FLUSH: u32 = 1 << 24;
+    for (arch, source) in [(Arch::Aarch64, "nop; fjcvtzs w0, d0; svc 0"), (Arch::Arm, "nop; .inst 0xeeb90bc0; svc 0")] {
+        let mut guest = with_vectors(Guest::on(Cpu::parse(arch, "max").unwrap(), Options::default(), source), &[1]);
+        guest.registers.fp_control = FLUSH;
+        guest.run_to_syscall();
+        assert_eq!((guest.registers.flags | u64::from(guest.registers.fp_control)) >> 28, 0, "{arch}");
+    }
 }

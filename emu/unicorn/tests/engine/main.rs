@@ -6,4 +6,3 @@ mod faults;
 mod floats;
 mod guest;
 mod probes;
-mod random;

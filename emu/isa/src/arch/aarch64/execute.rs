@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Trap,
-    arch::arm::condition_holds,
+    arch::arm::condition,
     bits::{Bits, sign_extend, word},
     decode::Kind,
     execute::{Step, require_aligned},
@@ -27,7 +27,7 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
         PAUTH => authentication(step, word)?,
         LSE if step.decoded.kind == Kind::Special => signed_extreme(step, word)?,
         CSSC => short_compare_or_count(step.registers, word),
-        HBC if condition_holds(word.bits(3, 0), step.registers.flags) => {
+        HBC if condition::holds(word.bits(3, 0), step.registers.flags) => {
             step.next = step.registers.pc.wrapping_add_signed(word.signed_bits(23, 5) * 4);
         }
         HBC => {}
@@ -50,8 +50,9 @@ fn set(registers: &mut Registers, number: usize, value: u64) {
     }
 }
 
+/// As in Linux, an address in the kernel's half keeps its top byte.
 fn without_tag(pointer: u64) -> u64 {
-    sign_extend(pointer, 56) as u64
+    pointer & sign_extend(pointer, 56) as u64
 }
 
 fn system(step: &mut Step, word: u32) -> Result<(), Trap> {
@@ -141,7 +142,7 @@ fn branch_authenticated(step: &mut Step, word: u32) {
     if word.bit(21) {
         registers.gpr[LR] = step.next;
     }
-    step.next = without_tag(pauth::authenticate(pointer, modifier, Key::from_bits(word.bits(10, 10))));
+    step.next = sign_extend(pauth::authenticate(pointer, modifier, Key::from_bits(word.bits(10, 10))), 56) as u64;
 }
 
 /// `ldsmax` and `ldsmin`.

@@ -18,7 +18,7 @@ pub fn decode(word: u32) -> Decoded {
         0 if word & 0x0190_0000 == 0x0100_0000 => plain(Set::NONE),
         // movw and movt
         1 if word & 0x01b0_0000 == 0x0100_0000 => plain(THUMB2),
-        1 if word & 0x01ff_0000 == 0x0120_0000 => hint(word.bits(7, 0)),
+        1 if word & 0x01ff_f000 == 0x0120_f000 => hint(word.bits(7, 0)),
         1 if word & 0x01f0_0000 == 0x0160_0000 => only(Kind::Privileged),
         0 | 1 => data_processing(word),
         3 if word.bit(4) => media(word),
@@ -99,10 +99,12 @@ fn unconditional(word: u32) -> Decoded {
         // cps, which a program may run to no effect.
         1 if word & 0xfff1_fe20 == 0xf100_0000 => plain(Set::NONE),
         2 | 3 => neon::data_processing(word),
-        4 if !word.bit(20) => plain(NEON),
+        4 if !word.bit(20) => neon::structure_transfer(word),
         5 if word & 0xffff_ff00 == 0xf57f_f000 => barrier(word),
         // pli
         4 | 6 if is_preload && word.bit(22) => plain(V7),
+        // Hints that have no meaning yet.
+        4 | 6 if word.bits(22, 20) == 1 && !(word.bit(25) && word.bit(4)) => plain(MP),
         // pld and pldw
         5 | 7 if is_preload => plain(MP.when(!word.bit(22))),
         // srs and rfe

@@ -14,6 +14,8 @@ pub const READ_VIRTUAL_COUNT: u32 = 0x0c50_0f1e;
 pub fn decode(word: u32) -> Decoded {
     let is_unconditional = word >> 28 == 15;
     let needs = match word.bits(11, 8) {
+        // Unicorn takes this `vcmla` by a scalar for 128 bits wide, and overwrites the next register.
+        8 if word & 0xff80_0050 == 0xfe80_0000 => return Decoded::new(4, Kind::Special, FCMA),
         8 | 12 | 13 if is_unconditional => neon::three_register_extension(word).map(|row| row.needs),
         9..=11 if is_unconditional => unconditional_float(word),
         9..=11 if word.bits(27, 25) == 6 => transfer(word),

@@ -3,7 +3,7 @@
 use trapbox_machine::Arch;
 
 use super::{
-    Encoding, PC, condition_holds,
+    Encoding, PC, condition,
     coprocessor::{READ_COUNTER_FREQUENCY, READ_VIRTUAL_COUNT, system_operation},
     identity::COUNTER_HERTZ,
 };
@@ -14,25 +14,20 @@ use crate::{
     execute::{Step, require_aligned},
 };
 
-const ALWAYS: u32 = 14;
-
 pub fn execute(step: &mut Step) -> Result<(), Trap> {
     let encoding = Encoding::fetch(step.registers.mode(Arch::Arm), step.bytes).ok_or(Trap::Undefined)?;
-    let flags = step.registers.flags as u32;
-    let it_state = flags.bits(15, 10) << 2 | flags.bits(26, 25);
-    let condition = match encoding {
-        Encoding::A32(word) => word >> 28,
+    let (flags, it_state) = (step.registers.flags, condition::it_state(step.registers.flags));
+    let takes_effect = match encoding {
+        Encoding::A32(word) => condition::holds(word >> 28, flags),
         // `bkpt` ignores its IT block.
-        Encoding::Thumb16(0xbe00..=0xbeff) => ALWAYS,
-        _ if it_state & 15 == 0 => ALWAYS,
-        _ => it_state >> 4,
+        Encoding::Thumb16(0xbe00..=0xbeff) => true,
+        _ => condition::holds_in_it_block(it_state, flags),
     };
-    if condition_holds(condition, flags.into()) {
+    if takes_effect {
         step.check_legal()?;
         emulate(step, encoding)?;
     }
-    let it_state = if it_state & 7 == 0 { 0 } else { it_state & 0xe0 | it_state << 1 & 0x1f };
-    step.registers.flags = (flags & !0x0600_fc00 | it_state.bits(7, 2) << 10 | it_state.bits(1, 0) << 25).into();
+    step.registers.flags = condition::with_it_state(flags, condition::advanced(it_state));
     Ok(())
 }
 
@@ -47,7 +42,9 @@ fn emulate(step: &mut Step, encoding: Encoding) -> Result<(), Trap> {
             READ_VIRTUAL_COUNT => {
                 set(step, word, &[(12, step.ticks(COUNTER_HERTZ)), (16, step.ticks(COUNTER_HERTZ) >> 32)])
             }
-            _ => Ok(()),
+            // A barrier.
+            _ if step.decoded.needs.is_empty() => Ok(()),
+            _ => Err(step.not_emulated()),
         },
         _ => Ok(()),
     }

@@ -1,7 +1,7 @@
 //! What Linux tells a program of a 32-bit Arm CPU.
 
-use super::{describe_midr, extensions::*};
-use crate::{Cpu, cpu::Feature, extension::Set};
+use super::extensions::*;
+use crate::{Cpu, bits::Bits, cpu::Feature, extension::Set};
 
 pub const COUNTER_HERTZ: u64 = 1_000_000_000;
 const ALWAYS: Set = Set::NONE;
@@ -68,5 +68,15 @@ pub fn cpuinfo(cpu: &Cpu, index: usize, processors: usize) -> String {
         platform(cpu),
         COUNTER_HERTZ / 500_000,
         describe_midr(midr, version.max(7) as u32),
+    )
+}
+
+/// The lines of `/proc/cpuinfo` that come from the main ID register, on AArch64 too.
+pub fn describe_midr(midr: u32, architecture: u32) -> String {
+    let (implementer, variant, part, revision) =
+        (midr.bits(31, 24), midr.bits(23, 20), midr.bits(15, 4), midr.bits(3, 0));
+    format!(
+        "CPU implementer\t: {implementer:#04x}\nCPU architecture: {architecture}\nCPU variant\t: {variant:#x}\n\
+         CPU part\t: {part:#05x}\nCPU revision\t: {revision}\n"
     )
 }

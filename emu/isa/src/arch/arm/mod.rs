@@ -2,16 +2,16 @@
 
 mod a32;
 mod alignment;
+pub mod condition;
 mod coprocessor;
 mod execute;
 mod extensions;
 mod identity;
 mod neon;
-mod shared;
 mod text;
 mod thumb;
 
-pub(crate) use shared::{condition_holds, describe_midr};
+pub(crate) use identity::describe_midr;
 use trapbox_machine::{BranchKind, Mode};
 
 use super::Isa;

@@ -1,6 +1,6 @@
 //! Which NEON instructions need more than NEON.
 
-use super::{extensions::*, plain};
+use super::{PC, extensions::*, only, plain};
 use crate::{
     bits::Bits,
     decode::{Decoded, Kind},
@@ -9,9 +9,9 @@ use crate::{
 
 pub fn data_processing(word: u32) -> Decoded {
     let (opcode, size) = (word.bits(11, 8), word.bits(21, 20));
-    if word & 0x01a0_0f10 == 0x0120_0d10 {
-        // Unicorn would run this hole beside the floating-point `vmul` as that.
-        return Decoded { kind: Kind::Undefined, ..plain(NEON) };
+    if word & 0x01a0_0f10 == 0x0120_0d10 || word & 0x0180_0f50 == 0x0180_0d00 && size != 3 {
+        // Unicorn would run these holes beside the floating-point `vmul` and beside `vqdmull` as those.
+        return only(Kind::Undefined);
     }
     let more = match (word.bit(23), word.bit(4)) {
         (false, _) => three_of_one_length(word),
@@ -24,6 +24,18 @@ pub fn data_processing(word: u32) -> Decoded {
         _ => AES.when(opcode == 14 && size == 2),
     };
     plain(NEON | more)
+}
+
+/// `vld1` and its kin. A base of pc and a list that goes past `d31` are unpredictable.
+pub fn structure_transfer(word: u32) -> Decoded {
+    let (first, elements) = (word.bits(22, 22) << 4 | word.bits(15, 12), word.bits(9, 8) + 1);
+    let span = match word.bits(11, 10) {
+        _ if !word.bit(23) => [4, 7, 4, 4, 3, 5, 3, 1, 2, 3, 2].get(word.bits(11, 8) as usize).copied().unwrap_or(1),
+        3 if elements == 1 => 1 + word.bits(5, 5),
+        size => 1 + (elements - 1) * (1 + [0, word.bits(5, 5), word.bits(6, 6), word.bits(5, 5)][size as usize]),
+    };
+    let aligns_three = word.bit(23) && elements == 3 && word.bit(4);
+    if word.bits(19, 16) == PC || first + span > 32 || aligns_three { only(Kind::Undefined) } else { plain(NEON) }
 }
 
 fn three_of_one_length(word: u32) -> Set {

@@ -64,6 +64,8 @@ pub fn decode_long(word: u32) -> Decoded {
         _ if let Some(word) = as_coprocessor(word) => a32::decode(word),
         0xe8 | 0xe9 => multiple_or_exclusive(word),
         0xf0..=0xf7 if word.bit(15) => branch_or_control(word),
+        // A store relative to pc.
+        0xf8 if word.bits(20, 16) == PC => only(Kind::Undefined),
         0xf8 | 0xf9 if word.bit(20) && word.bits(15, 12) == PC => load_to_pc(word),
         0xfa if word & 0x00e0_f0c0 == 0x00c0_f080 => plain(CRC),
         0xfb if word & 0x00d0_00f0 == 0x0090_00f0 => plain(IDIV),
@@ -81,6 +83,10 @@ fn multiple_or_exclusive(word: u32) -> Decoded {
         (false, _) if word.bit(20) && word.bit(PC) => return_or_jump(word.bits(19, 16) == SP),
         // tbb and tbh
         _ if word & 0xfff0_00e0 == 0xe8d0_0000 => branch(BranchKind::IndirectJump),
+        // ldrd and ldrexd, with pc as their first register
+        _ if word & 0x0050_f000 == 0x0050_f000 && (word & 0x0120_0000 != 0 || word & 0x0080_0070 == 0x0080_0070) => {
+            only(Kind::Undefined)
+        }
         // lda, stl and their exclusive forms
         _ => plain(V8.when(word & 0xffe0_0080 == 0xe8c0_0080)),
     }
@@ -105,7 +111,7 @@ fn branch_or_control(word: u32) -> Decoded {
         (.., operation) if operation & 0x38 != 0x38 => branch(BranchKind::Jump),
         // msr and mrs, but not of the saved status or a banked register
         (.., 0x38 | 0x3e) if !word.bit(5) => plain(Set::NONE),
-        (.., 0x3a) if word.bits(10, 8) == 0 => hint(word.bits(7, 0)),
+        (.., 0x3a) if word >> 8 == 0x00f3_af80 => hint(word.bits(7, 0)),
         // cps
         (.., 0x3a) => plain(Set::NONE),
         (.., 0x3b) => match word.bits(7, 4) {

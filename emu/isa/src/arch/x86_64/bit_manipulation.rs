@@ -1,10 +1,10 @@
-//! BMI, BMI2, ADX, LZCNT and MOVBE. Flags that the manual leaves undefined are cleared.
+//! BMI, BMI2, ADX, LZCNT, MOVBE and the locked `neg`. Flags that the manual leaves undefined are cleared.
 
 use iced_x86::Mnemonic::*;
 
 use super::{
     extensions::LZCNT,
-    operands::{ARITHMETIC_FLAGS, CF, OF, Operands, RDX, SF, ZF, flag_if},
+    operands::{AF, ARITHMETIC_FLAGS, CF, OF, Operands, PF, RDX, SF, ZF, flag_if},
 };
 use crate::{Trap, bits::sign_extend};
 
@@ -15,6 +15,7 @@ pub fn execute(operands: &mut Operands) -> Result<(), Trap> {
         Adcx => add_with_carry(operands, CF),
         Adox => add_with_carry(operands, OF),
         Mulx => multiply(operands),
+        Neg => negate(operands),
         Lzcnt => leading_zeros(operands),
         _ => Err(operands.step.not_emulated()),
     }
@@ -69,6 +70,25 @@ fn add_with_carry(operands: &mut Operands, flag: u64) -> Result<(), Trap> {
     let sum = u128::from(operands.read(0)?) + u128::from(operands.read(1)?) + u128::from(carry);
     operands.set_flags(flag, flag_if(flag, sum >> width(operands) != 0));
     operands.write(0, sum as u64)
+}
+
+fn negate(operands: &mut Operands) -> Result<(), Trap> {
+    if !operands.instruction.has_lock_prefix() {
+        return Err(operands.step.not_emulated());
+    }
+    let (value, width) = (operands.read(0)?, width(operands));
+    let result = sign_extend(value.wrapping_neg(), width);
+    operands.write(0, result as u64)?;
+    let flags = [
+        (CF, value != 0),
+        (PF, (result as u8).count_ones().is_multiple_of(2)),
+        (AF, value & 15 != 0),
+        (ZF, value == 0),
+        (SF, result < 0),
+        (OF, value == 1 << (width - 1)),
+    ];
+    operands.set_flags(ARITHMETIC_FLAGS, flags.into_iter().map(|(flag, is_set)| flag_if(flag, is_set)).sum());
+    Ok(())
 }
 
 fn multiply(operands: &mut Operands) -> Result<(), Trap> {

@@ -1,6 +1,6 @@
 //! From iced's view of an instruction to ours.
 
-use iced_x86::{Code, CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic};
+use iced_x86::{Code, CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 use trapbox_machine::{BranchKind, Mode};
 
 use super::{extensions::*, misread};
@@ -66,6 +66,11 @@ fn kind(instruction: &Instruction, needs: Option<Set>, cpu: Set) -> Kind {
         Cpuid | Rdtsc | Pause | Clflush => Kind::Special,
         // Unicorn has edge cases of these wrong.
         Bextr | Blsi | Blsmsk | Blsr | Bzhi | Pdep | Pext => Kind::Special,
+        Rcpps | Rcpss | Rsqrtps | Rsqrtss => Kind::Special,
+        // It takes the flags of a locked negation from the old value.
+        Neg => special_if(instruction.has_lock_prefix()),
+        // Its memory hooks, which single steps store through, get the bytes unswapped.
+        Movbe if instruction.op0_kind() == OpKind::Memory => Kind::Special,
         // Its CPU models have all of these or none.
         Andn | Movbe | Mulx | Rorx | Sarx | Shlx | Shrx => special_if(!cpu.contains(BMI)),
         Lzcnt => special_if(cpu.contains(BMI) != cpu.contains(LZCNT)),
@@ -74,7 +79,9 @@ fn kind(instruction: &Instruction, needs: Option<Set>, cpu: Set) -> Kind {
         Sysenter | Iret | Iretd | Iretq | Retf => Kind::Special,
         Call | Jmp => special_if(instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect()),
         Mov | Pop => special_if(instruction.op0_register().is_segment_register()),
-        _ if super::horizontal::is_in_place(instruction) => Kind::Special,
+        _ if super::horizontal::is_in_place(instruction) || super::strings::is_substring_search(instruction) => {
+            Kind::Special
+        }
         mnemonic => special_if(super::x87::is_emulated(mnemonic)),
     }
 }

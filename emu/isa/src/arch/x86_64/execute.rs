@@ -4,9 +4,9 @@ use iced_x86::Mnemonic::*;
 use trapbox_machine::Exception;
 
 use super::{
-    bit_manipulation, decode, horizontal, identity,
+    bit_manipulation, decode, encoding, horizontal, identity,
     operands::{ARITHMETIC_FLAGS, CF, Operands, RAX, RBX, RCX, RDX},
-    x87, xsave,
+    reciprocal, strings, x87, xsave,
 };
 use crate::{Trap, bits::sign_extend, execute::Step};
 
@@ -57,7 +57,9 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
         _ if horizontal::is_in_place(&instruction) && instruction.op0_register().is_xmm() => {
             horizontal::execute(&instruction, registers);
         }
-        mnemonic if x87::is_emulated(mnemonic) => x87::execute(operands)?,
+        _ if strings::is_comparison(&instruction) => strings::execute(operands)?,
+        Rcpps | Rcpss | Rsqrtps | Rsqrtss => reciprocal::execute(operands)?,
+        _ if matches!(encoding::opcode(operands.step.bytes), [0xd8..=0xdf, ..]) => x87::execute(operands)?,
         _ => bit_manipulation::execute(operands)?,
     }
     Ok(())

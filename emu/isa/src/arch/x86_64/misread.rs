@@ -3,9 +3,7 @@
 use iced_x86::{Code, Instruction, Mnemonic};
 
 pub fn is_misread(instruction: &Instruction, bytes: &[u8]) -> bool {
-    let is_prefix =
-        |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
-    let prefixes = &bytes[..bytes.iter().take_while(is_prefix).count()];
+    let prefixes = super::encoding::prefixes(bytes);
     let selectors = [0x66, 0xf2, 0xf3].iter().filter(|selector| prefixes.contains(selector)).count();
     let is_vector = |operand| instruction.op_register(operand).is_xmm() || instruction.op_register(operand).is_mm();
     match instruction.mnemonic() {

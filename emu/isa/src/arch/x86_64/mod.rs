@@ -3,12 +3,15 @@
 mod bit_manipulation;
 mod common;
 mod decode;
+pub mod encoding;
 mod execute;
 mod extensions;
 mod horizontal;
 mod identity;
 mod misread;
 mod operands;
+mod reciprocal;
+mod strings;
 mod text;
 mod x87;
 mod xsave;
@@ -89,7 +92,7 @@ fn alignment(_: Mode, bytes: &[u8], registers: Option<&Registers>) -> Option<Ali
     let operand = (0..instruction.op_count()).find(|&n| instruction.op_kind(n) == OpKind::Memory)?;
     let applies = match instruction.mnemonic() {
         Movups | Movupd | Movdqu | Lddqu => false,
-        Pcmpestri | Pcmpestri64 | Pcmpestrm | Pcmpestrm64 | Pcmpistri | Pcmpistrm => false,
+        _ if strings::is_comparison(&instruction) => false,
         Fxsave | Fxsave64 | Fxrstor | Fxrstor64 => true,
         _ => instruction.encoding() == EncodingKind::Legacy && instruction.memory_size().size() == 16,
     };

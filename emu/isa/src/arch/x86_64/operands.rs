@@ -1,4 +1,4 @@
-//! Integer operands and flags of an instruction that is being emulated.
+//! Operands and flags of an instruction that is being emulated.
 
 use iced_x86::{Instruction, OpKind, Register};
 use trapbox_machine::Registers;
@@ -31,7 +31,7 @@ pub fn address(instruction: &Instruction, operand: u32, registers: &Registers) -
     instruction.virtual_address(operand, 0, value).unwrap_or(0)
 }
 
-/// Operands are of 16, 32 or 64 bits.
+/// A register operand has 16, 32 or 64 bits.
 pub struct Operands<'a, 'b> {
     pub step: &'a mut Step<'b>,
     pub instruction: Instruction,
@@ -62,6 +62,14 @@ impl Operands<'_, '_> {
             OpKind::Memory => self.step.load(self.address(operand), self.size(operand))? as u64,
             _ => self.instruction.immediate8().into(),
         })
+    }
+
+    /// An SSE register, or memory.
+    pub fn read_vector(&mut self, operand: u32) -> Result<u128, Trap> {
+        match self.instruction.op_kind(operand) {
+            OpKind::Memory => self.step.load(self.address(operand), self.size(operand)),
+            _ => Ok(self.step.registers.vector[self.instruction.op_register(operand).number()]),
+        }
     }
 
     pub fn write(&mut self, operand: u32, value: u64) -> Result<(), Trap> {

@@ -5,6 +5,7 @@
 
 use std::ffi::c_int;
 
+use trapbox_isa::x86_64::StackUse;
 use trapbox_machine::{Exception, Registers, X87};
 use unicorn_engine::RegisterX86 as Id;
 
@@ -24,7 +25,10 @@ const SOFTFLOAT_FLUSH: usize = 4;
 const EXCEPTIONS: u32 = 0x3f;
 const MXCSR_MASKS_SHIFT: u32 = 7;
 const MXCSR_FLUSH: u32 = 1 << 15;
+pub const MXCSR_DENORMALS_ARE_ZERO: u32 = 1 << 6;
+const INEXACT: u32 = 0x20;
 const X87_ZERO_DIVIDE: u32 = 4;
+const X87_TOP: u32 = 7 << 11;
 /// The x87's error summary and busy bits.
 const X87_PENDING: u32 = 0x8080;
 
@@ -86,7 +90,7 @@ impl Floats {
                 // `Registers` has no place for the last instruction's pointers, so they must not show in a saved state.
                 [Id::FIP, Id::FCS, Id::FDP, Id::FDS, Id::FOP].iter().for_each(|&id| unicorn.write(id as c_int, 0_u64));
             }
-            Some(Repair::Quiet(flags)) if flags & !self.mxcsr != 0 => _ = self.publish(unicorn, 0),
+            Some(Repair::Exact) if self.mxcsr & INEXACT == 0 => _ = self.publish(unicorn, 0),
             Some(Repair::Division) => self.x87_status = read(unicorn, Id::FPSW),
             _ => {}
         }
@@ -94,20 +98,30 @@ impl Floats {
         if unmasked != 0 && opcodes::waits(instruction.bytes()) && read(unicorn, Id::FPSW) & unmasked != 0 {
             return Err(Exception::FloatingPoint);
         }
-        Ok(())
+        match StackUse::of(instruction.bytes()) {
+            Some(stack_use) if !is_ordinary(unicorn, stack_use) => Err(Exception::Undefined),
+            _ => Ok(()),
+        }
     }
 
     pub fn after(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
+        if instruction.effects.contains(Effects::EXTREME) && self.mxcsr & MXCSR_DENORMALS_ARE_ZERO != 0 {
+            flush_result(unicorn, instruction);
+        }
         let mut ignored = 0;
         match opcodes::repair(instruction.bytes()) {
             Some(Repair::Control) => return self.follow_controls(unicorn, 0),
             Some(Repair::Environment) => return self.follow_controls(unicorn, EXCEPTIONS),
-            Some(Repair::Quiet(flags)) => ignored = flags,
+            Some(Repair::Exact) => ignored = INEXACT,
             Some(Repair::Division) => {
                 let kept = X87_ZERO_DIVIDE | X87_PENDING;
                 unicorn.write(Id::FPSW as c_int, read(unicorn, Id::FPSW) & !kept | self.x87_status & kept);
             }
             Some(Repair::Comparison) => unicorn.write(Id::RFLAGS as c_int, read(unicorn, Id::RFLAGS) & !0x890),
+            Some(Repair::Mmx) => {
+                unicorn.write(Id::FPSW as c_int, read(unicorn, Id::FPSW) & !X87_TOP);
+                unicorn.write(Id::FPTAG as c_int, 0_u16);
+            }
             Some(Repair::Status) | None => {}
         }
         let must_look = ignored & !self.mxcsr != 0 || self.may_trap() && instruction.effects.contains(Effects::FLOAT);
@@ -172,6 +186,29 @@ impl Floats {
     }
 }
 
+/// Unicorn sees no stack fault, and leaves a stored NaN signalling. Such cases are emulated instead.
+fn is_ordinary(unicorn: &Unicorn, stack_use: StackUse) -> bool {
+    let is_signalling = |value: u128| value >> 62 & 0x1_ffff == 0x1_fffe && value << 66 != 0;
+    !(stack_use.faults(read(unicorn, Id::FPSW) as u16, x87_in_use(unicorn))
+        || stack_use.narrows && is_signalling(unicorn.read(Id::ST0 as c_int)))
+}
+
+/// A minimum or maximum compares a denormal as zero, but Unicorn returns it as it was.
+fn flush_result(unicorn: &Unicorn, instruction: &Instruction) {
+    let (number, width, lanes) = opcodes::extreme_result(instruction.bytes());
+    let (register, magnitude) = (Id::XMM0 as c_int + number as c_int, (1 << (width - 1)) - 1);
+    let least_normal = if width == 32 { f32::MIN_POSITIVE.to_bits().into() } else { f64::MIN_POSITIVE.to_bits() };
+    let flushed = (0..lanes).map(|lane| lane * width).fold(unicorn.read(register), |value, shift| {
+        if value >> shift & magnitude < least_normal.into() { value & !(magnitude << shift) } else { value }
+    });
+    unicorn.write(register, flushed);
+}
+
+fn x87_in_use(unicorn: &Unicorn) -> u8 {
+    let tags = read(unicorn, Id::FPTAG);
+    (0..8).fold(0, |in_use, n| in_use | u8::from(tags >> (2 * n) & 3 != 3) << n)
+}
+
 fn load_x87(unicorn: &Unicorn, x87: &X87) {
     unicorn.write(Id::FPCW as c_int, x87.control);
     // This sets the top of the stack, which the next registers are counted from.
@@ -182,11 +219,10 @@ fn load_x87(unicorn: &Unicorn, x87: &X87) {
 }
 
 fn read_x87(unicorn: &Unicorn) -> X87 {
-    let tags = unicorn.read_word(Id::FPTAG as c_int);
     X87 {
         stack: std::array::from_fn(|n| unicorn.read(Id::ST0 as c_int + n as c_int)),
         control: unicorn.read_word(Id::FPCW as c_int) as u16,
         status: unicorn.read_word(Id::FPSW as c_int) as u16,
-        in_use: (0..8).filter(|n| tags >> (2 * n) & 3 != 3).fold(0, |in_use, n| in_use | 1 << n),
+        in_use: x87_in_use(unicorn),
     }
 }

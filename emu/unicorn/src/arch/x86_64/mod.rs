@@ -70,9 +70,12 @@ fn enter_ring_3(unicorn: &Unicorn) -> Result<(), EngineError> {
     unicorn.run_stub(STUB, &SYSRETQ)
 }
 
-/// What `syscall` does to registers, once pc is after it.
 pub fn enter_syscall(registers: &mut Registers) {
     (registers.gpr[RCX], registers.gpr[R11]) = (registers.pc, registers.flags);
+}
+
+pub fn denormals_are_zero(registers: &Registers) -> bool {
+    registers.fp_control & floats::MXCSR_DENORMALS_ARE_ZERO != 0
 }
 
 /// Whether the count of a `rep` instruction is used up. Unicorn takes one more turn to see that.

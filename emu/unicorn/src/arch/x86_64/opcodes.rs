@@ -1,6 +1,7 @@
 //! What the engine must know of an x86 instruction, told from its opcode.
 
-use iced_x86::{Decoder, DecoderOptions, Register};
+use iced_x86::{Decoder, DecoderOptions, Mnemonic, Register};
+use trapbox_isa::x86_64::{StackUse, extension, opcode, prefixes};
 
 use crate::instruction::Effects;
 
@@ -17,20 +18,10 @@ pub enum Repair {
     Division,
     /// `fcomi` doesn't clear OF, SF and AF.
     Comparison,
-    /// It raises these SSE flags, and must not.
-    Quiet(u32),
-}
-
-/// The bytes from the opcode on.
-fn opcode(bytes: &[u8]) -> &[u8] {
-    let is_prefix =
-        |byte: &&u8| matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
-    &bytes[bytes.iter().take_while(is_prefix).count()..]
-}
-
-/// The field of a ModRM byte that extends the opcode.
-fn extension(modrm: u8) -> u8 {
-    modrm >> 3 & 7
+    /// It raises SSE's inexact flag, and must not.
+    Exact,
+    /// It works on MMX registers, and doesn't hand the x87's stack over to them.
+    Mmx,
 }
 
 pub fn repair(bytes: &[u8]) -> Option<Repair> {
@@ -48,9 +39,10 @@ pub fn repair(bytes: &[u8]) -> Option<Repair> {
         // fxsave and stmxcsr, then fxrstor and ldmxcsr.
         [0x0f, 0xae, modrm @ 0..0xc0, ..] if matches!(extension(modrm), 0 | 3) => Repair::Status,
         [0x0f, 0xae, modrm @ 0..0xc0, ..] if matches!(extension(modrm), 1 | 2) => Repair::Control,
-        // Approximate reciprocals, and the rounding of `floor` and `nearbyint`.
-        [0x0f, 0x52 | 0x53, ..] => Repair::Quiet(0x3f),
-        [0x0f, 0x3a, 0x08..=0x0b, .., mode] if mode & 8 != 0 => Repair::Quiet(0x20),
+        // The rounding of `floor` and `nearbyint`.
+        [0x0f, 0x3a, 0x08..=0x0b, .., mode] if mode & 8 != 0 => Repair::Exact,
+        // SSSE3
+        [0x0f, 0x38, 0x00..=0x1e, ..] | [0x0f, 0x3a, 0x0f, ..] if !prefixes(bytes).contains(&0x66) => Repair::Mmx,
         _ => return None,
     })
 }
@@ -77,6 +69,8 @@ pub fn effects(bytes: &[u8]) -> Effects {
         [0x9b | 0xd8..=0xdf, ..] => Effects::X87 | Effects::FLOAT,
         // popf can set the trap flag.
         [0x9d] => Effects::STEP,
+        // cmpxchg8b and cmpxchg16b garble the flags that their block has set, and so may pushf after a code hook.
+        [0x0f, 0xc7, ..] | [0x9c] => Effects::STEP,
         // When the count ends, loope and loopne lose the flags that their block has set.
         [0xe0 | 0xe1, ..] => Effects::STEP,
         [0xa4..=0xa7 | 0xaa..=0xaf] => Effects::REPEATS.when(bytes.iter().any(|byte| byte & 0xfe == 0xf2)),
@@ -86,14 +80,16 @@ pub fn effects(bytes: &[u8]) -> Effects {
         // Bit tests, whose undefined flags would depend on where the block begins.
         [0x0f, 0xa3 | 0xab | 0xb3 | 0xba | 0xbb, ..] => Effects::FLAGS,
         [0x0f, second @ (0x10..=0x17 | 0x28..=0x2f | 0x38 | 0x3a | 0x50..=0x7f | 0xc2..=0xc6 | 0xd0..=0xff), ..] => {
-            let computes = matches!(second, 0x2a | 0x2c..=0x2f | 0x3a | 0x51..=0x53 | 0x58..=0x5f | 0x7c | 0x7d)
+            let computes = matches!(second, 0x2a | 0x2c..=0x2f | 0x3a | 0x51 | 0x58..=0x5f | 0x7c | 0x7d)
                 || matches!(second, 0xc2 | 0xd0 | 0xe6);
             let enters_mmx = second == 0x77 || second == 0x2a || has_mmx_operand(bytes);
-            Effects::VECTORS | Effects::X87.when(enters_mmx) | Effects::FLOAT.when(computes)
+            let extreme = Effects::EXTREME.when(matches!(second, 0x5d | 0x5f));
+            Effects::VECTORS | Effects::X87.when(enters_mmx) | Effects::FLOAT.when(computes) | extreme
         }
         _ => Effects::empty(),
     };
-    Effects::GPRS | special | Effects::TAP.when(repair(bytes).is_some() || has_string_lengths(bytes))
+    let is_tapped = repair(bytes).is_some() || StackUse::of(bytes).is_some() || has_string_lengths(bytes);
+    Effects::GPRS | special | Effects::TAP.when(is_tapped)
 }
 
 /// `pcmpestri` and `pcmpestrm`.
@@ -103,10 +99,26 @@ pub fn has_string_lengths(bytes: &[u8]) -> bool {
 
 /// Whether an instruction of the three-byte maps has REX.W.
 pub fn is_wide(bytes: &[u8]) -> bool {
-    bytes[..bytes.len() - opcode(bytes).len()].last().is_some_and(|prefix| prefix >> 3 == 9)
+    prefixes(bytes).last().is_some_and(|prefix| prefix >> 3 == 9)
+}
+
+fn decode(bytes: &[u8]) -> iced_x86::Instruction {
+    Decoder::new(64, bytes, DecoderOptions::NONE).decode()
+}
+
+/// Of a minimum or a maximum: the register that it writes, and the width and number of the lanes.
+pub fn extreme_result(bytes: &[u8]) -> (usize, u32, u32) {
+    let decoded = decode(bytes);
+    let (width, lanes) = match decoded.mnemonic() {
+        Mnemonic::Minss | Mnemonic::Maxss => (32, 1),
+        Mnemonic::Minps | Mnemonic::Maxps => (32, 4),
+        Mnemonic::Minsd | Mnemonic::Maxsd => (64, 1),
+        _ => (64, 2),
+    };
+    (decoded.op0_register() as usize - Register::XMM0 as usize, width, lanes)
 }
 
 fn has_mmx_operand(bytes: &[u8]) -> bool {
-    let decoded = Decoder::new(64, bytes, DecoderOptions::NONE).decode();
+    let decoded = decode(bytes);
     (0..decoded.op_count()).any(|operand| (Register::MM0..=Register::MM7).contains(&decoded.op_register(operand)))
 }

@@ -1,6 +1,7 @@
 //! The x87 instructions that Unicorn computes in `double` with the host's libm, or gets wrong at their edges.
 //! They are what `long double` functions such as `expl`, `logl` and `fmodl` are made of.
 
+mod declined;
 mod series;
 mod unit;
 mod wide;
@@ -49,12 +50,16 @@ pub fn execute(operands: &mut Operands) -> Result<(), Trap> {
         Fyl2x => replace_both(&mut unit, times_log2),
         Fyl2xp1 => replace_both(&mut unit, times_log2_of_one_plus),
         Fpatan => replace_both(&mut unit, angle),
+        Fxtract | Fptan | Fsincos if !unit.is_empty(7) => {
+            let indefinite = unit.stack_fault();
+            unit.set(0, indefinite);
+            unit.push(indefinite);
+        }
         Fxtract => extract(&mut unit),
         F2xm1 => exp2_minus_one(&mut unit),
-        mnemonic => match constant(mnemonic) {
-            Some(value) => unit.push_constant(value),
-            None => trigonometry(&mut unit, mnemonic),
-        },
+        Fptan | Fsin | Fcos | Fsincos => trigonometry(&mut unit, operands.instruction.mnemonic()),
+        mnemonic if let Some(value) = constant(mnemonic) => unit.push_constant(value),
+        _ => declined::execute(&mut unit, operands)?,
     }
     unit.commit(&mut operands.step.registers.x87);
     Ok(())

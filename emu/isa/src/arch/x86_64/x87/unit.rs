@@ -86,12 +86,26 @@ impl Unit {
         1 << (((self.state.status >> TOP_SHIFT) + index) & 7)
     }
 
-    pub fn get(&mut self, index: u16) -> Value {
-        if self.state.in_use & self.tag(index) == 0 {
-            self.raise(STACK_FAULT);
-            return self.invalid();
+    pub fn is_empty(&self, index: u16) -> bool {
+        self.state.in_use & self.tag(index) == 0
+    }
+
+    pub fn stack_fault(&mut self) -> Value {
+        self.raise(STACK_FAULT);
+        self.invalid()
+    }
+
+    /// For a move, which doesn't look at the value.
+    pub fn get_bits(&mut self, index: u16) -> u128 {
+        if self.is_empty(index) {
+            self.stack_fault();
+            return INDEFINITE;
         }
-        let bits = self.state.stack[usize::from(index)];
+        self.state.stack[usize::from(index)]
+    }
+
+    pub fn get(&mut self, index: u16) -> Value {
+        let bits = self.get_bits(index);
         let (negative, exponent, mantissa) = (bits >> 79 != 0, (bits >> 64) as i32 & 0x7fff, bits as u64);
         match exponent {
             1.. if mantissa & INTEGER_BIT == 0 => self.invalid(),
@@ -122,11 +136,16 @@ impl Unit {
     }
 
     pub fn set(&mut self, index: u16, value: Value) {
-        self.state.stack[usize::from(index)] = match value {
+        let bits = match value {
             Value::Finite(value) => self.pack(value),
             Value::Infinite { negative } => pack_fields(negative, 0x7fff, INTEGER_BIT),
             Value::Nan(bits) => bits | QUIET,
         };
+        self.set_bits(index, bits);
+    }
+
+    pub fn set_bits(&mut self, index: u16, bits: u128) {
+        self.state.stack[usize::from(index)] = bits;
         self.state.in_use |= self.tag(index);
     }
 
@@ -138,9 +157,9 @@ impl Unit {
 
     pub fn push(&mut self, mut value: Value) {
         self.rotate(7);
-        if self.state.in_use & self.tag(0) != 0 {
-            self.raise(STACK_FAULT | C1);
-            value = self.invalid();
+        if !self.is_empty(0) {
+            self.raise(C1);
+            value = self.stack_fault();
         }
         self.set(0, value);
     }
@@ -195,6 +214,7 @@ impl Unit {
         let biased = value.exponent + BIAS;
         let is_tiny = biased + (self.round(value, 64, false).0 >> 64) as i32 <= 0;
         let (mantissa, is_inexact) = self.round(value, 64 + (1 - biased).max(0) as u32, false);
+        let is_inexact = is_inexact || self.raised & INEXACT != 0;
         self.raise(if is_inexact { INEXACT | if is_tiny { UNDERFLOW } else { 0 } } else { 0 });
         let carry = (mantissa >> 64) as i32;
         let (exponent, mantissa) = (biased.max(1) + carry, (mantissa >> carry) as u64);
