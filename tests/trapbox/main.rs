@@ -1,5 +1,6 @@
 //! End-to-end tests that drive the real `trapbox` binary and the public API, a module per feature.
 
+mod random_code;
 mod real;
 mod support;
 

@@ -4,19 +4,17 @@ use std::{
     collections::BTreeMap,
     fmt::{self, Write as _},
     io::{Seek, Write},
-    ops::Range,
     process::Command,
 };
 
-use trapbox_isa::{Cpu, Platform, Route, Trap, execute};
-use trapbox_machine::{Arch, MemoryFault, Mode, Registers, memory::CacheOperation};
+use trapbox_isa::{Cpu, Route, Trap, execute};
+use trapbox_machine::{Mode, Registers};
 
 use super::{
-    chance::Chance,
-    encodings::Encodings,
     known,
     state::{self, Case, Outcome, SIGNAL, word_name},
 };
+use crate::random_code::{Chance, Encodings, Zeros, modes};
 
 /// trapbox's exit status for an instruction that it doesn't emulate.
 const NOT_EMULATED: i32 = 125;
@@ -30,43 +28,28 @@ pub struct Cases {
     pub not_emulated: Vec<Case>,
 }
 
-struct Nothing;
-
-impl Platform for Nothing {
-    fn read(&mut self, _: u64, _: &mut [u8]) -> Result<(), MemoryFault> {
-        Ok(())
-    }
-    fn write(&mut self, _: u64, _: &[u8]) -> Result<(), MemoryFault> {
-        Ok(())
-    }
-    fn flush_range(&mut self, _: Range<u64>, _: CacheOperation) {}
-    fn flush_all(&mut self) {}
-    fn nanoseconds(&self) -> u64 {
-        0
-    }
-    fn random(&mut self) -> u64 {
-        0
-    }
-}
-
 fn is_not_emulated(cpu: &Cpu, case: &Case) -> bool {
     let (bytes, mut registers) = (&case.encoding.bytes, Registers::new(case.arch));
     registers.flags = case.state[state::FLAGS];
     cpu.shape(case.mode, bytes).is_some_and(|shape| shape.route == Route::Declined)
-        && matches!(execute(cpu, &mut registers, bytes, &mut Nothing), Err(Trap::NotEmulated(_)))
+        && matches!(execute(cpu, &mut registers, bytes, &mut Zeros), Err(Trap::NotEmulated(_)))
 }
 
 impl Cases {
-    pub fn generate(arch: Arch, count: usize, seed: u64) -> Self {
-        let (cpu, mut chance) = (Cpu::default_for(arch), Chance::new(seed));
-        let modes: &[Mode] = if arch == Arch::Arm { &[Mode::Standard, Mode::Thumb] } else { &[Mode::Standard] };
-        let mut cases = Vec::new();
+    pub fn generate(cpu: &Cpu, count: usize, seed: u64) -> Self {
+        let (mut chance, mut cases, modes) = (Chance::new(seed), Vec::new(), modes(cpu.arch()));
+        // Other profiles have no twin among qemu-user's models, so what is illegal differs.
+        let has_strays = *cpu == Cpu::default_for(cpu.arch());
         for &mode in modes {
             let count = count / modes.len();
-            let mut encodings = Encodings::explore(&cpu, mode, 4 * count, &mut chance);
-            cases.extend((0..count).map(|_| Case::new(arch, mode, encodings.next(&mut chance), &mut chance)));
+            let mut encodings = Encodings::explore(cpu, mode, 4 * count, &mut chance);
+            println!("{cpu:?} in {mode:?} mode: {} mnemonics", encodings.mnemonics());
+            for _ in 0..count {
+                let encoding = encodings.next(has_strays && chance.one_in(5), &mut chance);
+                cases.push(Case::new(cpu, mode, encoding, &mut chance));
+            }
         }
-        let (not_emulated, cases) = cases.into_iter().partition(|case| is_not_emulated(&cpu, case));
+        let (not_emulated, cases) = cases.into_iter().partition(|case| is_not_emulated(cpu, case));
         Self { image: state::image(&mut chance), cases, not_emulated }
     }
 
@@ -101,8 +84,15 @@ pub fn describe(case: &Case) -> String {
     format!("{}{bytes} `{}`", if case.mode == Mode::Thumb { "Thumb " } else { "" }, case.encoding.text)
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Judge {
+    Qemu,
+    Cpu,
+}
+
 /// One case on which trapbox and another machine disagree.
 pub struct Difference<'a> {
+    pub judge: Judge,
     pub case: &'a Case,
     pub ours: Outcome,
     pub theirs: Outcome,
@@ -127,8 +117,8 @@ impl fmt::Display for Difference<'_> {
     }
 }
 
-#[derive(Default)]
 pub struct Tally {
+    judge: Judge,
     same: usize,
     not_emulated: BTreeMap<String, usize>,
     known: BTreeMap<&'static str, usize>,
@@ -137,10 +127,15 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn new(judge: Judge) -> Self {
+        let (not_emulated, known, unexplained) = Default::default();
+        Self { judge, same: 0, not_emulated, known, unexplained }
+    }
+
     pub fn add(&mut self, case: &Case, ours: Option<Outcome>, theirs: Outcome) {
         let Some(ours) = ours else { return self.add_not_emulated(case) };
         let mnemonic = case.encoding.mnemonic().to_owned();
-        let mut difference = Difference { case, ours, theirs };
+        let mut difference = Difference { judge: self.judge, case, ours, theirs };
         known::ignore_illegal_code(&mut difference);
         if difference.ours == difference.theirs {
             self.same += 1;

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
+use trapbox_isa::Cpu;
 use trapbox_machine::{Arch, Mode};
 
-use super::{chance::Chance, encodings::Encoding};
+pub use crate::random_code::SLOT;
+use crate::random_code::{Chance, Encoding};
 
-pub const SLOT: u64 = 0x2345_0800;
 pub const DATA: u64 = 0x3456_0000;
 const DATA_WORDS: usize = 1024;
+pub const DATA_END: u64 = DATA + 8 * DATA_WORDS as u64;
 
 /// Indices of 64-bit words. A case has those up to `SIGNAL`.
 pub const PC: usize = 32;
@@ -24,6 +26,8 @@ pub const SIGNAL: usize = 119;
 pub const SI_CODE: usize = 120;
 pub const SI_ADDR: usize = 121;
 pub const MEMORY: Range<usize> = 122..125;
+
+const FLUSH_HALVES: u64 = 1 << 19;
 
 pub type Outcome = [u64; MEMORY.end];
 
@@ -49,19 +53,30 @@ pub fn image(chance: &mut Chance) -> Vec<u8> {
 
 pub struct Case {
     pub arch: Arch,
+    /// It is for the CPU with every extension, and not the default one.
+    pub is_widest: bool,
     pub mode: Mode,
     pub encoding: Encoding,
     pub state: [u64; SIGNAL],
 }
 
 impl Case {
-    pub fn new(arch: Arch, mode: Mode, encoding: Encoding, chance: &mut Chance) -> Self {
-        let mut case = Self { arch, mode, encoding, state: [0; SIGNAL] };
+    pub fn new(cpu: &Cpu, mode: Mode, encoding: Encoding, chance: &mut Chance) -> Self {
+        let mut case = Self {
+            arch: cpu.arch(),
+            is_widest: *cpu != Cpu::default_for(cpu.arch()),
+            mode,
+            encoding,
+            state: [0; SIGNAL],
+        };
         case.state[PC] = SLOT;
         case.choose_gprs(chance);
         let kind = chance.lane_kind();
         case.state[VECTORS].fill_with(|| chance.lanes(kind));
         case.choose_controls(chance);
+        if cpu.arch() == Arch::Aarch64 && cpu.has("fp16") && chance.one_in(4) {
+            case.state[FP_CONTROL] |= FLUSH_HALVES;
+        }
         case
     }
 
@@ -90,10 +105,10 @@ impl Case {
         match self.arch {
             Arch::Riscv64 => {
                 state[FP_CONTROL] = (modes % 5) << 5 | sticky & 0x1f;
-                if self.encoding.text.contains(".s") {
-                    state[VECTORS]
-                        .iter_mut()
-                        .for_each(|word| *word = chance.float(32) | if chance.one_in(12) { 0 } else { !0 << 32 });
+                let source = self.encoding.mnemonic().rsplit('.').find(|format| matches!(*format, "h" | "s" | "d"));
+                if let Some(format @ ("h" | "s")) = source {
+                    let width = if format == "h" { 16 } else { 32 };
+                    state[VECTORS].fill_with(|| chance.float(width) | if chance.one_in(12) { 0 } else { !0 << width });
                 }
             }
             Arch::Aarch64 => {
@@ -108,8 +123,10 @@ impl Case {
             Arch::X86_64 => {
                 (state[FLAGS], state[FP_CONTROL]) = (bits & 0xcd5 | 0x202, 0x1f80 | modes & 0xe040 | sticky & 0x3f);
                 state[X87].chunks_mut(2).for_each(|register| register.copy_from_slice(&chance.extended()));
-                // Seven values, so that one more can be pushed.
-                (state[X87_CONTROL], state[X87_STATUS], state[X87_IN_USE]) = (0x37f | modes & 0xc00, 1 << 11, 0xfe);
+                // Mostly seven values, so that one more can be pushed.
+                state[X87_IN_USE] = if chance.one_in(4) { chance.bits() & 0xff } else { 0xfe };
+                let precision = chance.pick(&[0, 0x200, 0x300, 0x300]);
+                (state[X87_CONTROL], state[X87_STATUS]) = (0x7f | precision | modes & 0xc00, 1 << 11);
             }
         }
     }
