@@ -109,7 +109,7 @@ impl Guest {
                 0 => chance.pick(&self.starts),
                 1 => DATA + SIZE - chance.below(32) as u64,
                 2..6 => chance.integer(arch.word_mask().count_ones()),
-                _ => DATA + chance.below(SIZE as usize) as u64 & chance.pick(&[!0, !15, !15]),
+                _ => (DATA + chance.below(SIZE as usize) as u64) & chance.pick(&[!0, !15, !15]),
             };
         }
         let next = self.starts.iter().copied().find(|&start| start > pc && start - pc < 16);

@@ -1,5 +1,6 @@
 //! The differences that docs/accuracy.md lists, each as narrowly as it can be told.
 
+use trapbox_isa::pauth;
 use trapbox_machine::{Arch, Mode};
 
 use super::{
@@ -158,11 +159,17 @@ const AARCH64: &[Reason] = &[
                 && difference.theirs[SIGNAL] != SIGBUS,
         );
     }),
+    Reason("qemu-user's widest CPU zeroes blocks of 512 bytes", |difference| {
+        if difference.case.is_widest && difference.mentions("zva") {
+            difference.erase_words(MEMORY);
+        }
+    }),
     Reason("qemu-user leaves the tag in the address of an alignment fault", |difference| {
         difference.erase(SI_ADDR, if difference.theirs[SIGNAL] == SIGBUS { 0xff << 56 } else { 0 });
     }),
     Reason("qemu-user has other keys, and FEAT_FPAC", |difference| {
-        difference.erase_all_if(difference.is("aut* ldra* bra* blra* reta*") && is_refusal(&difference.theirs));
+        let has_failed = is_refusal(&difference.theirs) || pauth::has_failed(difference.ours[SI_ADDR]);
+        difference.erase_all_if(difference.is("aut* ldra* bra* blra* reta*") && has_failed);
         if difference.is("pac* aut*") {
             (0..PC).for_each(|index| difference.erase(index, code_bits(difference, index)));
         }
@@ -282,7 +289,7 @@ fn code_bits(difference: &Difference, index: usize) -> u64 {
     match difference.ours[index] >> 55 & 1 {
         _ if difference.is("pacga") => !0 << 32,
         0 => 0x7f << 48,
-        _ => 0xff7f << 48,
+        _ => !0 << 48,
     }
 }
 

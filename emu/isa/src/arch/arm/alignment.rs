@@ -24,6 +24,10 @@ pub fn alignment(mode: Mode, bytes: &[u8], registers: Option<&Registers>) -> Opt
         Encoding::Thumb32(word) if word & 0xfe40_0000 == 0xe840_0000 && word & 0x0120_0000 != 0 => {
             indexed(word, 4 * word.bits(7, 0))
         }
+        // lda and stl
+        Encoding::A32(word) if word & 0x0fc0_03f0 == 0x0180_0090 => (word.bits(19, 16), 0, 4),
+        Encoding::A32(word) if word & 0x0fe0_03f0 == 0x01e0_0090 => (word.bits(19, 16), 0, 2),
+        Encoding::Thumb32(word) if word & 0xffe0_00c0 == 0xe8c0_0080 => (word.bits(19, 16), 0, 1 << word.bits(5, 4)),
         Encoding::Thumb16(half) => match half >> 9 {
             // push, pop, stm and ldm
             0x5a => (SP, -4 * i64::from(half.bits(8, 0).count_ones()), 4),
