@@ -330,7 +330,7 @@ fn ctrl_c_stops_a_guest_that_computes_or_waits() {
 fn nonsense_and_disconnects_get_a_message() {
     let program = subject(Arch::Arm);
     let oversized = format!("${}", "m".repeat(70_000));
-    for bytes in [&b"GET / HTTP/1.0\r\n"[..], b"$m0,4#00", b"\xff\xfe", b"-", b"$vCont;s#b8", oversized.as_bytes()] {
+    for bytes in [&b"GET / HTTP/1.0\r\n"[..], b"$m0,4#00", b"\xff\xfe", b"$vCont;s#b8", oversized.as_bytes()] {
         let server = Server::run(&program, &["count"]);
         let mut client = server.connect();
         // The server may hang up before it has read everything.
@@ -340,6 +340,8 @@ fn nonsense_and_disconnects_get_a_message() {
     }
     let mut server = Server::run(&program, &["spin", "2000000000", "1"]);
     let mut client = server.connect();
+    // As gdb does when an answer is slow to come.
+    client.write(b"--");
     for refused in ["m0,4", "mffffffffffffffff,ffff", "M0,1:00", "pffff", "P0=00", "Z2,1000,0"] {
         assert!(client.ask(refused).starts_with('E'), "{refused}");
     }

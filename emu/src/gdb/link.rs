@@ -19,6 +19,8 @@ use crate::Error;
 /// How often a wait looks whether trapbox itself has been interrupted.
 const PATIENCE: Duration = Duration::from_millis(20);
 const CTRL_C: u8 = 3;
+/// gdb sends this every two seconds while it waits, as for a `monitor` command that replays. TCP has lost nothing.
+const RESEND: u8 = b'-';
 /// With `$`, `#` and the checksum. gdbstub by itself would take a packet of any length.
 const LONGEST_MESSAGE: usize = PACKET_SIZE + 4;
 const QUEUED_MESSAGES: usize = 64;
@@ -146,11 +148,14 @@ impl Drop for Link {
 fn read_messages(stream: TcpStream, messages: &SyncSender<Vec<u8>>, attention: &Attention) {
     let mut message = Vec::new();
     for byte in BufReader::new(stream).bytes().map_while(Result::ok) {
-        if message.is_empty() && byte == CTRL_C {
-            attention.request();
-            continue;
+        match byte {
+            CTRL_C if message.is_empty() => {
+                attention.request();
+                continue;
+            }
+            RESEND if message.is_empty() => continue,
+            _ => message.push(byte),
         }
-        message.push(byte);
         let is_whole =
             message[0] != b'$' || matches!(message[..], [_, .., b'#', _, _]) || message.len() > LONGEST_MESSAGE;
         if is_whole && messages.send(std::mem::take(&mut message)).is_err() {
