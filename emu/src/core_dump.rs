@@ -7,10 +7,7 @@ use trapbox_loader::{
     Segment,
     core_file::{CoreDump, CoreThread, MappedFile},
 };
-use trapbox_machine::{
-    Arch,
-    memory::{Backing, Label, Mapping, PAGE_SIZE},
-};
+use trapbox_machine::memory::{Backing, Label, Mapping, PAGE_SIZE};
 
 use crate::{
     Error, Sandbox,
@@ -83,8 +80,7 @@ fn write_process(now: &Now<'_>, signal: Option<SignalInfo>, file: &fs::File) -> 
 pub(crate) fn authentication_mask(cpu: &trapbox_isa::Cpu) -> Option<u64> {
     /// Above these lie the bit that picks the kernel's half, and the tag.
     const USER_BITS: u64 = (1 << 55) - 1;
-    let has_codes = cpu.arch() == Arch::Aarch64 && cpu.has("pauth");
-    has_codes.then(|| USER_BITS & !trapbox_isa::strip_pointer(cpu.arch(), USER_BITS))
+    cpu.has("pauth").then(|| USER_BITS & !trapbox_isa::strip_pointer(cpu.arch(), USER_BITS))
 }
 
 fn mapped_file(mapping: &Mapping) -> Option<MappedFile> {

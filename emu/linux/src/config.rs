@@ -6,7 +6,7 @@ use std::{
 };
 
 use trapbox_isa::Cpu;
-use trapbox_machine::{Arch, memory::PAGE_SIZE};
+use trapbox_machine::memory::PAGE_SIZE;
 
 use crate::{Streams, View};
 
@@ -29,7 +29,7 @@ pub struct Config {
 impl Config {
     pub fn new(cpu: Cpu) -> Self {
         Self {
-            track_icache: cpu.arch() != Arch::X86_64,
+            track_icache: !cpu.arch().has_coherent_caches(),
             cpu,
             seed: 0,
             page_size: PAGE_SIZE,

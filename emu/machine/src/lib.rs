@@ -7,7 +7,7 @@ pub mod memory;
 mod random;
 mod registers;
 
-pub use arch::{Arch, Convention, Mode, UnknownArch};
+pub use arch::{Arch, Convention, FloatPassing, Mode, UnknownArch};
 pub use engine::{
     Branch, BranchKind, BranchObserver, DataAccess, Engine, EngineError, Exception, Flow, Job, Probes, Progress, Stop,
     Watch,

@@ -82,15 +82,7 @@ impl Registers {
     /// The state in which Linux starts a program, without its pc and stack.
     pub fn new(arch: Arch) -> Self {
         let mut registers = Self::default();
-        match arch {
-            Arch::Riscv64 | Arch::Aarch64 => {}
-            Arch::Arm => registers.flags = 0x10,
-            Arch::X86_64 => {
-                registers.flags = 0x202;
-                registers.fp_control = 0x1f80;
-                registers.x87.control = 0x37f;
-            }
-        }
+        arch.start(&mut registers);
         registers
     }
 

@@ -1,7 +1,7 @@
 //! Where each C calling convention puts scalar arguments and results.
 
 use trapbox_loader::link::FloatAbi;
-use trapbox_machine::{Arch, Registers, Slot};
+use trapbox_machine::{Arch, FloatPassing, Registers, Slot};
 
 use super::Returns;
 
@@ -58,7 +58,8 @@ impl Scalar {
 
     /// As a float register holds it: RISC-V boxes a `float` in ones.
     pub fn boxed(self, arch: Arch) -> u64 {
-        if (arch, self.class) == (Arch::Riscv64, Class::F32) { self.bits | 0xffff_ffff << 32 } else { self.bits }
+        let is_boxed = (arch.convention().floats, self.class) == (FloatPassing::Boxed, Class::F32);
+        if is_boxed { self.bits | 0xffff_ffff << 32 } else { self.bits }
     }
 }
 
@@ -71,9 +72,13 @@ impl Convention {
         }
     }
 
-    /// On arm a variadic function passes no float in a VFP register, named or not, nor its result.
+    fn floats(self) -> FloatPassing {
+        self.arch.convention().floats
+    }
+
+    /// The convention of a function with these parameters.
     pub fn for_function(self, mut classes: impl Iterator<Item = Class>) -> Self {
-        let is_soft = self.arch == Arch::Arm && classes.any(|class| class == Class::Ellipsis);
+        let is_soft = self.floats() == FloatPassing::Packed && classes.any(|class| class == Class::Ellipsis);
         if is_soft { Self { float_abi: FloatAbi::Soft, ..self } } else { self }
     }
 
@@ -103,9 +108,8 @@ impl Convention {
                 location => self.store(location, argument, registers),
             }
         }
-        if self.arch == Arch::X86_64 {
-            // A variadic callee reads in `al` how many vector registers to save.
-            registers.gpr[0] = allocator.floats.count_ones().into();
+        if let FloatPassing::Counted(counter) = self.floats() {
+            registers.gpr[usize::from(counter)] = allocator.floats.count_ones().into();
         }
         stack
     }
@@ -119,7 +123,7 @@ impl Convention {
                     registers.gpr[usize::from(number) + 1] = value.bits >> 32;
                 }
             }
-            Location::Float { slot, shift } if self.arch == Arch::Arm && size == 4 => {
+            Location::Float { slot, shift } if self.floats() == FloatPassing::Packed && size == 4 => {
                 let other_half = registers.get(slot) as u64 & !(0xffff_ffff << shift);
                 registers.set(slot, (other_half | value.bits << shift).into());
             }
@@ -176,19 +180,19 @@ impl Allocator {
     pub fn next(&mut self, class: Class) -> Location {
         let (arch, size) = (self.convention.arch, self.convention.size(class));
         let (slots, used) = (arch.convention().float_arguments, self.floats.count_ones() as usize);
-        match (class, arch) {
-            (Class::Ellipsis, Arch::Riscv64) => {
+        match (class, self.convention.floats()) {
+            (Class::Ellipsis, FloatPassing::Boxed) => {
                 self.convention.float_abi = FloatAbi::Soft;
                 Location::Nowhere
             }
             (Class::Ellipsis, _) => Location::Nowhere,
             _ if !self.convention.has_float_registers_for(class) => self.integer(size),
-            (_, Arch::Arm) => self.vfp(size),
+            (_, FloatPassing::Packed) => self.vfp(size),
             _ if used < slots.len() => {
                 self.floats |= 1 << used;
                 Location::Float { slot: slots[used], shift: 0 }
             }
-            (_, Arch::Riscv64) => self.integer(size),
+            (_, FloatPassing::Boxed) => self.integer(size),
             _ => self.on_stack(size),
         }
     }

@@ -1,9 +1,7 @@
 //! Instructions, and what a call did.
 
-use serde::{Deserialize, Serialize};
-use trapbox_machine::Arch;
-
 use super::Address;
+use serde::{Deserialize, Serialize};
 
 /// One line of disassembly.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,13 +67,8 @@ pub struct Buffer {
     pub overrun: bool,
 }
 
-/// Shows bytes as a listing of that architecture does: words on the fixed-width ones, bytes on x86_64.
-pub(super) fn listed_bytes(arch: Arch, bytes: &str, thumb: bool) -> String {
+/// Shows bytes as a listing does, each `unit` of them as one number.
+pub(super) fn listed_bytes(bytes: &str, unit: usize) -> String {
     let pairs: Vec<&str> = (0..bytes.len()).step_by(2).filter_map(|at| bytes.get(at..at + 2)).collect();
-    let unit = match arch {
-        Arch::X86_64 => 1,
-        _ if thumb => 2,
-        _ => 4,
-    };
     pairs.chunks(unit).map(|unit| unit.iter().rev().copied().collect::<String>()).collect::<Vec<_>>().join(" ")
 }

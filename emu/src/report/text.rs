@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use trapbox_machine::Arch;
+use trapbox_machine::{Arch, Mode};
 
 use super::{
     Address, Cause, Fault, Frame, Instruction, Method, Outcome, Report, Style, Thread, fold::fold, frame::up_to_main,
@@ -159,7 +159,8 @@ fn columns(report: &Report, rows: &[(&Instruction, String)]) -> Vec<String> {
         report.registers.get("cpsr").and_then(|text| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok());
     let thumb = flags.is_some_and(|flags| flags & 0x20 != 0)
         || report.arch.machine() == Arch::Arm && rows.iter().any(|(line, _)| line.bytes.len() == 4);
-    let bytes: Vec<_> = rows.iter().map(|(line, _)| listed_bytes(report.arch.machine(), &line.bytes, thumb)).collect();
+    let unit = report.arch.machine().listing_unit(if thumb { Mode::Thumb } else { Mode::Standard });
+    let bytes: Vec<_> = rows.iter().map(|(line, _)| listed_bytes(&line.bytes, unit)).collect();
     let bytes_width = bytes.iter().map(String::len).max().unwrap_or(0);
     let text_width = rows.iter().map(|(line, _)| line.instruction.len()).max().unwrap_or(0);
     let lines = rows.iter().zip(bytes).map(|((line, remark), bytes)| {
@@ -173,7 +174,7 @@ fn columns(report: &Report, rows: &[(&Instruction, String)]) -> Vec<String> {
 fn call_results(report: &Report) -> Vec<String> {
     let calls = report.calls.iter().map(|call| format!("called {}({})", printable(&call.stub), call.args.join(", ")));
     let buffers = report.buffers.iter().map(|buffer| {
-        let bytes = listed_bytes(Arch::X86_64, &buffer.bytes, false);
+        let bytes = listed_bytes(&buffer.bytes, 1);
         let as_text = |byte| u8::from_str_radix(byte, 16).ok().filter(|byte| (b' '..=b'~').contains(byte));
         let text: String = bytes.split_whitespace().map(|byte| as_text(byte).map_or('.', char::from)).collect();
         format!("argument {} at {}: {bytes}  |{text}|", buffer.argument, buffer.address)

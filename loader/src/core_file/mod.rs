@@ -1,5 +1,6 @@
 //! Core files, as Linux, gdb and qemu-user write them. Only the headers and the notes are read and written here.
 
+mod arch;
 mod layout;
 mod write;
 

@@ -4,7 +4,7 @@ use trapbox_machine::{Arch, Prot};
 
 use super::{
     CoreThread, MappedFile, NT_ARM_PAC_MASK, NT_AUXV, NT_FILE, NT_PRPSINFO, NT_SIGINFO,
-    layout::{NT_FPREGSET, NT_PRSTATUS, RegisterNote, StatusLayout},
+    layout::{NT_PRSTATUS, RegisterNote, StatusLayout},
 };
 use crate::Segment;
 
@@ -50,7 +50,7 @@ impl CoreDump<'_> {
         out.bytes.extend(*b"\x7fELF");
         out.numbers(1, [out.word as u64 / 4, 1, 1]).numbers(1, [0; 9]);
         out.numbers(2, [ET_CORE, self.arch.elf_machine().into()]).numbers(4, [1]);
-        out.words([0, header, sections * table_end]).numbers(4, [self.abi_flags()]);
+        out.words([0, header, sections * table_end]).numbers(4, [super::arch::abi(self.arch).flags]);
         out.numbers(2, [header, row, count.min(PN_XNUM), sections * section, sections, 0]);
         let (file_size, prot) = (notes.len() as u64, Prot::empty());
         out.segment(PT_NOTE, &Segment { vaddr: 0, offset: notes_start, file_size, memory_size: 0, prot, align: 4 });
@@ -59,11 +59,6 @@ impl CoreDump<'_> {
             out.numbers(4, [0, 0]).words([0, 0, 0, sections]).numbers(4, [0, count]).words([0, 0]);
         }
         [out.bytes, notes].concat()
-    }
-
-    fn abi_flags(&self) -> u64 {
-        const COMPRESSED_AND_DOUBLE_FLOAT: u64 = 0x5;
-        if self.arch == Arch::Riscv64 { COMPRESSED_AND_DOUBLE_FLOAT } else { 0 }
     }
 
     fn writer(&self) -> Writer {
@@ -94,14 +89,6 @@ impl CoreDump<'_> {
             put(&mut note, status.thread_id, &thread.id.to_le_bytes());
             let has_float_registers = layout.size - self.arch.word_size();
             note[has_float_registers] = 1;
-        }
-        match (self.arch, layout.kind) {
-            // `orig_rax`, which says that no syscall is under way, and the selectors of user code and data.
-            (Arch::X86_64, NT_PRSTATUS) => [(15, u64::MAX), (17, 0x33), (20, 0x2b)]
-                .into_iter()
-                .for_each(|(word, value)| put(&mut note, status.registers + 8 * word, &value.to_le_bytes())),
-            (Arch::X86_64, NT_FPREGSET) => note[4] = thread.registers.x87.in_use,
-            _ => {}
         }
         note
     }

@@ -35,6 +35,9 @@ pub(super) static ABI: Abi = Abi {
     push_frame,
     pop_frame,
     pads_semaphore_times: false,
+    has_short_ids: false,
+    has_tagged_addresses: true,
+    sync_core_flushes: false,
 };
 
 /// Where the tagged records start, after the integer registers.

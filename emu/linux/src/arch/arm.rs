@@ -80,6 +80,9 @@ pub(super) static ABI: Abi = Abi {
     push_frame,
     pop_frame,
     pads_semaphore_times: false,
+    has_short_ids: true,
+    has_tagged_addresses: false,
+    sync_core_flushes: false,
 };
 
 pub(crate) const SYSCALLS: Subject = syscalls! { "arm only";

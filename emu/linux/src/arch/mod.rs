@@ -59,6 +59,12 @@ pub(crate) struct Abi {
 
     /// Whether `struct semid64_ds` has an unused word after each time.
     pub pads_semaphore_times: bool,
+    /// Whether the syscalls on user and group ids that lack the suffix `32` date from 16-bit ids.
+    pub has_short_ids: bool,
+    /// Whether the top byte of a data address is ignored.
+    pub has_tagged_addresses: bool,
+    /// Whether `membarrier`'s `SYNC_CORE` flushes the instruction caches too.
+    pub sync_core_flushes: bool,
 }
 
 /// In the order of `Arch::ALL`.

@@ -36,6 +36,9 @@ pub(super) static ABI: Abi = Abi {
     push_frame,
     pop_frame,
     pads_semaphore_times: true,
+    has_short_ids: false,
+    has_tagged_addresses: false,
+    sync_core_flushes: false,
 };
 
 named_bits! { REQUESTS: i32; ARCH_SET_GS = 0x1001, ARCH_SET_FS = 0x1002, ARCH_GET_FS = 0x1003, ARCH_GET_GS = 0x1004, }

@@ -37,6 +37,7 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
+pub(crate) use arch::FileAbi;
 pub(crate) use calls::{AT_FDCWD, open_executable, open_pidfd, pidfd_target, signal_target};
 use context::Context;
 pub(crate) use context::ContextId;

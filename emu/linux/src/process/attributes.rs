@@ -1,7 +1,5 @@
 //! `prctl` and `personality`.
 
-use trapbox_machine::Arch;
-
 use super::NAME_LENGTH;
 use crate::{
     Errno, Signal,
@@ -74,13 +72,17 @@ fn prctl(call: &mut Call<'_>) -> SysResult {
         PR_SET_KEEPCAPS => attributes.keeps_capabilities = flag()?,
         PR_SET_NO_NEW_PRIVS if value == 1 && is_last_argument => attributes.gains_no_privileges = true,
         PR_SET_THP_DISABLE if is_last_argument => attributes.has_no_huge_pages = value != 0,
-        PR_SET_TAGGED_ADDR_CTRL if arch == Arch::Aarch64 => attributes.passes_tagged_addresses = flag()?,
+        PR_SET_TAGGED_ADDR_CTRL if crate::arch::abi(arch).has_tagged_addresses => {
+            attributes.passes_tagged_addresses = flag()?
+        }
         PR_SET_TIMERSLACK => attributes.timer_slack = (value != 0).then_some(value),
         PR_GET_DUMPABLE => return Ok((!attributes.is_undumpable).into()),
         PR_GET_KEEPCAPS => return Ok(attributes.keeps_capabilities.into()),
         PR_GET_NO_NEW_PRIVS if value == 0 && is_last_argument => return Ok(attributes.gains_no_privileges.into()),
         PR_GET_THP_DISABLE if value == 0 && is_last_argument => return Ok(attributes.has_no_huge_pages.into()),
-        PR_GET_TAGGED_ADDR_CTRL if arch == Arch::Aarch64 => return Ok(attributes.passes_tagged_addresses.into()),
+        PR_GET_TAGGED_ADDR_CTRL if crate::arch::abi(arch).has_tagged_addresses => {
+            return Ok(attributes.passes_tagged_addresses.into());
+        }
         PR_GET_TIMERSLACK => return Ok(attributes.timer_slack.unwrap_or(DEFAULT_TIMER_SLACK)),
         PR_GET_PDEATHSIG => {
             let number = attributes.parent_death_signal.map_or(0, Signal::number);

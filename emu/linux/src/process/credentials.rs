@@ -1,7 +1,5 @@
 //! Users and groups. The guest is one ordinary user, with no privilege to become another.
 
-use trapbox_machine::Arch;
-
 use super::is_outside;
 use crate::{
     Errno, ThreadId, USER_ID,
@@ -50,9 +48,8 @@ fn user_id(_: &mut Call<'_>) -> SysResult {
     Ok(USER_ID.into())
 }
 
-/// arm's syscalls without the suffix date from 16-bit ids.
 fn id_size(call: &Call<'_>) -> usize {
-    if call.arch == Arch::Arm && !call.sysno.name().ends_with("32") { 2 } else { 4 }
+    if crate::arch::abi(call.arch).has_short_ids && !call.sysno.name().ends_with("32") { 2 } else { 4 }
 }
 
 /// `None` for -1, which leaves an id as it is.

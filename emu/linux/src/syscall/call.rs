@@ -220,7 +220,7 @@ pub(super) fn wide_argument(arch: Arch, args: &[u64; 6], index: usize) -> (i64, 
     ((register(low) | register(low + 1) << 32) as i64, low + 2)
 }
 
-/// aarch64 ignores the top byte of a data address.
+/// Without its top byte, where that is ignored.
 pub(crate) fn untagged(arch: Arch, address: u64) -> u64 {
-    if arch == Arch::Aarch64 && address & 1 << 55 == 0 { address << 8 >> 8 } else { address }
+    if crate::arch::abi(arch).has_tagged_addresses && address & 1 << 55 == 0 { address << 8 >> 8 } else { address }
 }

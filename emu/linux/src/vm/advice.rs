@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use trapbox_machine::{
-    Access, Arch,
+    Access,
     memory::{Backing, Mapping, MappingFlags},
 };
 
@@ -136,8 +136,7 @@ pub(crate) fn membarrier(call: &mut Call<'_>) -> SysResult {
         PRIVATE_EXPEDITED | SYNC_CORE => require(registered & command << 1 != 0, Errno::EPERM)?,
         _ => call.kernel.spaces[call.space].barriers |= command & REGISTRATIONS,
     }
-    // There it runs `fence.i` on every hart. Arm's caches still need their own flush.
-    if command == SYNC_CORE && call.arch == Arch::Riscv64 {
+    if command == SYNC_CORE && crate::arch::abi(call.arch).sync_core_flushes {
         call.kernel.memory.flush_all();
     }
     Ok(0)

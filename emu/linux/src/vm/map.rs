@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use trapbox_machine::{
-    Arch, Prot,
+    Prot,
     memory::{Backing, Label, Mapping, MappingFlags},
 };
 
@@ -88,8 +88,7 @@ impl Call<'_> {
 
     /// The bits that this CPU has.
     fn known_protections(&self) -> u64 {
-        let has_bti = self.arch == Arch::Aarch64 && self.kernel.cpu.has("bti");
-        PROT_READ | PROT_WRITE | PROT_EXEC | if has_bti { PROT_BTI } else { PROT_NONE }
+        PROT_READ | PROT_WRITE | PROT_EXEC | if self.kernel.cpu.has("bti") { PROT_BTI } else { PROT_NONE }
     }
 
     fn protection(&self) -> Prot {

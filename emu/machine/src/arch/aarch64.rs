@@ -1,4 +1,4 @@
-use super::{Convention, Table, registers};
+use super::{Convention, FloatPassing, Table, registers};
 use crate::{Register, Slot};
 
 pub(super) static TABLE: Table = Table {
@@ -47,6 +47,7 @@ pub(super) static TABLE: Table = Table {
             Slot::Half(12),
             Slot::Half(14),
         ],
+        floats: FloatPassing::Plain,
         callee_saved: &[
             "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "d8", "d9", "d10", "d11",
             "d12", "d13", "d14", "d15",
@@ -55,4 +56,7 @@ pub(super) static TABLE: Table = Table {
         stack_alignment: 16,
         red_zone: 0,
     },
+    start: |_| {},
+    listing_unit: 4,
+    has_coherent_caches: false,
 };

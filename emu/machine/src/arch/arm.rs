@@ -1,4 +1,4 @@
-use super::{Convention, Table, registers};
+use super::{Convention, FloatPassing, Table, registers};
 use crate::{Register, Slot};
 
 pub(super) static TABLE: Table = Table {
@@ -40,6 +40,7 @@ pub(super) static TABLE: Table = Table {
             Slot::Half(6),
             Slot::Half(7),
         ],
+        floats: FloatPassing::Packed,
         callee_saved: &[
             "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "d8", "d9", "d10", "d11", "d12", "d13", "d14", "d15",
         ],
@@ -47,4 +48,7 @@ pub(super) static TABLE: Table = Table {
         stack_alignment: 8,
         red_zone: 0,
     },
+    start: |registers| registers.flags = 0x10,
+    listing_unit: 4,
+    has_coherent_caches: false,
 };

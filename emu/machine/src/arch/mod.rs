@@ -7,7 +7,7 @@ mod x86_64;
 
 use std::{fmt, str::FromStr};
 
-use crate::{Register, Slot};
+use crate::{Register, Registers, Slot};
 
 /// A guest architecture. All are little-endian.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -41,6 +41,7 @@ pub struct Convention {
     pub results: &'static [u8],
     /// The first also holds a floating-point result.
     pub float_arguments: &'static [Slot],
+    pub floats: FloatPassing,
     /// Without the stack pointer.
     pub callee_saved: &'static [&'static str],
     /// The bits of [`crate::Registers::fp_control`] that are modes, such as that of rounding, and not results.
@@ -49,6 +50,19 @@ pub struct Convention {
     pub stack_alignment: u64,
     /// Bytes below the stack pointer that a function may use.
     pub red_zone: u64,
+}
+
+/// How floating-point arguments are passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FloatPassing {
+    /// One to a register, and then on the stack.
+    Plain,
+    /// The same, and this register tells a variadic callee how many are in use.
+    Counted(u8),
+    /// A `float` is boxed in ones. Variable arguments, and those that find no register, go where integers do.
+    Boxed,
+    /// Two `float`s share a register. A variadic function uses none, for named arguments and its result either.
+    Packed,
 }
 
 struct Table {
@@ -62,6 +76,11 @@ struct Table {
     /// Other names of registers, and narrower views of them.
     aliases: &'static [Register],
     convention: Convention,
+    /// Sets the registers that aren't zero when Linux starts a program.
+    start: fn(&mut Registers),
+    /// The bytes that a listing shows as one number, outside Thumb state.
+    listing_unit: usize,
+    has_coherent_caches: bool,
 }
 
 /// Builds a register table from runs of `[names] bits, first DWARF number, slot of the nth`.
@@ -144,6 +163,20 @@ impl Arch {
     /// The address of the instruction that a function pointer leads to: on arm, without the Thumb bit.
     pub const fn code_address(self, pointer: u64) -> u64 {
         if matches!(self, Self::Arm) { pointer & !1 } else { pointer }
+    }
+
+    /// The bytes that a listing shows as one number.
+    pub const fn listing_unit(self, mode: Mode) -> usize {
+        if matches!(mode, Mode::Thumb) { 2 } else { self.table().listing_unit }
+    }
+
+    /// Whether written code runs without a flush.
+    pub const fn has_coherent_caches(self) -> bool {
+        self.table().has_coherent_caches
+    }
+
+    pub(crate) fn start(self, registers: &mut Registers) {
+        (self.table().start)(registers);
     }
 
     /// Reads a word as a signed number.

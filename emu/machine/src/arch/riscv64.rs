@@ -1,4 +1,4 @@
-use super::{Convention, Table, registers};
+use super::{Convention, FloatPassing, Table, registers};
 use crate::{Register, Slot};
 
 pub(super) static TABLE: Table = Table {
@@ -43,6 +43,7 @@ pub(super) static TABLE: Table = Table {
             Slot::Half(32),
             Slot::Half(34),
         ],
+        floats: FloatPassing::Boxed,
         callee_saved: &[
             "s0", "s1", "s2", "s3", "s4", "s5", "s6", "s7", "s8", "s9", "s10", "s11", "fs0", "fs1", "fs2", "fs3",
             "fs4", "fs5", "fs6", "fs7", "fs8", "fs9", "fs10", "fs11", "gp", "tp",
@@ -51,4 +52,7 @@ pub(super) static TABLE: Table = Table {
         stack_alignment: 16,
         red_zone: 0,
     },
+    start: |_| {},
+    listing_unit: 4,
+    has_coherent_caches: false,
 };

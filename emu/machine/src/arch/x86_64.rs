@@ -1,4 +1,4 @@
-use super::{Convention, Table, registers};
+use super::{Convention, FloatPassing, Table, registers};
 use crate::{Register, Slot};
 
 pub(super) static TABLE: Table = Table {
@@ -44,9 +44,13 @@ pub(super) static TABLE: Table = Table {
             Slot::Half(12),
             Slot::Half(14),
         ],
+        floats: FloatPassing::Counted(0),
         callee_saved: &["rbx", "rbp", "r12", "r13", "r14", "r15"],
         float_modes: 0xffc0,
         stack_alignment: 16,
         red_zone: 128,
     },
+    start: |registers| (registers.flags, registers.fp_control, registers.x87.control) = (0x202, 0x1f80, 0x37f),
+    listing_unit: 1,
+    has_coherent_caches: true,
 };

@@ -105,8 +105,7 @@ impl Examiner<'_> {
     fn wrong_return_address(&self, claimed: u64, method: Method) -> Fault {
         let (arch, expected) = (self.target.arch, self.truth.return_address);
         let name = name_of(arch, arch.convention().link.map_or(Slot::Pc, Slot::Gpr));
-        let thumb_bit = u64::from(arch == Arch::Arm);
-        let is_it = |value: u64| trapbox_isa::strip_pointer(arch, value) & !thumb_bit == expected;
+        let is_it = |value: u64| arch.code_address(trapbox_isa::strip_pointer(arch, value)) == expected;
         let hint = if is_it(claimed) {
             "the return address is signed here: put .cfi_negate_ra_state after the instruction that signs it".to_owned()
         } else {

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use trapbox_linux::Event;
-use trapbox_machine::{Arch, Prot};
+use trapbox_machine::Prot;
 
 use crate::{
     runner::{Instrument, Needs, Now, Scene, Verdict},
@@ -57,8 +57,8 @@ impl Registrations {
     /// Also watches the functions that are now mapped in a process.
     pub fn look_in(&mut self, target: &Target<'_>) {
         for function in FUNCTIONS {
-            let thumb_bit = u64::from(target.arch == Arch::Arm);
-            self.functions.extend(target.symbols(function.0).map(|pointer| (pointer & !thumb_bit, function)));
+            self.functions
+                .extend(target.symbols(function.0).map(|pointer| (target.arch.code_address(pointer), function)));
         }
     }
 }

@@ -1,3 +1,3 @@
-use super::{FileAbi, arm, generic_stat};
+use super::{FileAbi, GENERIC_STAT, arm};
 
-pub(super) const ABI: FileAbi = FileAbi { stat: generic_stat, stat64: generic_stat, ..arm::ABI };
+pub(super) const ABI: FileAbi = FileAbi { stat: GENERIC_STAT, stat64: GENERIC_STAT, ..arm::ABI };

@@ -1,8 +1,12 @@
-use super::{FileAbi, Status};
+use super::{FileAbi, StatLayout, Status};
 use crate::abi::Encoder;
 
-pub(super) const ABI: FileAbi =
-    FileAbi { movable_flags: [0o200_000, 0o400_000, 0o40_000, 0o100_000], stat, stat64, epoll_data_offset: 8 };
+pub(super) const ABI: FileAbi = FileAbi {
+    movable_flags: [0o200_000, 0o400_000, 0o40_000, 0o100_000],
+    stat: StatLayout { encode: stat, mode: 8, size: 20..24 },
+    stat64: StatLayout { encode: stat64, mode: 16, size: 48..56 },
+    epoll_data_offset: 8,
+};
 
 fn stat(out: Encoder, status: &Status) -> Encoder {
     // Linux shows an id that doesn't fit as that of "nobody".

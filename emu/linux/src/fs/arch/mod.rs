@@ -5,6 +5,8 @@ mod arm;
 mod riscv64;
 mod x86_64;
 
+use std::ops::Range;
+
 use trapbox_machine::Arch;
 
 use super::{OpenFlags, Owner, Timestamp};
@@ -14,14 +16,21 @@ use crate::abi::Encoder;
 const MOVABLE_FLAGS: [OpenFlags; 4] =
     [OpenFlags::DIRECT, OpenFlags::LARGE_FILE, OpenFlags::DIRECTORY, OpenFlags::NO_FOLLOW];
 
-pub(super) struct FileAbi {
+pub(crate) struct FileAbi {
     /// The values of [`MOVABLE_FLAGS`].
     movable_flags: [u32; 4],
     /// `struct stat`, and `struct stat64` where that is another.
-    pub stat: fn(Encoder, &Status) -> Encoder,
-    pub stat64: fn(Encoder, &Status) -> Encoder,
+    pub stat: StatLayout,
+    pub stat64: StatLayout,
     /// Where `struct epoll_event` has its eight bytes of data, with which it ends.
     pub epoll_data_offset: usize,
+}
+
+pub(crate) struct StatLayout {
+    pub encode: fn(Encoder, &Status) -> Encoder,
+    /// Where a trace finds these two fields.
+    pub mode: usize,
+    pub size: Range<usize>,
 }
 
 impl FileAbi {
@@ -47,7 +56,7 @@ impl FileAbi {
 }
 
 /// What `stat` tells.
-pub(super) struct Status {
+pub(crate) struct Status {
     pub device: u64,
     pub number: u64,
     pub mode: u32,
@@ -76,6 +85,8 @@ impl Status {
 }
 
 /// The layout of architectures that have none of their own.
+const GENERIC_STAT: StatLayout = StatLayout { encode: generic_stat, mode: 16, size: 48..56 };
+
 fn generic_stat(out: Encoder, status: &Status) -> Encoder {
     let out = out.u64(status.device).u64(status.number).u32(status.mode).u32(status.links);
     let out = out.u32(status.owner.user).u32(status.owner.group).u64(status.represented_device()).u64(0);

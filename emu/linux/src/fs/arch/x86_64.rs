@@ -1,7 +1,8 @@
-use super::{FileAbi, Status, riscv64};
+use super::{FileAbi, StatLayout, Status, riscv64};
 use crate::abi::Encoder;
 
-pub(super) const ABI: FileAbi = FileAbi { stat, stat64: stat, epoll_data_offset: 4, ..riscv64::ABI };
+pub(super) const ABI: FileAbi = FileAbi { stat: STAT, stat64: STAT, epoll_data_offset: 4, ..riscv64::ABI };
+const STAT: StatLayout = StatLayout { encode: stat, mode: 24, size: 48..56 };
 
 fn stat(out: Encoder, status: &Status) -> Encoder {
     let out = out.words([status.device, status.number, status.links.into()]);

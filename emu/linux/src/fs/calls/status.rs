@@ -84,7 +84,8 @@ fn write_status(call: &mut Call<'_>, id: InodeId, address: u64) -> SysResult {
     let (status, abi) = (status(call, id), call.file_abi());
     let is_wide = matches!(call.sysno, Sysno::stat64 | Sysno::lstat64 | Sysno::fstat64 | Sysno::fstatat64);
     require(is_wide || status.size <= call.arch.word_mask() >> 1, Errno::EOVERFLOW)?;
-    call.encode(address, |out| if is_wide { (abi.stat64)(out, &status) } else { (abi.stat)(out, &status) })?;
+    let layout = if is_wide { &abi.stat64 } else { &abi.stat };
+    call.encode(address, |out| (layout.encode)(out, &status))?;
     Ok(0)
 }
 

@@ -7,6 +7,7 @@ use trapbox_machine::Arch;
 use super::{Tracee, enum_and_flags, flags, hex, list, name_of, quote};
 use crate::{
     Signal,
+    fs::{FileAbi, OpenFlags},
     process::ResourceLimits,
     signal::{Action, SignalSet, decode_action},
     syscall::{Names, Sysno},
@@ -38,8 +39,7 @@ impl Tracee<'_> {
     }
 
     pub(super) fn epoll_event(&self, address: u64) -> Option<String> {
-        // x86_64 packs the structure.
-        let data = if self.arch == Arch::X86_64 { 4 } else { 8 };
+        let data = FileAbi::of(self.arch).epoll_data_offset;
         let mut fields = self.decode(address, data + 8)?;
         let events = flags(fields.u32().into(), EVENTS).replace("POLL", "EPOLL");
         let (low, high) = (fields.seek(data).u32(), fields.u32());
@@ -47,7 +47,7 @@ impl Tracee<'_> {
     }
 
     pub(super) fn epoll_events(&self, address: u64, count: u64) -> Option<String> {
-        let size = if self.arch == Arch::X86_64 { 12 } else { 16 };
+        let size = FileAbi::of(self.arch).epoll_data_offset as u64 + 8;
         Some(list((0..count).map_while(|index| self.epoll_event(address.checked_add(size * index)?))))
     }
 
@@ -133,13 +133,15 @@ impl Tracee<'_> {
     }
 
     pub(super) fn stat(&self, address: u64) -> Option<String> {
-        let mut fields = self.decode(address, 56)?;
-        let (mode, size) = match self.arch {
-            Arch::Arm if matches!(self.sysno, Sysno::stat | Sysno::lstat | Sysno::fstat) => {
-                (fields.seek(8).u16().into(), fields.seek(20).word())
-            }
-            Arch::X86_64 => (fields.seek(24).u32(), fields.seek(48).u64()),
-            _ => (fields.seek(16).u32(), fields.seek(48).u64()),
+        let abi = FileAbi::of(self.arch);
+        let layout =
+            if matches!(self.sysno, Sysno::stat | Sysno::lstat | Sysno::fstat) { &abi.stat } else { &abi.stat64 };
+        let mut fields = self.decode(address, layout.size.end)?;
+        let mode = fields.seek(layout.mode).u16().into();
+        let size = if layout.size.len() == 8 {
+            fields.seek(layout.size.start).u64()
+        } else {
+            fields.seek(layout.size.start).word()
         };
         Some(format!("{{st_mode={}, st_size={size}, ...}}", file_mode(mode)))
     }
@@ -189,32 +191,15 @@ pub(super) fn wait_status(status: u32) -> String {
 
 pub(super) fn open_flags(arch: Arch, value: u64) -> String {
     const MODES: Names = &[(0, "O_RDONLY"), (1, "O_WRONLY"), (2, "O_RDWR")];
-    /// Arm gives four of the flags other values than the rest do.
-    macro_rules! names {
-        ($direct:literal, $large:literal, $directory:literal, $no_follow:literal) => {
-            &[
-                (0o100, "O_CREAT"),
-                (0o200, "O_EXCL"),
-                (0o400, "O_NOCTTY"),
-                (0o1000, "O_TRUNC"),
-                (0o2000, "O_APPEND"),
-                (0o4000, "O_NONBLOCK"),
-                (0o401_0000, "O_SYNC"),
-                (0o1_0000, "O_DSYNC"),
-                ($direct, "O_DIRECT"),
-                ($large, "O_LARGEFILE"),
-                ($no_follow, "O_NOFOLLOW"),
-                (0o100_0000, "O_NOATIME"),
-                (0o200_0000, "O_CLOEXEC"),
-                (0o1000_0000, "O_PATH"),
-                (0o2000_0000 | $directory, "O_TMPFILE"),
-                ($directory, "O_DIRECTORY"),
-            ]
-        };
-    }
-    let names: Names = match arch {
-        Arch::Arm | Arch::Aarch64 => names!(0o20_0000, 0o40_0000, 0o4_0000, 0o10_0000),
-        Arch::Riscv64 | Arch::X86_64 => names!(0o4_0000, 0o10_0000, 0o20_0000, 0o40_0000),
-    };
-    enum_and_flags(value, 3, MODES, names)
+    #[rustfmt::skip]
+    const NAMES: Names = &[
+        (0o100, "O_CREAT"), (0o200, "O_EXCL"), (0o400, "O_NOCTTY"), (0o1000, "O_TRUNC"), (0o2000, "O_APPEND"),
+        (0o4000, "O_NONBLOCK"), (0o401_0000, "O_SYNC"), (0o1_0000, "O_DSYNC"), (0o4_0000, "O_DIRECT"),
+        (0o10_0000, "O_LARGEFILE"), (0o40_0000, "O_NOFOLLOW"), (0o100_0000, "O_NOATIME"), (0o200_0000, "O_CLOEXEC"),
+        (0o1000_0000, "O_PATH"), (0o2020_0000, "O_TMPFILE"), (0o20_0000, "O_DIRECTORY"),
+    ];
+    // The names are for the values that `OpenFlags` has. Bits that it lacks are shown as they are.
+    let unknown = value & !u64::from(OpenFlags::all().bits());
+    let known = FileAbi::of(arch).decode_flags(value as u32).bits();
+    enum_and_flags(u64::from(known) | unknown, 3, MODES, NAMES)
 }
