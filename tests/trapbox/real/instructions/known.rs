@@ -275,11 +275,7 @@ const X86_64: &[Reason] = &[
     }),
     IDENTITY,
     Reason("the other CPU has more extensions", |difference| {
-        let is_newer = if difference.case.is_widest {
-            difference.is("xgetbv xsave* xrstor*")
-        } else {
-            difference.is("tzcnt lzcnt")
-        };
+        let is_newer = if difference.case.is_widest { difference.is("xgetbv") } else { difference.is("tzcnt lzcnt") };
         difference.erase_all_if(is_newer && (difference.case.is_widest || difference.judge == Judge::Cpu));
     }),
 ];
