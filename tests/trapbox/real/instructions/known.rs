@@ -304,6 +304,12 @@ fn undefined_flags(difference: &mut Difference) {
     if let Some((_, flags)) = undefined.into_iter().find(|(names, _)| difference.is(names)) {
         difference.erase(FLAGS, flags);
     }
+    // A double shift of 16 bits by more than that has no defined result.
+    let (bytes, text) = (&difference.case.encoding.bytes, &difference.case.encoding.text);
+    let count = if text.ends_with(", cl") { difference.case.state[1] as u8 } else { bytes[bytes.len() - 1] };
+    let is_narrow =
+        text.rsplit(", ").nth(1).is_some_and(|source| source.ends_with('w') || !source.starts_with(['e', 'r']));
+    difference.erase_all_if(difference.is("shld shrd") && is_narrow && count & 31 > 16);
     // With a source of zero the result is undefined too.
     if difference.is("bsf bsr") && difference.theirs[FLAGS] & zf != 0 {
         (0..PC).for_each(|index| difference.erase(index, !0 << 32));
