@@ -74,6 +74,25 @@ fn bad_input_is_named() {
 }
 
 #[test]
+fn code_that_isnt_there_does_not_pass() {
+    let (folder, program) = (tempfile::tempdir().unwrap(), build(Arch::Aarch64, "scan/dispatch.c", &[]));
+    let [cut, debug, empty] = ["cut", "debug", "empty.a"].map(|name| folder.path().join(name));
+    fs::write(&cut, &fs::read(&program).unwrap()[..1500]).unwrap();
+    fs::write(&empty, "!<arch>\n").unwrap();
+    finish(tool(Arch::Aarch64, "objcopy").arg("--only-keep-debug").arg(&program).arg(&debug)).assert_success();
+    let intermediate = build(Arch::Aarch64, "scan/dispatch.c", &["-c", "-flto"]);
+    for (file, status, message) in [
+        (cut, 126, "truncated"),
+        (debug, 126, "debug file"),
+        (intermediate, 126, "-fno-lto"),
+        (empty, 0, "has no code"),
+    ] {
+        let finished = finish(trapbox().args(["scan", "--cpu", "cortex-a53"]).arg(file));
+        assert!(finished.status == status && format!("{finished:?}").contains(message), "{finished:?}");
+    }
+}
+
+#[test]
 fn cpus_lists_profiles_and_their_gaps() {
     let listing: Value = serde_json::from_str(&finish(trapbox().args(["cpus", "--format", "json"])).stdout).unwrap();
     let cpus = listing["cpus"].as_array().unwrap();

@@ -57,6 +57,9 @@ impl Scan {
     /// Without a CPU, each file is held against the default of its architecture.
     pub fn add_file(&mut self, path: &Path, cpu: Option<&str>, allow: &AllowList) -> Result<(), Error> {
         let images = open(path)?;
+        if !images.iter().any(|(_, image)| sweep::has_code(image)) {
+            self.notes.push(format!("{} has no code", path.display()));
+        }
         let ifuncs = dispatch::ifunc_names(images.iter().map(|(_, image)| image));
         for (name, image) in &images {
             let cpu = cpu.map_or(Ok(Cpu::default_for(image.arch())), |cpu| Cpu::parse(image.arch(), cpu));
@@ -122,10 +125,10 @@ fn open(path: &Path) -> Result<Vec<(String, Image)>, Error> {
     let unusable =
         |name: &str, why: &dyn std::fmt::Display| Error::new(ErrorKind::NotLoadable, format!("{name}: {why}"));
     let image = |name: String, image: Result<Image, LoadError>| match image {
-        Ok(image) if image.kind() == FileKind::Core => {
-            Err(unusable(&name, &"a core file has no code of its own to scan"))
-        }
-        Ok(image) => Ok((name, image)),
+        Ok(image) => match why_code_is_absent(&image) {
+            Some(why) => Err(unusable(&name, &why)),
+            None => Ok((name, image)),
+        },
         Err(error) => Err(unusable(&name, &error)),
     };
     let Some(bytes) = read_archive(path).map_err(|error| Error::reading(path, &error))? else {
@@ -149,6 +152,32 @@ fn open(path: &Path) -> Result<Vec<(String, Image)>, Error> {
         }
     }
     Ok(images)
+}
+
+/// A scan of such a file would pass without having seen the code.
+fn why_code_is_absent(image: &Image) -> Option<String> {
+    if image.kind() == FileKind::Core {
+        return Some("a core file has no code of its own to scan".to_owned());
+    }
+    if image.kind() == FileKind::Object && image.symbols().named("__gnu_lto_slim").is_some() {
+        return Some(
+            "it holds GCC's intermediate code only: scan what is linked from it, or compile it with -fno-lto"
+                .to_owned(),
+        );
+    }
+    for section in image.sections().iter().filter(|section| section.is_code && section.size > 0) {
+        match image.section_bytes(section) {
+            Err(error) => return Some(error.to_string()),
+            Ok([]) if section.name() == ".text" => {
+                return Some("its code was stripped, as in a debug file: scan the program itself".to_owned());
+            }
+            Ok(_) => {}
+        }
+    }
+    let length = image.bytes().len() as u64;
+    let needed =
+        image.segments().filter(|it| it.file_size > 0).map(|it| it.offset.saturating_add(it.file_size)).max()?;
+    (needed > length).then(|| LoadError::Truncated { what: "a segment", needed, length }.to_string())
 }
 
 fn read_archive(path: &Path) -> std::io::Result<Option<Vec<u8>>> {

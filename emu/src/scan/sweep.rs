@@ -63,6 +63,10 @@ pub(super) fn sweep<'a>(image: &'a Image, functions: &Functions, cpu: &Cpu) -> S
     swept
 }
 
+pub(super) fn has_code(image: &Image) -> bool {
+    runs(image).iter().any(|run| !run.bytes.is_empty())
+}
+
 /// What may be code: executable sections cut by their mapping symbols, or else executable segments.
 fn runs(image: &Image) -> Vec<Piece<'_>> {
     let mut runs = Vec::new();
