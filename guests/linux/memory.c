@@ -131,6 +131,14 @@ CASE(the_stack_follows_a_raised_limit) {
   CHECK(setrlimit(RLIMIT_STACK, &limit) == 0 && descend(400) == 0);
 }
 
+CASE(the_stack_follows_a_lowered_limit) {
+  struct rlimit limit;
+  getrlimit(RLIMIT_STACK, &limit);
+  limit.rlim_cur = 1 << 20;
+  CHECK(setrlimit(RLIMIT_STACK, &limit) == 0 && descend(8) == 0);
+  CHECK(STATUS_OF(descend(32)) == SIGSEGV);
+}
+
 CASE(the_stack_knows_its_bounds) {
   pthread_attr_t attributes;
   size_t size;

@@ -148,7 +148,7 @@ fn exchange(call: &mut Call<'_>, pid: Pid, resource: u32, new: Option<[u64; 2]>)
         if resource == Resource::Cpu as usize && !kernel.has_ended(pid) {
             kernel.apply_cpu_limit(pid);
         } else if resource == Resource::Stack as usize && !kernel.has_ended(pid) {
-            kernel.grow_stack(kernel.processes[pid].space, soft);
+            kernel.limit_stack(kernel.processes[pid].space, soft);
         }
     }
     Ok(previous)

@@ -25,6 +25,8 @@ const LOWEST_ADDRESS: u64 = 0x1_0000;
 pub(crate) const MAX_MAPPINGS: usize = 65_530;
 /// What mappings and page tables may take is a quarter of the memory limit, and at least this.
 const MIN_BOOKKEEPING: u64 = 64 << 20;
+/// What Linux maps of the stack at once, whatever its limit.
+const MIN_STACK: u64 = 128 << 10;
 /// What Linux keeps free for the stack to grow into, at least.
 const MIN_STACK_GAP: u64 = 128 << 20;
 
@@ -118,7 +120,7 @@ impl Kernel {
     pub(crate) fn create_space(&mut self, stack_limit: u64, stack_prot: Prot) -> SpaceId {
         let (space, end) = (self.memory.create_space(), self.layout.user.end);
         // A sixteenth is what a 32-bit process can spare where the limit is infinite.
-        let size = stack_limit.clamp(128 << 10, (end / 16).min(4 << 30)).next_multiple_of(self.page_size);
+        let size = stack_limit.clamp(MIN_STACK, (end / 16).min(4 << 30)).next_multiple_of(self.page_size);
         let (stack, mapping_base) = (end - size..end, end - MIN_STACK_GAP.max(size + STACK_GUARD));
         self.memory
             .map(space, Mapping { label: Label::Special("[stack]"), ..Mapping::zeros(stack.clone(), stack_prot) });
@@ -143,8 +145,26 @@ impl Kernel {
         }
     }
 
-    /// Follows a raised limit, as far as there is room.
-    pub(crate) fn grow_stack(&mut self, space: SpaceId, limit: u64) {
+    pub(crate) fn limit_stack(&mut self, space: SpaceId, limit: u64) {
+        let stack = &self.spaces[space].stack;
+        if limit < stack.end - stack.start { self.shrink_stack(space, limit) } else { self.grow_stack(space, limit) }
+    }
+
+    /// What has been used stays, as on Linux. So does the stack of a `vfork`'s parent, which has a limit of its own.
+    fn shrink_stack(&mut self, space: SpaceId, limit: u64) {
+        let AddressSpace { users: 1, stack, .. } = self.spaces[space].clone() else { return };
+        let Some(lowest) = self.memory.mapping(space, stack.start).filter(|it| it.object().is_none()) else { return };
+        let used = self.memory.private_pages(space, stack.clone()).next().unwrap_or(stack.end);
+        let start = (stack.end - limit.max(MIN_STACK)).next_multiple_of(self.page_size);
+        let start = start.min(used.min(lowest.end - 1) / self.page_size * self.page_size);
+        if start > stack.start {
+            self.memory.unmap(space, stack.start..start);
+            self.spaces[space].stack.start = start;
+        }
+    }
+
+    /// As far as there is room.
+    fn grow_stack(&mut self, space: SpaceId, limit: u64) {
         let AddressSpace { mapping_base, stack, .. } = self.spaces[space].clone();
         let below = self.memory.mappings_in(space, mapping_base..stack.start).next_back();
         let floor = below.map_or(mapping_base, |mapping| mapping.end) + STACK_GUARD;
