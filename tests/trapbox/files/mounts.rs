@@ -24,6 +24,15 @@ fn only_a_writable_mount_changes_the_host() {
 }
 
 #[test]
+fn a_mount_inside_a_writable_one_cant_be_moved_away_with_its_parent() {
+    let folder = folder_with(&[("a/b/kept/file", "old"), ("c/single", "old"), ("free/file", "")]);
+    let commands = "rename a moved rename a/b moved rename c moved rename free moved";
+    let run = run_tool(folder.path(), "--mount .:rw --mount a/b/kept --mount c/single", commands);
+    assert_eq!(run.stdout, "EBUSY\nEBUSY\nEBUSY\nok\n");
+    assert!(["a/b/kept/file", "c/single", "moved/file"].iter().all(|name| folder.path().join(name).exists()));
+}
+
+#[test]
 fn a_write_reaches_the_host_while_the_guest_runs() {
     let folder = folder_with(&[]);
     let mut command = tool_command(folder.path(), "--mount .:rw", "write log early input");

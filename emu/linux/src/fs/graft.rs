@@ -117,6 +117,11 @@ pub(super) fn graft(
         }
     };
     tree[id].is_mount_point = true;
+    for folder in path.ancestors().skip(1) {
+        if let Some(id) = find(tree, folder).filter(|&id| tree.directory(id).is_ok()) {
+            tree.directory_mut(id).leads_to_mount = true;
+        }
+    }
     Some(id)
 }
 

@@ -122,6 +122,8 @@ pub(crate) struct Directory {
     pub entries: Rc<BTreeMap<Name, Option<InodeId>>>,
     /// The host folders that show through, the first on top.
     pub layers: Rc<[Rc<HostNode>]>,
+    /// Whether a mount lies somewhere below.
+    pub leads_to_mount: bool,
 }
 
 #[derive(Clone, Default)]

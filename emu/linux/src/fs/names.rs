@@ -56,7 +56,9 @@ impl Files {
             directory.permissions & STICKY == 0 || inode.is_owned_by(who) || directory.is_owned_by(who),
             Errno::EPERM,
         )?;
-        require(!inode.is_mount_point, Errno::EBUSY)
+        // On the host, moving such a folder would move the mount's files, and free their path for the guest's own.
+        let pins_mount = inode.volume.reaches_host() && self.tree.directory(id).is_ok_and(|it| it.leads_to_mount);
+        require(!inode.is_mount_point && !pins_mount, Errno::EBUSY)
     }
 
     fn check_empty(&mut self, id: InodeId) -> Result<(), Errno> {
