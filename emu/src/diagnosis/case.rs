@@ -187,6 +187,7 @@ impl Case<'_> {
             _ if branch.to > self.pc() || Some(branch) != self.branches.last() => {
                 format!("a {kind} in {origin} led to {:#x}", branch.to)
             }
+            1 => format!("it was reached by running on for one byte after a {kind} in {origin}"),
             distance => format!("it was reached by running on for {distance} bytes after a {kind} in {origin}"),
         });
         fault.origin = Some(origin);

@@ -8,6 +8,7 @@ use crate::{Cause, Fault, report::Address, runner::LONGEST_INSTRUCTION};
 /// How far from a literal to look for the pointer that was meant.
 const NEAR_LITERAL: i64 = 32;
 const RAN_ON_HINT: &str = "check that the code ends in a return or a jump, and that the mapping covers all of it";
+const POINTER_HINT: &str = "a function pointer is wrong: it may be unset or overwritten";
 const SMASHED_HINT: &str =
     "the return address is wrong: look for a buffer overflow on the stack, or for a push without its pop";
 
@@ -89,9 +90,20 @@ fn bad_jump(case: &Case<'_>, memory: MemoryFault, ran_on: bool) -> Fault {
             ("jumped to", "the branch's offset is wrong: check its range, its scale, and whether the code was moved")
         }
         _ if address < NULL_PAGES => ("jumped to", "a function pointer is null: check where it is set and loaded"),
+        None => ("jumped to", "a return address or a function pointer is wrong: it may be unset or overwritten"),
+        _ if case.arch().word_size() == 4 => ("jumped to", POINTER_HINT),
         _ => ("jumped to", "a function pointer is wrong: it may be unset, overwritten, or cut to 32 bits"),
     };
     case.fault(Cause::BadJump, format!("{verb} {address:#x}, {place}"), hint)
+}
+
+/// The branch at pc faulted, and didn't get to `target`.
+pub(super) fn refused_branch(case: &Case<'_>, target: u64) -> Fault {
+    let shape = case.cpu.shape(case.mode(), &case.bytes(case.pc(), LONGEST_INSTRUCTION));
+    let is_return = shape.is_some_and(|shape| shape.branch == Some(BranchKind::Return));
+    let (verb, hint) = if is_return { ("returned", SMASHED_HINT) } else { ("jumped", POINTER_HINT) };
+    let fault = case.fault(Cause::BadJump, format!("{verb} to {target:#x}, where nothing is mapped"), hint);
+    Fault { address: Some(Address(target)), ..fault }
 }
 
 /// Where generated code loaded the target from a literal, says so, and looks for the pointer that was meant.

@@ -5,7 +5,10 @@
 
 use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, rc::Rc};
 
-use trapbox_loader::{Image, Segment, core_file::Core};
+use trapbox_loader::{
+    Image, Segment,
+    core_file::{Core, MappedFile},
+};
 use trapbox_machine::{
     Memory, Prot, SpaceId,
     memory::{Backing, FileLabel, Label, Mapping, ObjectId, Options, PAGE_SIZE, Source},
@@ -141,6 +144,15 @@ impl Rebuilt {
                     break;
                 }
             }
+        }
+    }
+
+    /// Names a mapping of a file that is no program or library.
+    pub fn name_data_file(&mut self, file: &MappedFile) {
+        let is_unnamed = |mapping: &&Mapping| mapping.label == Label::Anonymous && !mapping.prot.contains(Prot::EXEC);
+        if let Some(prot) = self.memory.mapping(self.space, file.addresses.start).filter(is_unnamed).map(|it| it.prot) {
+            let object = self.add_file(&file.path, None);
+            self.map_file(&object, file.addresses.clone(), file.offset, prot);
         }
     }
 

@@ -123,6 +123,7 @@ fn open_program(core: &Core, given: Option<PathBuf>, files: &Kernel) -> Result<(
 
 fn name_mappings(core: &Core, rebuilt: &mut Rebuilt) {
     const AT_RANDOM: u64 = 25;
+    core.files.iter().for_each(|file| rebuilt.name_data_file(file));
     for (key, name) in [(AT_RANDOM, "[stack]"), (AT_SYSINFO_EHDR, "[vdso]")] {
         core.auxv_entry(key).into_iter().for_each(|address| rebuilt.name(address, name));
     }

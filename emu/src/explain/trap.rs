@@ -111,6 +111,9 @@ impl Crash<'_> {
             }
             Stop::Memory(fault) => Trap::Memory(fault),
             Stop::Exception(exception) => Trap::Exception(exception),
+            _ if super::arch::faults_at_branch(cpu.arch(), registers.pc) => {
+                Trap::Memory(MemoryFault { address: registers.pc, access: Access::Fetch, kind: FaultKind::Unmapped })
+            }
             _ => return None,
         };
         // What the core left out says nothing of the process.

@@ -76,7 +76,12 @@ impl<'a> Unwinder<'a> {
         };
         let caller = self.frame(step);
         match caller.address {
-            CodeAddress::Return(0) => Err(End::Outermost),
+            // A thread may start with zero for its link. On the stack of any other function, a zero may be an overrun.
+            CodeAddress::Return(0) => {
+                let is_entry = module.is_some_and(|module| module.is_entry_code(address));
+                let is_first = is_entry || caller.registers.sp() == frame.registers.sp();
+                Err(if is_first { End::Outermost } else { End::BadReturnAddress(0) })
+            }
             CodeAddress::Return(pc) if !self.process.is_code(pc - 1) && !self.process.is_code(pc) => {
                 Err(End::BadReturnAddress(pc))
             }

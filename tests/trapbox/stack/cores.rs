@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use trapbox::{Cause, Report};
 
 use super::{names, shapes};
-use crate::support::{Arch, Finished, finish, run, trapbox};
+use crate::support::{Arch, Finished, build, finish, run, trapbox};
 
 fn host() -> Arch {
     Arch::host().unwrap()
@@ -107,4 +107,14 @@ fn the_wrong_files_are_refused_with_the_reason() {
         let finished = try_explain(core, &program);
         assert!(finished.status == status && finished.stderr.contains(message), "{message}: {finished:?}");
     }
+}
+
+#[test]
+fn an_overwritten_return_address_is_named_and_is_not_the_end_of_the_stack() {
+    let (folder, program) = (tempfile::tempdir().unwrap(), build(host(), "stack/smash.c", &["-fno-stack-protector"]));
+    let fault = explain(&gdb_core(&program, "65", &folder), &program).fault.unwrap();
+    assert_eq!((fault.cause, fault.address.map(|address| address.0)), (Cause::BadJump, Some(0x4141_4141_4141_4141)));
+    assert!(fault.hint.contains("return address"), "{}", fault.hint);
+    let wiped = explain(&gdb_core(&program, "0", &folder), &program);
+    assert_eq!(wiped.unwind_end.as_deref(), Some("bad-return-address"));
 }

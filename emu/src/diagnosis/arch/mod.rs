@@ -5,6 +5,8 @@ mod arm;
 mod riscv64;
 mod x86_64;
 
+pub(crate) use x86_64::is_canonical;
+
 use trapbox_machine::{Arch, Branch, Mode};
 
 use super::{Case, Symptom, byte_order::Swap};

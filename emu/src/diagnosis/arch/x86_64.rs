@@ -4,7 +4,7 @@ use trapbox_machine::{Access, Exception, FaultKind, MemoryFault, Mode};
 use super::{Case, Encoding, Lore, Swap, Symptom};
 use crate::{
     Cause, Fault,
-    diagnosis::{data, diagnose_trap, instruction},
+    diagnosis::{data, diagnose_trap, fetch, instruction},
 };
 
 const TRAP_FLAG: u64 = 1 << 8;
@@ -36,6 +36,12 @@ fn diagnose(case: &Case<'_>, symptom: &Symptom) -> Option<Fault> {
             let fault = MemoryFault { address, access: Access::Read, kind: FaultKind::Unmapped };
             Some(not_canonical(data::diagnose(case, fault, "access to")))
         }
+        // As a real CPU's core has it: pc is still at the branch.
+        Symptom::Trap(Trap::Memory(MemoryFault { address, access: Access::Fetch, .. }))
+            if !is_canonical(address) && is_canonical(case.pc()) =>
+        {
+            Some(not_canonical(fetch::refused_branch(case, address)))
+        }
         Symptom::Trap(trap @ Trap::Memory(fault)) if !is_canonical(fault.address) => {
             Some(not_canonical(diagnose_trap(case, trap)))
         }
@@ -49,7 +55,7 @@ fn diagnose(case: &Case<'_>, symptom: &Symptom) -> Option<Fault> {
     }
 }
 
-fn is_canonical(address: u64) -> bool {
+pub(crate) fn is_canonical(address: u64) -> bool {
     matches!(address as i64 >> 47, 0 | -1)
 }
 

@@ -1,4 +1,4 @@
-//! The memory operand of a vector instruction. trapbox can't run these, but it can tell where they reach.
+//! What real CPUs do and trapbox's engines don't: where vector instructions reach, and where a wild branch faults.
 
 mod aarch64;
 mod riscv64;
@@ -6,6 +6,12 @@ mod x86_64;
 
 use trapbox_machine::{Access, Arch, Mode, Registers};
 
+/// Whether a branch to `target` faults itself, so that pc never gets there.
+pub(super) fn faults_at_branch(arch: Arch, target: u64) -> bool {
+    arch == Arch::X86_64 && !crate::diagnosis::is_canonical(target)
+}
+
+/// The memory operand of a vector instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Operand {
     pub access: Access,
