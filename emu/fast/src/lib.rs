@@ -45,7 +45,8 @@ impl FastEngine {
 
     /// `fallback` must be for the same CPU.
     pub fn new(cpu: Cpu, fallback: Box<dyn Engine>) -> Self {
-        let translator = Features::detect().and_then(|features| Translator::new(cpu, features, CACHE_CAPACITY));
+        let capacity = trapbox_machine::memory::code_buffer_size(CACHE_CAPACITY);
+        let translator = Features::detect().and_then(|features| Translator::new(cpu, features, capacity));
         Self { translator, fallback }
     }
 }

@@ -34,7 +34,6 @@ impl Sandbox {
         for crash in &guest.child_crashes {
             inquest.add_child(crash, &mut report);
         }
-        report.notes.extend(host_memory_note(guest));
         if guest.undiagnosed_crashes > 0 {
             report.notes.push(format!("{} more children crashed", guest.undiagnosed_crashes));
         }
@@ -75,15 +74,16 @@ pub(super) fn outcome(guest: &Guest) -> Outcome {
         Some(End::Violation(..)) => Outcome::Violation,
         Some(End::NotEmulated(..)) => Outcome::Unsupported,
         Some(End::Deadlock) => Outcome::Deadlock,
-        Some(End::Limit(limit)) => Outcome::Limit { limit: limit.amount, unit: limit.unit.to_owned() },
+        Some(End::Limit(limit)) => limit_outcome(guest, *limit),
         Some(End::Interrupted) => Outcome::Interrupted,
     }
 }
 
 /// Under `ulimit -v`, memory runs out before the guest's own limit is reached.
-fn host_memory_note(guest: &Guest) -> Option<String> {
-    let Some(End::Limit(limit)) = guest.end else { return None };
+fn limit_outcome(guest: &Guest, limit: trapbox_linux::Limit) -> Outcome {
     let used = guest.kernel.memory().used();
-    (limit.is_memory() && limit.amount.saturating_sub(used) >= 1 << 20)
-        .then(|| format!("it was the host's address space that ran out, at {} MiB: see `ulimit -v`", used >> 20))
+    match limit.is_memory() && limit.amount.saturating_sub(used) >= 1 << 20 {
+        true => Outcome::Limit { limit: used, unit: "bytes that the host would give".to_owned() },
+        false => Outcome::Limit { limit: limit.amount, unit: limit.unit.to_owned() },
+    }
 }

@@ -7,6 +7,7 @@
 use std::{ffi::c_void, ptr};
 
 use rustix::mm::{self, MapFlags, ProtFlags};
+use trapbox_machine::memory::address_space_cap;
 
 /// Other threads go on mapping memory meanwhile, so this much must stay free below the program.
 const ROOM_BELOW: u64 = 1 << 44;
@@ -33,11 +34,15 @@ impl Drop for Reservation {
     }
 }
 
+pub fn has_room_for(length: usize) -> bool {
+    Reservation::new(length).is_some()
+}
+
 /// Calls `open`, so that the next mapping of `length` bytes lies just below the program, if that can be done.
 pub fn near_program<T>(length: usize, open: impl FnOnce() -> T) -> T {
     let program = unicorn_engine::uc_emu_start as *const () as usize;
     // With a cap on address space, the reservations could take what other threads need.
-    let is_capped = rustix::process::getrlimit(rustix::process::Resource::As).current.is_some();
+    let is_capped = address_space_cap().is_some();
     let mut reservations = Vec::new();
     if cfg!(target_arch = "x86_64") && !is_capped && program as u64 > 2 * ROOM_BELOW {
         let mut size = ROOM_BELOW as usize;

@@ -21,6 +21,12 @@ pub struct Processor {
 
 impl Processor {
     pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<Self, EngineError> {
+        // Unicorn ends the process if it can't map its buffer. The margin is for its tables, and for other threads.
+        const MARGIN: usize = 32 << 20;
+        if !crate::placement::has_room_for(code_buffer as usize + MARGIN) {
+            let advice = "raise `ulimit -v`, or lower --max-memory or --jobs";
+            return Err(EngineError(format!("the host has no address space left for translated code: {advice}")));
+        }
         let (unicorn, backend) = arch::open(cpu, code_buffer)?;
         unicorn.use_virtual_tlb()?;
         let (arch, layout) = (cpu.arch(), arch::layout(cpu.arch()));

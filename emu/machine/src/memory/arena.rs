@@ -53,13 +53,16 @@ impl Arena {
     /// Takes less than `wanted` where the host caps address space.
     pub fn reserve(wanted: u64) -> io::Result<Rc<Self>> {
         let mut length = wanted.min(LARGEST).min(usize::MAX as u64 / 4).next_multiple_of(SMALLEST) as usize;
+        if let Some(cap) = super::address_space_cap() {
+            length = (length as u64).min(cap / 2).next_multiple_of(SMALLEST).max(SMALLEST) as usize;
+        }
         let base = loop {
             let (prot, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
             // SAFETY: a new anonymous mapping at an address of the kernel's choice aliases nothing.
             match unsafe { mm::mmap_anonymous(ptr::null_mut(), length, prot, flags) } {
                 Ok(base) => break base.cast::<u8>(),
                 Err(error) if length as u64 <= SMALLEST => return Err(error.into()),
-                // A quarter, so that the rest of trapbox has room under the same cap.
+                // A quarter, so that other sandboxes and the rest of trapbox have room under the same cap.
                 Err(_) => length = (length / 4).next_multiple_of(SMALLEST as usize),
             }
         };

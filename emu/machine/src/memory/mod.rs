@@ -7,6 +7,7 @@
 
 mod access;
 mod arena;
+mod cap;
 mod changes;
 mod code;
 mod gaps;
@@ -24,6 +25,7 @@ use std::{io, rc::Rc};
 
 pub use access::{Translation, WriteTranslation};
 pub use arena::FrameId;
+pub use cap::{address_space_cap, code_buffer_size};
 pub use changes::{Change, Cursor};
 pub use code::CodePage;
 pub use icache::CacheOperation;

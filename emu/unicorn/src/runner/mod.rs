@@ -30,8 +30,8 @@ use tlb::Tlb;
 use translate::Translation;
 
 const CODE_BUFFER: u32 = 256 << 20;
-/// Beyond this many decoded instructions, all blocks are dropped. The code buffer holds about as many.
-const MOST_INSTRUCTIONS: usize = 2 << 20;
+/// About what one instruction takes of the code buffer. When that would be full, all blocks are dropped.
+const BYTES_PER_INSTRUCTION: usize = 128;
 /// Unicorn frees deleted hooks only when a run ends, and walks past them for each instruction that it translates.
 const MOST_DELETED_HOOKS: u32 = 16;
 /// Stepping this many instructions takes about as long as translating a long block.
@@ -82,6 +82,7 @@ pub struct State {
     run: *mut Run<'static>,
     pointer: *mut State,
     processor: Processor,
+    most_instructions: usize,
     host: *mut u8,
     cursor: Cursor,
     tlb: Tlb,
@@ -101,6 +102,7 @@ pub struct State {
 
 impl Runner {
     pub fn new(cpu: &Cpu, memory: &Memory) -> Result<Self, EngineError> {
+        let code_buffer = trapbox_machine::memory::code_buffer_size(CODE_BUFFER);
         let mut pinned = Pinned::new(Box::new(State {
             remaining: 0,
             attention: Effects::empty(),
@@ -112,7 +114,8 @@ impl Runner {
             saved_flags: None,
             run: ptr::null_mut(),
             pointer: ptr::null_mut(),
-            processor: near_program(CODE_BUFFER as usize, || Processor::open(cpu, CODE_BUFFER))?,
+            processor: near_program(code_buffer as usize, || Processor::open(cpu, code_buffer))?,
+            most_instructions: code_buffer as usize / BYTES_PER_INSTRUCTION,
             host: memory.host_range().0,
             cursor: Cursor::default(),
             tlb: Tlb::default(),
@@ -189,7 +192,7 @@ impl State {
         assert!(run.memory.host_range().0 == self.host, "an engine serves one memory and its clones");
         let taps_extremes = self.taps_extremes || run.arch == Arch::X86_64 && x86_64::denormals_are_zero(run.registers);
         let taps = (run.probes.strict_alignment, taps_extremes);
-        if (self.is_strict, self.taps_extremes) != taps || self.blocks.instruction_count() > MOST_INSTRUCTIONS {
+        if (self.is_strict, self.taps_extremes) != taps || self.blocks.instruction_count() > self.most_instructions {
             (self.is_strict, self.taps_extremes) = taps;
             self.drop_all_blocks();
         }
