@@ -23,6 +23,7 @@ pub(crate) fn size(text: &str) -> Result<u64, Error> {
     let bytes = digits.trim().replace('_', "").parse::<f64>().ok().zip(power);
     match bytes.map(|(number, power)| number * 1024_f64.powi(power as i32)) {
         Some(bytes) if (0.0..u64::MAX as f64).contains(&bytes) => Ok(bytes as u64),
+        Some(bytes) if bytes > 0.0 => Err(Error::invalid(format!("{text:?} is too large: a size must fit 64 bits"))),
         _ => Err(Error::invalid(format!("{text:?} is not a size: write it like 4096, 64K, 512M or 8G"))),
     }
 }

@@ -120,7 +120,26 @@ fn a_cap_on_the_hosts_memory_is_not_blamed_on_the_guests_limit() {
     let mut shell = std::process::Command::new("bash");
     shell.args(["-c", r#"ulimit -v 1000000; trapbox run "$0""#]).arg(build(Arch::Aarch64, "suite/hog.c", &[]));
     let Finished { status, stderr, .. } = finish(with_trapbox_on_path(&mut shell));
-    assert!(status == 124 && stderr.contains("ulimit -v"), "{stderr}");
+    assert!(status == 124 && stderr.contains("ulimit -v") && !stderr.contains("--max-memory"), "{stderr}");
+}
+
+#[test]
+fn a_tight_cap_on_address_space_gives_a_result_or_a_clear_error() {
+    for (kibibytes, status, message) in [(400_000, 0, "returned 42"), (100_000, 125, "ulimit -v")] {
+        let script = format!("ulimit -v {kibibytes}; trapbox call --arch x86_64 --hex 'b8 2a 00 00 00 c3' 2>&1");
+        let finished = finish(with_trapbox_on_path(std::process::Command::new("sh").args(["-c", &script])));
+        assert!(finished.status == status && finished.stdout.contains(message), "{finished:?}");
+    }
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_pipe_of_code() {
+    let folder = tempfile::tempdir().unwrap();
+    // Opening the fifo's other end waits until trapbox has opened its own.
+    let script = "mkfifo code; trapbox call --arch arm --raw code & exec 3>code; kill $!; wait $!";
+    let mut shell = std::process::Command::new("timeout");
+    shell.args(["20", "sh", "-c", script]).current_dir(folder.path());
+    assert_eq!(finish(with_trapbox_on_path(&mut shell)).status, 128 + 15);
 }
 
 #[test]

@@ -79,6 +79,10 @@ pub(crate) struct CallInputs {
 }
 
 impl CallInputs {
+    pub fn host_paths(&self) -> impl Iterator<Item = &std::path::Path> {
+        self.files.iter().chain(&self.raw).map(PathBuf::as_path)
+    }
+
     pub fn request(self) -> Request {
         let Self { files, symbol, arch, hex, words, raw, thumb, at, prot, .. } = self;
         let (args, returns) = (self.arg, self.returns.unwrap_or_default());

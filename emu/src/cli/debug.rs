@@ -4,9 +4,11 @@ use std::{ops::Range, path::PathBuf};
 
 use clap::{ArgGroup, Args};
 
-use super::{output::check_folder, terminal};
+use super::terminal;
 use crate::{
-    Error, Sandbox, core_dump, gdb, names,
+    Error, Sandbox,
+    anchor::Anchor,
+    core_dump, gdb, names,
     runner::{Halt, Moment},
     trace::{self, Filter, Place, Sink, Tracing},
 };
@@ -25,7 +27,7 @@ pub(super) struct DebugOptions {
     stop_at: Option<u64>,
     /// Write an ELF core file if the guest crashes or is stopped
     #[arg(long, value_name = "FILE")]
-    core: Option<PathBuf>,
+    core: Option<Anchor>,
     /// Show what the guest does
     #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',')]
     trace: Vec<trace::Kind>,
@@ -49,7 +51,7 @@ pub(super) struct DebugOptions {
 impl DebugOptions {
     /// Runs the guest until it ends, its call returns, or it is told to stop.
     pub fn run(self, sandbox: &mut Sandbox) -> Result<(), Error> {
-        self.core.as_deref().map_or(Ok(()), check_folder)?;
+        self.core.as_ref().map_or(Ok(()), Anchor::check_folder)?;
         let listener = self.gdb.map(gdb::listen).transpose()?;
         let sink = Sink::open(self.trace_file, self.trace_format.unwrap_or_default(), sandbox)?;
         let instructions = self.trace_range.unwrap_or(0..u64::MAX);
@@ -68,7 +70,7 @@ impl DebugOptions {
         }
         let result = result.and(tracing.finish(sandbox)).and_then(|remarks| {
             remarks.iter().for_each(|remark| terminal::complain(remark));
-            self.core.map_or(Ok(false), |path| core_dump::write(sandbox, &path))
+            self.core.map_or(Ok(false), |file| core_dump::write(sandbox, file.path()?))
         });
         // Our own failure must not cost the guest what it wrote to its mounts.
         result.map(drop).or_else(|error| sandbox.write_back().and(Err(error)))

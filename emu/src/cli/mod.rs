@@ -58,6 +58,8 @@ const USAGE: u8 = 125;
 
 /// The whole of the `trapbox` command.
 pub fn main() -> ExitCode {
+    // Caught, this signal leaves a write past `ulimit -f` to fail as one to a full disk does.
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let arguments = qemu::translate(std::env::args_os().collect());
     let status = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli.command.execute(),

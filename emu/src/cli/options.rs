@@ -1,6 +1,10 @@
 //! The options of every command that runs a guest.
 
-use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 
@@ -77,6 +81,19 @@ pub(crate) struct StackOptions {
 }
 
 impl SandboxOptions {
+    fn mounts(&self) -> impl Iterator<Item = TypedMount<'_>> {
+        self.mount.iter().filter_map(|text| TypedMount::of(text).ok())
+    }
+
+    pub fn writes_to_host(&self) -> bool {
+        self.mounts().any(|mount| mount.is_writable)
+    }
+
+    pub fn host_paths(&self) -> impl Iterator<Item = &Path> {
+        let folders = self.sysroot.iter().chain(&self.stacks.debug_dir).map(PathBuf::as_path);
+        folders.chain(self.mounts().map(|mount| mount.host))
+    }
+
     pub fn builder(self) -> Result<Builder, Error> {
         let mut builder = Builder {
             cpu: self.cpu,
@@ -111,14 +128,31 @@ impl SandboxOptions {
 
 impl Builder {
     /// `HOST[:GUEST][:rw]`, where `:ro` may say what is the default.
-    pub(crate) fn mount_as_typed(self, text: &std::ffi::OsStr) -> Result<Self, Error> {
-        let mut parts: Vec<_> = text.as_bytes().split(|byte| *byte == b':').map(std::ffi::OsStr::from_bytes).collect();
+    pub(crate) fn mount_as_typed(self, text: &OsStr) -> Result<Self, Error> {
+        let TypedMount { host, guest, is_writable } = TypedMount::of(text)?;
+        Ok(if is_writable { self.mount_writable(host, guest) } else { self.mount(host, guest) })
+    }
+}
+
+/// `HOST[:GUEST][:rw]`.
+struct TypedMount<'a> {
+    host: &'a Path,
+    /// Empty for the host's own path.
+    guest: &'a Path,
+    is_writable: bool,
+}
+
+impl<'a> TypedMount<'a> {
+    fn of(text: &'a OsStr) -> Result<Self, Error> {
+        let mut parts: Vec<_> = text.as_bytes().split(|byte| *byte == b':').map(OsStr::from_bytes).collect();
         let mode = if parts.len() > 1 { parts.pop_if(|last| *last == "rw" || *last == "ro") } else { None };
-        let mount = if mode.is_some_and(|mode| mode == "rw") { Self::mount_writable } else { Self::mount };
-        match parts[..] {
-            [host] if !host.is_empty() => Ok(mount(self, host, "".as_ref())),
-            [host, guest] if !host.is_empty() && !guest.is_empty() => Ok(mount(self, host, guest)),
-            _ => Err(Error::invalid(format!("a mount is HOST[:GUEST][:rw], not {text:?}"))),
-        }
+        let is_writable = mode.is_some_and(|mode| mode == "rw");
+        let is_misspelt_mode = |part: &OsStr| ["rw", "ro", "rx", "rwx"].iter().any(|it| part.eq_ignore_ascii_case(it));
+        let (host, guest) = match parts[..] {
+            [host] if !host.is_empty() => (host, OsStr::new("")),
+            [host, guest] if !host.is_empty() && !guest.is_empty() && !is_misspelt_mode(guest) => (host, guest),
+            _ => return Err(Error::invalid(format!("a mount is HOST[:GUEST][:rw], not {text:?}"))),
+        };
+        Ok(Self { host: host.as_ref(), guest: guest.as_ref(), is_writable })
     }
 }

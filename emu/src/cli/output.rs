@@ -1,14 +1,11 @@
 //! Where a report goes, and in which form.
 
-use std::{
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::io::{self, Write};
 
 use clap::{Args, ValueEnum};
 
 use super::terminal;
-use crate::{Error, Report, Sandbox, report::Style};
+use crate::{Error, Report, Sandbox, anchor::Anchor, report::Style};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -29,7 +26,7 @@ pub(crate) struct OutputOptions {
     pub format: Format,
     /// Always write a report, and write it to this file
     #[arg(long, value_name = "FILE")]
-    pub report: Option<PathBuf>,
+    pub report: Option<Anchor>,
 }
 
 /// One of trapbox's own standard streams.
@@ -71,19 +68,14 @@ pub(super) fn print_captured(sandbox: &Sandbox) -> Result<(), Error> {
     Stream::Stdout.print(kernel.captured(1)).and(Stream::Stderr.print(kernel.captured(2)))
 }
 
-pub(super) fn write_file(path: &Path, text: String) -> Result<(), Error> {
+pub(super) fn write_file(anchor: &Anchor, text: String) -> Result<(), Error> {
+    let path = anchor.path()?;
     std::fs::write(path, text).map_err(|error| Error::writing(path, &error))
-}
-
-/// Fails now, not after a long run, where a file's folder isn't there.
-pub(super) fn check_folder(path: &Path) -> Result<(), Error> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    folder.map_or(Ok(()), |folder| folder.metadata().map(drop)).map_err(|error| Error::writing(path, &error))
 }
 
 impl OutputOptions {
     pub fn check(&self) -> Result<(), Error> {
-        self.report.as_deref().map_or(Ok(()), check_folder)
+        self.report.as_ref().map_or(Ok(()), Anchor::check_folder)
     }
 
     pub fn deliver(&self, report: &Report, stream: Stream) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! `trapbox run`.
 
-use std::{ffi::OsString, num::NonZeroUsize, ops::Range};
+use std::{ffi::OsString, num::NonZeroUsize, ops::Range, path::Path};
 
 use clap::Args;
 use trapbox_fast::Census;
@@ -46,6 +46,10 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    pub fn path(&self) -> &Path {
+        self.command[0].as_ref()
+    }
+
     pub fn load(&self, settings: Builder) -> Result<Sandbox, Error> {
         Builder { argv0: self.argv0.clone(), ..settings }.args(&self.command[1..]).program(&self.command[0])
     }
@@ -79,6 +83,9 @@ fn conclude(mut sandbox: Sandbox, output: &OutputOptions) -> Result<u8, Error> {
     };
     if output.report.is_some() || !is_quiet {
         output.deliver(&sandbox.report()?, Stream::Stderr)?;
+    } else {
+        // A check that found nothing to check must not look like one that passed.
+        sandbox.instruments.iter().flat_map(|each| each.notes()).for_each(|note| terminal::complain(&note));
     }
     // The process is about to end, which frees the guest's memory faster than dropping it page by page.
     std::mem::forget(sandbox);

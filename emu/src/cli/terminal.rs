@@ -30,9 +30,11 @@ pub(super) fn style_for(stream: &impl IsTerminal) -> Style {
 
 /// Makes Ctrl-C end the run with a report, and long replays show their progress.
 pub(crate) fn attend(mut settings: Builder) -> Result<Builder, Error> {
+    settings.is_reading_input.store(true, std::sync::atomic::Ordering::Relaxed);
     for signal in [SIGINT, SIGTERM] {
-        // In this order, the second signal ends trapbox at once.
-        signal_hook::flag::register_conditional_default(signal, Arc::clone(&settings.interrupt))
+        // A signal ends trapbox at once where it may be waiting for a pipe of code, and, in this order, if it is the second.
+        signal_hook::flag::register_conditional_default(signal, Arc::clone(&settings.is_reading_input))
+            .and_then(|_| signal_hook::flag::register_conditional_default(signal, Arc::clone(&settings.interrupt)))
             .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&settings.interrupt)))
             .map_err(|error| Error::host(format!("can't catch Ctrl-C: {error}")))?;
     }

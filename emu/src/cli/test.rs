@@ -10,11 +10,13 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{
-    output::{Format, OutputOptions, Stream, check_folder, write_file},
+    output::{Format, OutputOptions, Stream, write_file},
     terminal,
 };
 use crate::{
-    Error, parallel,
+    Error,
+    anchor::Anchor,
+    parallel,
     report::{self, Style, printable},
     suite::{self, Case, MANIFEST, Status, Suite, Tally, Verdict},
 };
@@ -42,7 +44,7 @@ pub(super) struct Test {
     jobs: Option<NonZeroUsize>,
     /// Also write the results to this file, as JUnit XML
     #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
+    junit: Option<Anchor>,
     #[command(flatten)]
     output: OutputOptions,
 }
@@ -68,7 +70,7 @@ struct Results {
 impl Test {
     pub fn execute(mut self) -> Result<u8, Error> {
         self.output.check()?;
-        self.junit.as_deref().map_or(Ok(()), check_folder)?;
+        self.junit.as_ref().map_or(Ok(()), Anchor::check_folder)?;
         self.take_path_as_filter();
         let suite = Suite::open(self.path.as_deref().unwrap_or(Path::new(".")))?;
         let cases = self.select(&suite)?;
@@ -79,7 +81,7 @@ impl Test {
                 .map(|()| 0);
         }
         let mut results = self.run(&suite, &cases)?;
-        for path in suite.unused_snapshots() {
+        for path in suite.unused_snapshots()? {
             if self.prune {
                 std::fs::remove_file(&path).map_err(|error| Error::writing(&path, &error))?;
             }

@@ -43,7 +43,7 @@ pub fn manifest(input: &[u8]) -> bool {
         assert!(printable(&id) == id && !id.contains('/'), "{id:?}");
         assert_eq!(printable(&command), command);
     }
-    suite.unused_snapshots().len() <= 1
+    suite.unused_snapshots().is_ok_and(|unused| unused.len() <= 1)
 }
 
 /// A letter, and then a perf map, a CPU, an argument, a name to demangle or a JSON report.

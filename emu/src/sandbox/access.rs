@@ -98,7 +98,7 @@ impl Sandbox {
         // All of it is mapped, so only the memory limit can stop this, and that is checked below.
         self.edit(move |kernel| kernel.memory_mut().poke(space, address, &bytes).unwrap_or_default());
         if self.state.guest.kernel.memory().is_exhausted() {
-            return Err(Error::invalid("the guest's memory limit is reached"));
+            return Err(Error::invalid("the guest's memory limit is reached: raise --max-memory"));
         }
         Ok(())
     }
@@ -177,7 +177,7 @@ fn pages(now: &Now<'_>, address: u64, length: u64) -> Result<Range<u64>, Error> 
     match end.filter(|end| users.start <= address && *end <= users.end) {
         Some(end) => Ok(address / page_size * page_size..end),
         None => Err(Error::invalid(format!(
-            "{length} bytes at {address:#x} are outside what a process may map, {:#x}-{:#x}",
+            "a range of length {length} at {address:#x} is outside what a process may map, {:#x}-{:#x}",
             users.start, users.end
         ))),
     }

@@ -79,6 +79,8 @@ pub struct Builder {
     pub(crate) link: crate::call::LinkSettings,
     /// Once set, the run ends as interrupted.
     pub(crate) interrupt: Arc<AtomicBool>,
+    /// Cleared once there is a guest to interrupt.
+    pub(crate) is_reading_input: Arc<AtomicBool>,
     /// Is told how many of how many instructions have been replayed.
     pub(crate) progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }

@@ -88,6 +88,7 @@ impl Builder {
             Streams { stdin: Stdin::Bytes(self.stdin.clone()), output: Output::Capture { limit: MOST_CAPTURED_BYTES } }
         };
         config.interrupt = Arc::clone(&self.interrupt);
+        self.is_reading_input.store(false, std::sync::atomic::Ordering::Relaxed);
         Ok(config)
     }
 

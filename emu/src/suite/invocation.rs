@@ -1,6 +1,6 @@
 //! A case's command line: checked, run, and quoted for a shell.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser, error::ContextKind};
 
@@ -74,6 +74,24 @@ impl Case {
                 }
             }
             Invocation::Call { inputs, sandbox } => inputs.request().start(builder(sandbox)?)?.run_and_finish(),
+        }
+    }
+
+    pub(super) fn writes_to_host(&self) -> bool {
+        // Parsing every case of a large suite twice would show in its time.
+        self.command.iter().any(|word| word.ends_with(":rw"))
+            && Invocation::try_parse_from(&self.command).is_ok_and(
+                |(Invocation::Run { sandbox, .. } | Invocation::Call { sandbox, .. })| sandbox.writes_to_host(),
+            )
+    }
+
+    /// The files and folders of the host that the case names.
+    pub(super) fn host_paths(&self, folder: &Path) -> Vec<PathBuf> {
+        let join = |paths: &mut dyn Iterator<Item = &Path>| paths.map(|path| folder.join(path)).collect();
+        match Invocation::try_parse_from(&self.command) {
+            Ok(Invocation::Run { program, sandbox }) => join(&mut sandbox.host_paths().chain([program.path()])),
+            Ok(Invocation::Call { inputs, sandbox }) => join(&mut sandbox.host_paths().chain(inputs.host_paths())),
+            Err(_) => Vec::new(),
         }
     }
 

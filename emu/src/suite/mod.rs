@@ -1,6 +1,7 @@
 //! Snapshot tests from `trapbox.toml`.
 
 mod case;
+mod guard;
 mod invocation;
 mod junit;
 mod manifest;
@@ -12,6 +13,7 @@ use std::{
 };
 
 pub(crate) use case::Case;
+use guard::Guard;
 pub(crate) use junit::junit;
 use serde::Serialize;
 use store::Store;
@@ -26,6 +28,7 @@ const LONGEST_DIFF_LINE: usize = 1000;
 pub(crate) struct Suite {
     folder: PathBuf,
     store: Store,
+    guard: Guard,
     pub cases: Vec<Case>,
 }
 
@@ -103,19 +106,22 @@ impl Suite {
         let file = file.strip_prefix(".").unwrap_or(&file);
         let cases = case::expand(&manifest::read(file)?).map_err(|mistake| mistake.in_file(file))?;
         let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        Ok(Self { folder: folder.to_owned(), store: Store::beside(file), cases })
+        let store = Store::beside(file);
+        Ok(Self { folder: folder.to_owned(), guard: Guard::new(&cases, folder, &store), store, cases })
     }
 
-    pub fn unused_snapshots(&self) -> Vec<PathBuf> {
-        self.store.unused(self.cases.iter().map(Case::id))
+    pub fn unused_snapshots(&self) -> Result<Vec<PathBuf>, Error> {
+        self.guard.check(self.store.folder())?;
+        Ok(self.store.unused(self.cases.iter().map(Case::id)))
     }
 
     pub fn judge(&self, case: &Case, update: bool) -> Verdict {
         let (started, id) = (Instant::now(), case.id());
         let mut outcome = None;
-        let mut compare = || {
+        let compare = || {
             let report = case.run(&self.folder)?;
             outcome = Some(report.outcome.to_string());
+            self.guard.check(&self.store.path(&id))?;
             let (old, new) = (self.store.read(&id)?, report.snapshot());
             Ok(match old {
                 Some(old) if old == new => (Status::Passed, None),
@@ -124,7 +130,8 @@ impl Suite {
                 None => (Status::Missing, Some(diff(&self.store.path(&id), "", &new))),
             })
         };
-        let (status, details) = compare().unwrap_or_else(|error: Error| (Status::Error, Some(error.to_string())));
+        let compared = self.guard.admit(case, &self.folder, compare);
+        let (status, details) = compared.unwrap_or_else(|error: Error| (Status::Error, Some(error.to_string())));
         let command = status.is_failure().then(|| case.reproduction(&self.folder));
         let (name, variant) = (case.name.clone(), case.variant.clone());
         Verdict { name, variant, status, outcome, details, command, duration: started.elapsed() }

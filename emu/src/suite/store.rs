@@ -31,6 +31,10 @@ impl Store {
         Self { folder: manifest.with_file_name("snapshots"), source_line: format!("source: {source}") }
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub fn path(&self, id: &str) -> PathBuf {
         self.folder.join(format!("{id}.snap"))
     }

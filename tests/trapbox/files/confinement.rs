@@ -8,8 +8,8 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{answers, folder_with, run_tool, survey, tool_command};
-use crate::support::finish;
+use super::{answers, folder_with, run_tool, survey, tool, tool_command};
+use crate::support::{finish, trapbox};
 
 #[test]
 fn no_path_reaches_or_changes_what_is_outside() {
@@ -122,4 +122,51 @@ fn a_folder_inside_a_writable_mount_stays_unwritable_wherever_it_moves() {
     let commands = "rename a/kept moved link a/kept/file taken rename a b overwrite b/kept/file new remove b/kept/file remove b/kept";
     assert_eq!(answers(folder.path(), "--mount .:rw --mount a/kept", commands), "EBUSY EXDEV ok ok ok EBUSY");
     assert_eq!(std::fs::read_to_string(folder.path().join("b/kept/file")).unwrap(), "old");
+}
+
+#[test]
+fn a_link_that_the_guest_plants_does_not_redirect_a_report_or_a_core() {
+    for (option, plant) in [
+        ("--report out", "symlink ../outside/secret out"),
+        ("--report out", "symlink ../outside/new out"),
+        ("--core out", "symlink ../outside/secret out"),
+        ("--report results/secret", "rename results old symlink ../outside results"),
+    ] {
+        let folder = folder_with(&[("outside/secret", "private"), ("inside/results/file", "")]);
+        let before = survey(&folder.path().join("outside"));
+        let run = run_tool(&folder.path().join("inside"), &format!("--mount .:rw {option}"), &format!("{plant} crash"));
+        assert!(run.status == 125 && run.stderr.contains("a link has changed"), "{run:?}");
+        assert_eq!(survey(&folder.path().join("outside")), before, "{option}");
+    }
+}
+
+#[test]
+fn a_link_that_was_there_before_is_followed() {
+    let folder = folder_with(&[("inside/file", "")]);
+    symlink("../report", folder.path().join("inside/out")).unwrap();
+    run_tool(&folder.path().join("inside"), "--mount .:rw --report out", "pwd").assert_success();
+    assert!(folder.path().join("report").exists());
+}
+
+#[test]
+fn a_link_that_one_case_plants_does_not_redirect_snapshots_or_another_cases_mount() {
+    for plant in [
+        "symlink ../outside snapshots",
+        "mkdir snapshots symlink ../../outside/old.snap snapshots/a@default.snap",
+        "symlink ../outside/old.snap results.xml",
+        "rename data old symlink ../outside data",
+    ] {
+        let (tool, words) = (tool(), plant.split(' ').collect::<Vec<_>>());
+        let manifest = format!(
+            "[[test]]\nname = 'a'\nrun = {tool:?}\nmount = ['.:rw']\nargs = {words:?}\n\
+             [[test]]\nname = 'b'\nrun = {tool:?}\nmount = ['data:/d:rw']\nargs = ['write', '/d/old.snap', 'x']\n"
+        );
+        let files = [("outside/old.snap", "private"), ("inside/data/file", ""), ("inside/trapbox.toml", &manifest)];
+        let folder = folder_with(&files);
+        let before = survey(&folder.path().join("outside"));
+        let arguments = ["test", "--update", "--prune", "--jobs", "1", "--junit", "results.xml"];
+        let run = finish(trapbox().args(arguments).current_dir(folder.path().join("inside")));
+        assert!(run.status != 0 && format!("{run:?}").contains("a link has changed"), "{plant}: {run:?}");
+        assert_eq!(survey(&folder.path().join("outside")), before, "{plant}");
+    }
 }

@@ -4,7 +4,7 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
 
-use crate::support::{Arch, debian_root, finish, project_root, with_trapbox_on_path};
+use crate::support::{finish, project_root, with_trapbox_on_path};
 
 #[test]
 fn the_manuals_commands_do_what_it_shows() {
@@ -17,7 +17,7 @@ fn the_manuals_commands_do_what_it_shows() {
 
 fn check_page(page: &Path) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
-    for name in ["guests", "examples"] {
+    for name in ["guests", "examples", "scripts"] {
         symlink(project_root().join(name), folder.path().join(name)).unwrap();
     }
     let text = fs::read_to_string(page).unwrap();
@@ -50,9 +50,6 @@ fn check_page(page: &Path) -> Vec<String> {
 fn run(command: &str, folder: &Path) -> String {
     let mut bash = Command::new("bash");
     bash.args(["-c", &format!("exec 2>&1\n{command}")]).current_dir(folder);
-    if command.contains("ROOTS") {
-        bash.env("ROOTS", Arch::ALL.map(debian_root)[0].parent().unwrap());
-    }
     finish(with_trapbox_on_path(&mut bash)).stdout
 }
 
