@@ -12,7 +12,7 @@ use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
 pub(crate) use allow::AllowList;
 use dispatch::{Dispatch, Reason};
 use functions::Functions;
-use object::read::archive::ArchiveFile;
+use object::{Object, read::archive::ArchiveFile};
 use serde::Serialize;
 use trapbox_isa::{Cpu, Reader};
 use trapbox_loader::{FileKind, Image, LoadError, demangle, limits};
@@ -159,7 +159,11 @@ fn why_code_is_absent(image: &Image) -> Option<String> {
     if image.kind() == FileKind::Core {
         return Some("a core file has no code of its own to scan".to_owned());
     }
-    if image.kind() == FileKind::Object && image.symbols().named("__gnu_lto_slim").is_some() {
+    let is_slim = |file: object::File<'_>| file.symbol_by_name("__gnu_lto_slim").is_some();
+    if image.kind() == FileKind::Object
+        && !sweep::has_code(image)
+        && object::File::parse(image.bytes()).is_ok_and(is_slim)
+    {
         return Some(
             "it holds GCC's intermediate code only: scan what is linked from it, or compile it with -fno-lto"
                 .to_owned(),

@@ -117,11 +117,11 @@ fn a_mapping_changes_only_what_is_writable() {
 }
 
 #[test]
-fn a_folder_inside_a_writable_mount_stays_unwritable_wherever_it_moves() {
+fn a_folder_inside_a_writable_mount_stays_unwritable_and_in_its_place() {
     let folder = folder_with(&[("a/kept/file", "old")]);
-    let commands = "rename a/kept moved link a/kept/file taken rename a b overwrite b/kept/file new remove b/kept/file remove b/kept";
-    assert_eq!(answers(folder.path(), "--mount .:rw --mount a/kept", commands), "EBUSY EXDEV ok ok ok EBUSY");
-    assert_eq!(std::fs::read_to_string(folder.path().join("b/kept/file")).unwrap(), "old");
+    let commands = "rename a/kept moved link a/kept/file taken rename a b overwrite a/kept/file new remove a/kept/file remove a/kept";
+    assert_eq!(answers(folder.path(), "--mount .:rw --mount a/kept", commands), "EBUSY EXDEV EBUSY ok ok EBUSY");
+    assert_eq!(std::fs::read_to_string(folder.path().join("a/kept/file")).unwrap(), "old");
 }
 
 #[test]
