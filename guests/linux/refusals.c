@@ -71,7 +71,7 @@ CASE(mappings) {
   FAILS(mprotect(start, 0, PROT_GROWSDOWN | PROT_GROWSUP), EINVAL);
   FAILS(syscall(SYS_mremap, start, size, size, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, start + size + 1), EINVAL);
   FAILS(mlock(map_zeros(1, PROT_NONE, 0), 1), ENOMEM);
-  CHECK(munmap(start + size, size) == 0 && getrandom(start + size - 4, 300, 0) == 4);
+  CHECK(munmap(start + size, size) == 0 && syscall(SYS_getrandom, start + size - 4, 300, 0) == 4);
   CHECK(process_vm_readv(NOBODY, 0, 0, 0, 0, 0) == 0);
   FAILS(process_vm_readv(getpid(), &(struct iovec){start, -1}, 1, &(struct iovec){start, 1}, 1, 0), EINVAL);
 }

@@ -44,7 +44,7 @@ fn an_argument_is_shown_as_the_syscall_found_it() {
         assert_in_order(&traced(arch, "--trace syscalls", &["overwriting"]).stderr, &[
             "rt_sigprocmask(SIG_BLOCK, [INT], [], 8) = 0", "(3, F_SETFD, FD_CLOEXEC) = 0", "(3, F_GETFD) = ", "ioctl(3, TCGETS, ",
             "(4, [3], NULL, NULL, {tv_sec=0, tv_nsec=10000}, ", "EPOLL_CTL_ADD, 4, {events=EPOLLOUT, data=0x7}) = 0",
-            "(5, [{events=EPOLLOUT, data=0x7}], 1, 0", "\"/none\", O_RDONLY) = -1 ENOENT (No such file or directory)\n",
+            "(5, [{events=EPOLLOUT, data=0x7}], 1, 0", "\"/none\", O_RDONLY", ") = -1 ENOENT (No such file or directory)\n",
         ]);
     }
 }
