@@ -23,6 +23,8 @@ fn mistakes_get_a_way_out() {
         (Aarch64, "max,lse", "write +lse"),
         (Riscv64, "rv32gc", "start with rv64"),
         (Riscv64, "rv64gcé", "unknown riscv64 extension"),
+        (Riscv64, "rv64gc_ss\x1b[2J", "unknown riscv64 extension"),
+        (Riscv64, "rv64gc_zve32x!", "unknown riscv64 extension"),
         (X86_64, "-sse2", "can't be removed"),
         (Arm, ",", "is empty"),
     ] {

@@ -50,10 +50,12 @@ fn without_version(name: &str) -> &str {
 }
 
 fn extension(name: &str) -> Result<Set, CpuError> {
-    let is_for_the_kernel = ["sm", "ss", "sv", "sh", "sd"].iter().any(|prefix| name.starts_with(prefix));
-    if WITHOUT_INSTRUCTIONS.contains(&name) || is_for_the_kernel || name.starts_with("zvl") {
+    // The CPU's name is shown in reports, so even a name that means nothing here must be well formed.
+    let is_in = |family: &str| name.starts_with(family) && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let is_for_the_kernel = ["sm", "ss", "sv", "sh", "sd"].into_iter().any(is_in);
+    if WITHOUT_INSTRUCTIONS.contains(&name) || is_for_the_kernel || is_in("zvl") {
         Ok(Set::NONE)
-    } else if name.starts_with("zve") {
+    } else if is_in("zve") {
         // The embedded subsets differ from V in element widths, which no encoding shows.
         Ok(V)
     } else {
