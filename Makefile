@@ -23,6 +23,7 @@ test-real: roots
 	$(CARGO) test --release --locked --workspace --lib --test trapbox real::
 
 lint:
+	scripts/check-tracked-files
 	@scripts/install-tools build
 	$(CARGO) fmt --all --check
 	$(CARGO) check --release --locked --workspace
