@@ -203,6 +203,11 @@ impl Kernel {
         move |kernel| follow(&mut kernel.files)
     }
 
+    /// Says that this clone may leave its origin's course, and must have no effect on the host if it does.
+    pub fn seal(&mut self) {
+        self.files.seal();
+    }
+
     /// Whether a checkpoint can still be run up to here without asking the host again.
     pub fn can_replay(&self) -> bool {
         self.files.can_replay()

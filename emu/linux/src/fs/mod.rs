@@ -167,6 +167,10 @@ impl Files {
         move |files| (files.journal, files.changes) = fresh.clone()
     }
 
+    pub fn seal(&mut self) {
+        self.journal.seal();
+    }
+
     pub fn can_replay(&self) -> bool {
         self.journal.is_complete() && self.layout.host.remembers_everything() && self.streams.remembers_all_input()
     }

@@ -21,6 +21,8 @@ struct Record {
 pub(crate) struct Journal {
     record: Rc<RefCell<Record>>,
     position: u64,
+    /// Whether this clone may only repeat outcomes.
+    is_sealed: bool,
 }
 
 impl Journal {
@@ -31,6 +33,9 @@ impl Journal {
         let mut record = self.record.borrow_mut();
         if number < record.length {
             return record.outcomes.get(&number).copied().unwrap_or(Ok(0));
+        }
+        if self.is_sealed {
+            return Err(rustix::io::Errno::IO);
         }
         let outcome = operation();
         record.length = self.position;
@@ -43,9 +48,14 @@ impl Journal {
         outcome
     }
 
+    /// From here on, an operation that no clone has performed fails.
+    pub fn seal(&mut self) {
+        self.is_sealed = true;
+    }
+
     /// Records nothing more.
     pub(super) fn give_up(&mut self) {
-        self.record.borrow_mut().overflowed = true;
+        self.record.borrow_mut().overflowed |= !self.is_sealed;
     }
 
     pub fn is_complete(&self) -> bool {
@@ -58,6 +68,17 @@ mod tests {
     use rustix::io::Errno;
 
     use super::*;
+
+    #[test]
+    fn a_sealed_clone_performs_and_records_nothing() {
+        let mut live = Journal::default();
+        let mut sealed = live.clone();
+        sealed.seal();
+        assert_eq!(live.perform(|| Ok(7)), Ok(7));
+        assert_eq!(sealed.perform(|| panic!("done twice")), Ok(7));
+        assert_eq!(sealed.perform(|| panic!("done by a sealed clone")), Err(Errno::IO));
+        assert_eq!(live.perform(|| Ok(9)), Ok(9));
+    }
 
     #[test]
     fn a_clone_repeats_outcomes_but_not_operations() {
