@@ -24,7 +24,7 @@ pub fn qemu(arch: Arch) -> Command {
         Arch::Arm => "cortex-a15",
         Arch::X86_64 => "Nehalem",
     };
-    let mut command = Command::new(fetch("qemu").join(format!("qemu-{arch}")));
+    let mut command = super::command(fetch("qemu").join(format!("qemu-{arch}")));
     command.env("QEMU_CPU", model).env("QEMU_LD_PREFIX", Path::new("/usr").join(arch.triple()));
     command
 }
@@ -32,7 +32,7 @@ pub fn qemu(arch: Arch) -> Command {
 /// Runs a guest on the host itself where it can, and else under qemu-user.
 pub fn real_linux(arch: Arch, program: &Path) -> Command {
     if Arch::host() == Some(arch) {
-        return Command::new(program);
+        return super::command(program);
     }
     let mut command = qemu(arch);
     command.arg(program);

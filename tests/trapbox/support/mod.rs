@@ -4,7 +4,11 @@ mod guest;
 mod judges;
 mod running;
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 pub use guest::{build, build_with, guest_source, tool};
 pub use judges::{debian_root, qemu, real_linux};
@@ -26,6 +30,14 @@ fn cache_folder(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     std::fs::create_dir_all(&folder).unwrap();
     folder
+}
+
+/// A command whose current folder is not the checkout, where a crash would leave a core. qemu-user aborts on some of
+/// the instructions that it is given, and dumps both its own core and its guest's.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(cache_folder(""));
+    command
 }
 
 /// Compares with `snapshots/<feature>/<case>@<arch>.snap`. `INSTA_UPDATE=always` writes it.

@@ -24,9 +24,12 @@ impl Finished {
     }
 }
 
-/// Runs to the end, with no input.
+/// Runs to the end, with no input, and outside the checkout as [`super::command`] does.
 #[track_caller]
 pub fn finish(command: &mut Command) -> Finished {
+    if command.get_current_dir().is_none() {
+        command.current_dir(super::cache_folder(""));
+    }
     let output = command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     Finished {
         status: output.status.code().or(output.status.signal().map(|signal| 128 + signal)).unwrap(),
@@ -37,7 +40,7 @@ pub fn finish(command: &mut Command) -> Finished {
 
 /// The binary under test.
 pub fn trapbox() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_trapbox"));
+    let mut command = super::command(env!("CARGO_BIN_EXE_trapbox"));
     command.env_remove("QEMU_LD_PREFIX");
     command
 }
