@@ -32,6 +32,19 @@ impl Anchor {
         Err(Error::host(format!("{path} is not used: a link has changed during the run, and now leads it to {now}")))
     }
 
+    /// Where the path led at first, with all links followed.
+    pub fn destination(&self) -> &Path {
+        &self.destination
+    }
+
+    /// Whether the path stands for an open descriptor, as `/dev/stdout` and `/dev/fd/3` do.
+    pub fn is_descriptor(&self) -> bool {
+        let next_link = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+        let chain = std::iter::successors(Some(self.path.clone()), next_link).take(MOST_LINKS as usize);
+        let mut folders = chain.filter_map(|link| link.parent().map(destination));
+        folders.any(|folder| folder.starts_with("/proc") && folder.ends_with("fd"))
+    }
+
     /// Fails now, not after a long run, where a file's folder isn't there.
     pub fn check_folder(&self) -> Result<(), Error> {
         let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty());

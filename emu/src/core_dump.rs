@@ -11,6 +11,7 @@ use trapbox_machine::memory::{Backing, Label, Mapping, PAGE_SIZE};
 
 use crate::{
     Error, Sandbox,
+    draft::Draft,
     runner::{End, Now},
 };
 
@@ -44,9 +45,9 @@ fn replace(path: &Path, fill: impl FnOnce(&fs::File) -> io::Result<()>) -> io::R
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("a core needs a regular file"));
     }
-    let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    fill(file.as_file())?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
+    let draft = Draft::of(&path, 0o600)?;
+    fill(draft.file())?;
+    draft.commit()
 }
 
 fn write_process(now: &Now<'_>, signal: Option<SignalInfo>, file: &fs::File) -> io::Result<()> {

@@ -29,11 +29,13 @@ pub mod cli;
 mod code_map;
 mod core_dump;
 mod diagnosis;
+mod draft;
 mod error;
 mod explain;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod gdb;
+mod headroom;
 mod names;
 mod parallel;
 mod replay;

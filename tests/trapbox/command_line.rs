@@ -55,7 +55,7 @@ fn a_wrong_command_line_ends_with_125_and_names_the_mistake() {
 }
 
 /// A folder with a program `prog`, its `core`, an object `output.o` and a manifest.
-fn folder_of_inputs() -> tempfile::TempDir {
+pub fn folder_of_inputs() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     fs::copy(portable(Arch::Aarch64), folder.path().join("prog")).unwrap();
     fs::copy(build(Arch::Aarch64, "faults/output.c", &["-c"]), folder.path().join("output.o")).unwrap();

@@ -212,6 +212,14 @@ fn debugging_leaves_the_schedule_alone() {
 }
 
 #[test]
+fn a_fault_that_has_a_handler_is_explained_with_its_origin() {
+    let program = build(Arch::Aarch64, "debug/handled.c", &[]);
+    let (said, run) = Server::run(&program, &[]).debug(&["continue", "monitor explain", "continue"]);
+    assert_in_order(&said, &["received signal SIGSEGV", "error: SIGSEGV", "main at handled.c", "exited with code 03"]);
+    assert!(!said.contains("this report lacks") && run.status == 3, "{said}");
+}
+
+#[test]
 fn signals_are_passed_withheld_and_replaced() {
     let program = subject(Arch::X86_64);
     let (said, run) =

@@ -80,13 +80,73 @@ fn files_saved_on_windows_give_the_same_result() {
 fn unused_snapshots_are_listed_and_only_ours_are_pruned() {
     let folder = project();
     test(&folder, &["--update"]).assert_success();
-    let foreign = folder.path().join("snapshots/other.snap");
-    fs::write(&foreign, "---\nsource: tests/other.rs\n---\n").unwrap();
+    let foreign = [
+        ("insta.snap", "---\nsource: tests/other.rs\n---\ntrapbox snapshot 1\n"),
+        ("sourceless.snap", "---\nexpression: x\n---\ntrapbox snapshot 1\n"),
+        ("jest.snap", "// Jest Snapshot v1\n"),
+        ("empty.snap", ""),
+        (".tmpAbC123", "another tool's"),
+    ];
+    let leftovers = [("add@arm.snap.trapbox-partial", "---\nexpr"), (".tmpXyZ789", "---\nsource: trapbox.toml\n")];
+    let path = |name: &str| folder.path().join("snapshots").join(name);
+    for (name, text) in foreign.iter().chain(&leftovers) {
+        fs::write(path(name), text).unwrap();
+    }
     edit(&folder.path().join("trapbox.toml"), |text| text.replace(r#", "aarch64"]"#, "]"));
     let listed = test(&folder, &["add"]).assert_success().stdout;
     assert_eq!(listed, "unused (--prune deletes it): snapshots/add@aarch64.snap\n1 passed, 0 failed\n");
     test(&folder, &["--prune"]).assert_success();
-    assert!(foreign.exists() && !folder.path().join("snapshots/add@aarch64.snap").exists());
+    assert!(!path("add@aarch64.snap").exists());
+    assert_eq!(foreign.map(|(name, _)| path(name).exists()), [true; 5]);
+    assert_eq!(leftovers.map(|(name, _)| path(name).exists()), [false; 2]);
+}
+
+#[test]
+fn an_update_keeps_cargo_insta_off_the_snapshots_in_a_package() {
+    // What cargo-insta 1.45 and later take for their own.
+    const INSTAS: &str = "---\nsource:";
+    let folder = project();
+    test(&folder, &["add@riscv64", "--update"]).assert_success();
+    let path = folder.path().join("snapshots/add@riscv64.snap");
+    let new = fs::read_to_string(&path).unwrap();
+    assert!(!new.starts_with(INSTAS), "{new}");
+
+    let text = new.rsplit("---\n").next().unwrap();
+    fs::write(&path, format!("{INSTAS} trapbox.toml\nexpression: \"add@riscv64\"\n---\n{text}")).unwrap();
+    fs::write(folder.path().join("Cargo.toml"), "").unwrap();
+    assert_eq!(test(&folder, &["add@riscv64"]).stdout, "1 passed, 0 failed\n");
+    test(&folder, &["add@riscv64", "--update"]).assert_success();
+    assert_eq!(fs::read_to_string(&path).unwrap(), new);
+}
+
+#[test]
+fn only_a_limit_that_the_test_asks_for_is_pinned() {
+    let folder = TempDir::new().unwrap();
+    let spin = "arch = 'riscv64'\nwords = '00150513 00150513 00150513 00150513 ff1ff06f'";
+    let hog = format!("run = {:?}\nmax-memory = '4M'", build(Arch::Aarch64, "suite/hog.c", &[]));
+    let flood = format!("run = {:?}\nargs = ['output']\nmax-memory = '4M'", crate::memory::appetite(Arch::Aarch64));
+    let cases = [
+        ("asked", format!("{spin}\nmax-instructions = 1000"), true),
+        ("memory", hog, true),
+        ("default", format!("run = {:?}\nargs = ['spin']", portable(Arch::Riscv64)), false),
+        ("output", flood, false),
+    ];
+    for (name, keys, is_pinned) in cases {
+        fs::write(folder.path().join("trapbox.toml"), format!("[[test]]\nname = '{name}'\n{keys}")).unwrap();
+        let Finished { status, stdout, .. } = test(&folder, &["--update", "--prune"]);
+        let said = if is_pinned { ": limit (" } else { "which the test doesn't ask for" };
+        assert!(status == i32::from(!is_pinned) && stdout.contains(said), "{name}: {stdout}");
+        assert_eq!(fs::read_dir(folder.path().join("snapshots")).unwrap().count(), usize::from(is_pinned));
+    }
+}
+
+#[test]
+fn a_case_that_fails_shows_its_notes() {
+    let folder = TempDir::new().unwrap();
+    let program = build(Arch::Aarch64, "suite/noted.c", &[]);
+    fs::write(folder.path().join("trapbox.toml"), format!("[[test]]\nname = 'a'\nrun = {program:?}\nargs = [1]"))
+        .unwrap();
+    assert!(test(&folder, &[]).stdout.contains("  note: the syscall number 4000 is unknown"));
 }
 
 #[test]

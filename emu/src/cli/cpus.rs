@@ -67,6 +67,7 @@ fn wrapped(label: &str, words: &[&str]) -> String {
 
 impl Cpus {
     pub fn execute(self) -> Result<u8, Error> {
+        self.output.check(&[])?;
         let arches = self.arch.map_or(Arch::ALL.to_vec(), |arch| vec![arch]);
         let cpus: Vec<Listed> = match &self.cpu {
             Some(text) => vec![Listed::of(&Cpu::parse(arches[0], text).map_err(Error::invalid)?)],

@@ -1,10 +1,14 @@
 //! The options that debug a run or a call.
 
-use std::{ops::Range, path::PathBuf};
+use std::ops::Range;
 
 use clap::{ArgGroup, Args};
 
-use super::terminal;
+use super::{
+    output_file::OutputFile,
+    overwrite::{CORE_OPTION, Named, Targets},
+    terminal,
+};
 use crate::{
     Error, Sandbox,
     anchor::Anchor,
@@ -45,15 +49,21 @@ pub(super) struct DebugOptions {
     trace_format: Option<trace::Format>,
     /// Write them to this file, not to standard error
     #[arg(long, value_name = "FILE", requires = "traced")]
-    trace_file: Option<PathBuf>,
+    trace_file: Option<Anchor>,
 }
 
 impl DebugOptions {
+    pub fn files(&self) -> [Named<'_>; 2] {
+        [(CORE_OPTION, self.core.as_ref()), ("--trace-file", self.trace_file.as_ref())]
+    }
+
     /// Runs the guest until it ends, its call returns, or it is told to stop.
-    pub fn run(self, sandbox: &mut Sandbox) -> Result<(), Error> {
-        self.core.as_ref().map_or(Ok(()), Anchor::check_folder)?;
+    pub fn run(self, sandbox: &mut Sandbox, targets: &Targets) -> Result<(), Error> {
         let listener = self.gdb.map(gdb::listen).transpose()?;
-        let sink = Sink::open(self.trace_file, self.trace_format.unwrap_or_default(), sandbox)?;
+        let trace_path = self.trace_file.as_ref().map(Anchor::path).transpose()?;
+        let trace_file = self.trace_file.as_ref().map(OutputFile::open_for_long).transpose()?;
+        let named_file = trace_path.zip(trace_file.as_ref().map(OutputFile::file));
+        let sink = Sink::open(named_file, self.trace_format.unwrap_or_default(), sandbox)?;
         let instructions = self.trace_range.unwrap_or(0..u64::MAX);
         let filter = Filter { functions: self.trace_function, modules: self.trace_module, instructions };
         let tracing = Tracing::start(sandbox, sink, &self.trace, filter, self.breaks);
@@ -68,7 +78,11 @@ impl DebugOptions {
                 Err(error) => result = Err(error),
             }
         }
-        let result = result.and(tracing.finish(sandbox)).and_then(|remarks| {
+        let traced = tracing.finish(sandbox).and_then(|remarks| {
+            targets.spare_what_was_read(sandbox)?;
+            trace_file.map_or(Ok(()), OutputFile::finish).map(|()| remarks)
+        });
+        let result = result.and(traced).and_then(|remarks| {
             remarks.iter().for_each(|remark| terminal::complain(remark));
             self.core.map_or(Ok(false), |file| core_dump::write(sandbox, file.path()?))
         });

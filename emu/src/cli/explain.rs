@@ -32,6 +32,7 @@ pub(super) struct Explain {
 impl Explain {
     pub fn execute(self) -> Result<u8, Error> {
         let Self { core, exe, sysroot, cpu, stacks, output } = self;
+        output.check(&[])?.spare(exe.iter().chain([&core]))?;
         let settings =
             Builder { cpu, sysroot, unwind: stacks.unwind, debug_dirs: stacks.debug_dir, ..Sandbox::builder() };
         output.deliver(&explain(settings, &core, exe.as_deref())?, Stream::Stdout)?;

@@ -7,6 +7,8 @@ mod explain;
 mod manual;
 mod options;
 mod output;
+mod output_file;
+mod overwrite;
 mod qemu;
 mod run;
 mod scan;
@@ -58,6 +60,7 @@ const USAGE: u8 = 125;
 
 /// The whole of the `trapbox` command.
 pub fn main() -> ExitCode {
+    let _watch = trapbox_process::MemoryWatch::start();
     // Caught, this signal leaves a write past `ulimit -f` to fail as one to a full disk does.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let arguments = qemu::translate(std::env::args_os().collect());

@@ -4,7 +4,11 @@ use std::io::{self, Write};
 
 use clap::{Args, ValueEnum};
 
-use super::terminal;
+use super::{
+    output_file::write_file,
+    overwrite::{Named, Targets},
+    terminal,
+};
 use crate::{Error, Report, Sandbox, anchor::Anchor, report::Style};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -68,14 +72,27 @@ pub(super) fn print_captured(sandbox: &Sandbox) -> Result<(), Error> {
     Stream::Stdout.print(kernel.captured(1)).and(Stream::Stderr.print(kernel.captured(2)))
 }
 
-pub(super) fn write_file(anchor: &Anchor, text: String) -> Result<(), Error> {
-    let path = anchor.path()?;
-    std::fs::write(path, text).map_err(|error| Error::writing(path, &error))
+/// Says on standard error what must not be missed where no report shows it: the notes of a guest that has failed, and
+/// the children that crashed.
+pub(super) fn tell_notes(sandbox: &mut Sandbox, has_failed: bool) {
+    let notes = if has_failed {
+        sandbox.plain_report(sandbox.outcome()).notes
+    } else {
+        // A check that found nothing to check must not look like one that passed.
+        sandbox.instruments.iter().flat_map(|each| each.notes()).collect()
+    };
+    notes.iter().chain(&sandbox.crashed_children()).for_each(|note| terminal::complain(note));
 }
 
 impl OutputOptions {
-    pub fn check(&self) -> Result<(), Error> {
-        self.report.as_ref().map_or(Ok(()), Anchor::check_folder)
+    /// Checks `--report` together with the command's other output files.
+    pub(super) fn check(&self, others: &[Named<'_>]) -> Result<Targets, Error> {
+        Targets::check(others.iter().copied().chain([("--report", self.report.as_ref())]))
+    }
+
+    /// Whether a delivered report puts its notes before the user's eyes.
+    pub fn shows_notes(&self) -> bool {
+        self.report.is_none() && self.format != Format::Snapshot
     }
 
     pub fn deliver(&self, report: &Report, stream: Stream) -> Result<(), Error> {

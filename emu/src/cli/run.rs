@@ -8,7 +8,7 @@ use trapbox_fast::Census;
 use super::{
     debug::DebugOptions,
     options::SandboxOptions,
-    output::{OutputOptions, Stream},
+    output::{OutputOptions, Stream, tell_notes},
     seeds::Hunt,
     terminal,
 };
@@ -57,14 +57,16 @@ impl Program {
 
 impl Run {
     pub fn execute(self) -> Result<u8, Error> {
-        self.output.check()?;
+        let targets = self.output.check(&self.debug.files())?;
+        targets.spare(self.sandbox.host_paths().chain([self.program.path()]))?;
         let census = self.engine_stats.then(Census::default);
         let settings = Builder { census: census.clone(), ..self.sandbox.builder()? };
         if let Some(seeds) = self.seeds {
-            return Hunt { seeds, jobs: self.jobs, program: &self.program, settings, output: &self.output }.execute();
+            let hunt = Hunt { seeds, jobs: self.jobs, program: &self.program, settings, output: &self.output, targets };
+            return hunt.execute();
         }
         let mut sandbox = self.program.load(terminal::attend(settings)?.inherit_stdio())?;
-        self.debug.run(&mut sandbox)?;
+        self.debug.run(&mut sandbox, &targets)?;
         if let Some(census) = census {
             Stream::Stderr.print(census.summary(sandbox.machine_arch(), sandbox.instructions()) + "\n")?;
         }
@@ -81,11 +83,11 @@ fn conclude(mut sandbox: Sandbox, output: &OutputOptions) -> Result<u8, Error> {
         Outcome::Signal { signal, .. } => signal == "SIGPIPE",
         _ => false,
     };
+    if is_quiet || !output.shows_notes() {
+        tell_notes(&mut sandbox, outcome.exit_status() != 0);
+    }
     if output.report.is_some() || !is_quiet {
         output.deliver(&sandbox.report()?, Stream::Stderr)?;
-    } else {
-        // A check that found nothing to check must not look like one that passed.
-        sandbox.instruments.iter().flat_map(|each| each.notes()).for_each(|note| terminal::complain(&note));
     }
     // The process is about to end, which frees the guest's memory faster than dropping it page by page.
     std::mem::forget(sandbox);

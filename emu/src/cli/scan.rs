@@ -32,7 +32,7 @@ pub(super) struct Scan {
 
 impl Scan {
     pub fn execute(self) -> Result<u8, Error> {
-        self.output.check()?;
+        self.output.check(&[])?.spare(self.files.iter().chain(&self.allow_file))?;
         let (mut allow, mut scan) = (AllowList::default(), scan::Scan::default());
         self.allow.iter().for_each(|pattern| allow.add_lines(pattern));
         for path in &self.allow_file {

@@ -7,7 +7,8 @@ use std::{
 };
 
 use super::{
-    output::{OutputOptions, Stream, print_captured},
+    output::{OutputOptions, Stream, print_captured, tell_notes},
+    overwrite::Targets,
     run::Program,
     terminal,
 };
@@ -19,6 +20,7 @@ pub(super) struct Hunt<'a> {
     pub program: &'a Program,
     pub settings: Builder,
     pub output: &'a OutputOptions,
+    pub targets: Targets,
 }
 
 impl Hunt<'_> {
@@ -39,7 +41,11 @@ impl Hunt<'_> {
         let mut report = sandbox.run()?;
         print_captured(&sandbox)?;
         (report.stdout, report.stderr) = Default::default();
-        if self.output.report.is_some() || !matches!(report.outcome, Outcome::Exit { .. }) {
+        let has_exited = matches!(report.outcome, Outcome::Exit { .. });
+        if has_exited || !self.output.shows_notes() {
+            tell_notes(&mut sandbox, true);
+        }
+        if self.output.report.is_some() || !has_exited {
             self.output.deliver(&report, Stream::Stderr)?;
         }
         terminal::complain(&format!("seed {seed} fails with {}; run it again with --seed {seed}", report.outcome));
@@ -56,6 +62,7 @@ impl Hunt<'_> {
         let fails = |index| {
             let mut sandbox = self.load(self.seeds.start + index)?;
             sandbox.advance(Moment::NEVER, &mut [])?;
+            self.targets.spare_what_was_read(&sandbox)?;
             Ok(sandbox.outcome().exit_status() != 0)
         };
         let found = parallel::in_order(count, self.jobs, fails, |index, fails: Result<bool, Error>| {

@@ -7,7 +7,6 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::{
     Builder, Error,
@@ -31,13 +30,8 @@ pub(super) fn style_for(stream: &impl IsTerminal) -> Style {
 /// Makes Ctrl-C end the run with a report, and long replays show their progress.
 pub(crate) fn attend(mut settings: Builder) -> Result<Builder, Error> {
     settings.is_reading_input.store(true, std::sync::atomic::Ordering::Relaxed);
-    for signal in [SIGINT, SIGTERM] {
-        // A signal ends trapbox at once where it may be waiting for a pipe of code, and, in this order, if it is the second.
-        signal_hook::flag::register_conditional_default(signal, Arc::clone(&settings.is_reading_input))
-            .and_then(|_| signal_hook::flag::register_conditional_default(signal, Arc::clone(&settings.interrupt)))
-            .and_then(|_| signal_hook::flag::register(signal, Arc::clone(&settings.interrupt)))
-            .map_err(|error| Error::host(format!("can't catch Ctrl-C: {error}")))?;
-    }
+    trapbox_process::catch_interrupts(&settings.interrupt, &settings.is_reading_input)
+        .map_err(|error| Error::host(format!("can't catch Ctrl-C: {error}")))?;
     if io::stderr().is_terminal() {
         let progress = Mutex::new(ReplayProgress::default());
         settings.progress = Some(Arc::new(move |done, total| {

@@ -4,17 +4,20 @@ use std::{
     num::NonZeroUsize,
     ops::ControlFlow,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use clap::Args;
 use serde::Serialize;
 
 use super::{
-    output::{Format, OutputOptions, Stream, write_file},
+    output::{Format, OutputOptions, Stream},
+    output_file::write_file,
+    overwrite::Targets,
     terminal,
 };
 use crate::{
-    Error,
+    Error, Sandbox,
     anchor::Anchor,
     parallel,
     report::{self, Style, printable},
@@ -69,10 +72,10 @@ struct Results {
 
 impl Test {
     pub fn execute(mut self) -> Result<u8, Error> {
-        self.output.check()?;
-        self.junit.as_ref().map_or(Ok(()), Anchor::check_folder)?;
+        let targets = self.output.check(&[("--junit", self.junit.as_ref())])?;
         self.take_path_as_filter();
         let suite = Suite::open(self.path.as_deref().unwrap_or(Path::new(".")))?;
+        targets.spare(suite.inputs())?;
         let cases = self.select(&suite)?;
         if self.list {
             return self
@@ -80,10 +83,13 @@ impl Test {
                 .write(Stream::Stdout, |_| cases.iter().map(|case| case.id() + "\n").collect())
                 .map(|()| 0);
         }
-        let mut results = self.run(&suite, &cases)?;
+        let mut results = self.run(&suite, &cases, &targets)?;
+        if self.prune {
+            suite.leftovers()?.iter().try_for_each(|path| remove(path))?;
+        }
         for path in suite.unused_snapshots()? {
             if self.prune {
-                std::fs::remove_file(&path).map_err(|error| Error::writing(&path, &error))?;
+                remove(&path)?;
             }
             results.unused.push(path.display().to_string());
         }
@@ -129,12 +135,18 @@ impl Test {
         Ok(matching.into_iter().skip(part - 1).step_by(parts).collect())
     }
 
-    fn run(&self, suite: &Suite, cases: &[&Case]) -> Result<Results, Error> {
+    fn run(&self, suite: &Suite, cases: &[&Case], targets: &Targets) -> Result<Results, Error> {
         let mut results = Results { schema: 1, tally: Tally::default(), tests: Vec::new(), unused: Vec::new() };
         let is_streamed = self.output.format != Format::Json || self.output.report.is_some();
         let is_kept = self.output.format == Format::Json || self.output.report.is_some() || self.junit.is_some();
         let (bar, style) = (terminal::counter("testing", cases.len() as u64), Stream::Stdout.style());
-        let judge = |index: u64| suite.judge(cases[index as usize], self.update);
+        let refusal = OnceLock::new();
+        let after_run = |sandbox: &Sandbox| {
+            if let Err(error) = targets.spare_what_was_read(sandbox) {
+                refusal.get_or_init(|| error);
+            }
+        };
+        let judge = |index: u64| suite.judge(cases[index as usize], self.update, &after_run);
         let stopped = parallel::in_order(cases.len() as u64, self.jobs, judge, |_, verdict| {
             bar.inc(1);
             results.tally.add(verdict.status);
@@ -145,7 +157,7 @@ impl Test {
             printed.map_or_else(ControlFlow::Break, ControlFlow::Continue)
         });
         bar.finish_and_clear();
-        stopped.map_err(Error::host)?.map_or(Ok(results), Err)
+        stopped.map_err(Error::host)?.or(refusal.into_inner()).map_or(Ok(results), Err)
     }
 
     fn summary(&self, results: &Results, style: Style) -> String {
@@ -163,6 +175,14 @@ impl Test {
             if failed > 0 { Style::ERROR } else { Style::GOOD },
             &format!("{passed} passed, {failed} failed{written}"),
         ) + "\n"
+    }
+}
+
+/// Another partition of the suite may have pruned it first.
+fn remove(path: &Path) -> Result<(), Error> {
+    match std::fs::remove_file(path) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Error::writing(path, &error)),
+        _ => Ok(()),
     }
 }
 

@@ -5,7 +5,7 @@ use crate::{runner::Moment, sandbox::State};
 const MOST: usize = 64;
 /// These stay whatever memory they take: the start, and the two nearest to the present.
 const FEWEST: usize = 3;
-/// The host memory that checkpoints may take, beside as much as the guest itself has.
+/// The host memory that checkpoints may take, beside as much as the guest itself has, and within its limit.
 const MOST_BYTES: u64 = 256 << 20;
 
 /// In order, and never empty.
@@ -36,9 +36,8 @@ impl Checkpoints {
         };
         self.0.insert(index, present.clone());
         let memory = present.guest.kernel.memory();
-        while self.0.len() > MOST
-            || self.0.len() > FEWEST && memory.used_by_all_clones() > 2 * memory.used() + MOST_BYTES
-        {
+        let most_bytes = (2 * memory.used() + MOST_BYTES).min(memory.options().limit);
+        while self.0.len() > MOST || self.0.len() > FEWEST && memory.used_by_all_clones() > most_bytes {
             let counts: Vec<_> = self.0.iter().map(|state| state.guest.moment().instructions).collect();
             self.0.remove(least_useful(&counts, present.guest.moment().instructions));
         }

@@ -22,6 +22,8 @@ use crate::{
 
 /// Branches are recorded for at most this many instructions before the end. The rest is replayed at full speed.
 const RECORDED_INSTRUCTIONS: u64 = 400_000_000;
+/// A guest up to this size is replayed whatever its memory limit, since trapbox itself takes more.
+const ALWAYS_REPLAYED_BYTES: u64 = 16 << 20;
 /// Instructions between two reports of progress.
 const STRIDE: u64 = 20_000_000;
 
@@ -40,6 +42,10 @@ pub(crate) struct Evidence {
 pub(crate) enum NoReplay {
     #[error("the guest read more from the host than is kept for replay")]
     JournalFull,
+    #[error("a replay would need another {} MiB, which is past --max-memory", .0.div_ceil(1 << 20))]
+    PastMemoryLimit(u64),
+    #[error("the host has no memory left for a replay; raise `ulimit -v` or `-d`")]
+    OutOfMemory,
     #[error("the replay was interrupted")]
     Interrupted,
     #[error("the replay took another course, perhaps since a host file changed during the run")]
@@ -82,6 +88,12 @@ impl Replay<'_> {
         if !self.goal.kernel.can_replay() {
             return Err(NoReplay::JournalFull);
         }
+        // The replay builds the guest's memory anew, beside the goal's and that of any checkpoints.
+        let memory = self.goal.kernel.memory();
+        let needed = memory.peak();
+        if needed > ALWAYS_REPLAYED_BYTES && memory.used_by_all_clones() + needed > memory.options().limit {
+            return Err(NoReplay::PastMemoryLimit(needed));
+        }
         let mut rerun = self.history.rewind();
         self.advance(&mut rerun, Moment::after(self.recorded_from()), always)?;
         let mut fatal_signal = FatalSignal(self.goal.moment());
@@ -90,7 +102,9 @@ impl Replay<'_> {
         all.extend(late.iter_mut().map(|each| &mut **each as &mut dyn Instrument));
         let goal = self.goal.moment();
         // A signal or a deadlock comes after the last instruction, and perhaps after another thread was picked.
-        let runs_into_end = matches!(self.goal.end, Some(End::Killed(..) | End::Deadlock));
+        // One that a debugger holds back is a moment of its own, and a handler may follow it.
+        let runs_into_end =
+            matches!(self.goal.end, Some(End::Killed(..) | End::Deadlock)) && self.goal.pending_signal().is_none();
         let until = if runs_into_end { Moment::after(goal.instructions + 1) } else { goal };
         self.advance(&mut rerun, until, &mut all)?;
 
@@ -98,6 +112,7 @@ impl Replay<'_> {
         match rerun.guest.end {
             Some(End::Interrupted) => Err(NoReplay::Interrupted),
             _ if (rerun.guest.moment(), pc(&rerun.guest)) == (goal, pc(self.goal)) => Ok(()),
+            Some(End::Limit(limit)) if limit.is_memory() => Err(NoReplay::OutOfMemory),
             _ => Err(NoReplay::Diverged),
         }
     }

@@ -18,7 +18,7 @@ const MOST_THREAD_GROUPS: usize = 16;
 
 /// By a word of the limit's unit.
 const LIMIT_HINTS: [(&str, &str); 6] = [
-    ("host", "look for a leak in this stack, or raise the host's `ulimit -v`"),
+    ("host", "look for a leak in this stack, or raise the host's `ulimit -v` or `-d`"),
     ("instructions", "look for an endless loop in this stack, or raise --max-instructions"),
     ("memory", "look for a leak in this stack, or raise --max-memory"),
     ("processes", "look for children or threads that are never waited for, or raise --max-processes"),

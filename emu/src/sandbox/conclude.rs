@@ -1,5 +1,7 @@
 //! From the state that a guest is in to its report.
 
+use trapbox_machine::memory::address_space_cap;
+
 use super::{Sandbox, inquest::Inquest};
 use crate::{
     Error, Outcome, Report, diagnosis,
@@ -29,15 +31,19 @@ impl Sandbox {
         let progress = |done, total| progress.iter().for_each(|tell| tell(done, total));
         let (guest, history) = (&self.state.guest, &self.state.history);
         let mut report = self.plain_report(outcome(guest));
-        let mut inquest = Inquest { runner: &mut self.runner, history, progress: &progress };
+        let mut inquest = Inquest { runner: &mut self.runner, history, progress: &progress, may_replay: true };
         inquest.examine(guest, &mut report);
-        for crash in &guest.child_crashes {
-            inquest.add_child(crash, &mut report);
-        }
-        if guest.undiagnosed_crashes > 0 {
-            report.notes.push(format!("{} more children crashed", guest.undiagnosed_crashes));
-        }
+        inquest.add_children(guest, &mut report);
         report
+    }
+
+    /// A line on each child that crashed. It costs no replay, since a passing run may crash children on purpose.
+    pub(crate) fn crashed_children(&mut self) -> Vec<String> {
+        let (guest, history) = (&self.state.guest, &self.state.history);
+        let mut report = Report::new(&self.runner.cpu, self.settings.seed, 0, outcome(guest));
+        let mut inquest = Inquest { runner: &mut self.runner, history, progress: &|_, _| {}, may_replay: false };
+        inquest.add_children(guest, &mut report);
+        report.notes
     }
 
     /// Brings writable mounts up to date. Returns a line on the changes that stay in memory, if there are any.
@@ -79,11 +85,13 @@ pub(super) fn outcome(guest: &Guest) -> Outcome {
     }
 }
 
-/// Under `ulimit -v`, memory runs out before the guest's own limit is reached.
+/// Under `ulimit -v` or `-d`, memory runs out before the guest's own limit is reached.
 fn limit_outcome(guest: &Guest, limit: trapbox_linux::Limit) -> Outcome {
-    let used = guest.kernel.memory().used();
-    match limit.is_memory() && limit.amount.saturating_sub(used) >= 1 << 20 {
-        true => Outcome::Limit { limit: used, unit: "bytes that the host would give".to_owned() },
-        false => Outcome::Limit { limit: limit.amount, unit: limit.unit.to_owned() },
+    let memory = guest.kernel.memory();
+    let is_own = memory.is_exhausted() && limit.amount.saturating_sub(memory.peak()) < 1 << 20;
+    if limit.is_memory() && !is_own {
+        let limit = address_space_cap().unwrap_or(memory.used());
+        return Outcome::Limit { limit, unit: "bytes that the host would give".to_owned() };
     }
+    Outcome::Limit { limit: limit.amount, unit: limit.unit.to_owned() }
 }

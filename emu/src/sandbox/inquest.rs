@@ -20,6 +20,7 @@ pub(super) struct Inquest<'a> {
     pub runner: &'a mut Runner,
     pub history: &'a History,
     pub progress: Progress<'a>,
+    pub may_replay: bool,
 }
 
 impl Inquest<'_> {
@@ -72,7 +73,7 @@ impl Inquest<'_> {
         let is_whole =
             |now: Now<'_>| now.target().backtrace(now.registers, None, MOST_THREAD_FRAMES).end == "outermost";
         let is_needed = || has_fault || !guest.kernel.threads().filter_map(|view| scene.thread(view.id)).all(is_whole);
-        if matches!(guest.end, Some(End::Interrupted)) || !is_needed() {
+        if !self.may_replay || matches!(guest.end, Some(End::Interrupted)) || !is_needed() {
             return None;
         }
         let why = if guest.kernel.memory().used() > MOST_REPLAYED_MEMORY {
@@ -94,7 +95,16 @@ impl Inquest<'_> {
         Replay { runner: self.runner, history: self.history, goal, thread, progress: self.progress }
     }
 
-    pub fn add_child(&mut self, crash: &Guest, parent: &mut Report) {
+    pub fn add_children(&mut self, guest: &Guest, report: &mut Report) {
+        for crash in &guest.child_crashes {
+            self.add_child(crash, report);
+        }
+        if guest.undiagnosed_crashes > 0 {
+            report.notes.push(format!("{} more children crashed", guest.undiagnosed_crashes));
+        }
+    }
+
+    fn add_child(&mut self, crash: &Guest, parent: &mut Report) {
         let Some(view) = crash.kernel.thread(crash.current) else { return };
         let mut report = Report::new(&self.runner.cpu, parent.seed, 0, outcome(crash));
         self.examine(crash, &mut report);

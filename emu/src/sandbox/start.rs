@@ -43,7 +43,8 @@ impl Builder {
         let mut kernel = Kernel::new(self.kernel_config(cpu.clone())?)?;
         let thread = spawn(&mut kernel)?;
         let modules = Modules::new(self.unwind.clone(), self.debug_dirs.clone());
-        let runner = Runner::new(cpu.clone(), self.new_engine(cpu), modules, self.seed, self.is_checked(Check::Align));
+        let engine = crate::headroom::guard(self.new_engine(cpu.clone()));
+        let runner = Runner::new(cpu, engine, modules, self.seed, self.is_checked(Check::Align));
         Sandbox::around(self, runner, Guest::new(kernel, thread))
     }
 

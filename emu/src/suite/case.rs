@@ -12,7 +12,7 @@ use super::{
     invocation::Grammar,
     manifest::{Key, Manifest, Mistake, Section, Value},
 };
-use crate::{names, report::printable};
+use crate::{Error, Outcome, names, report::printable};
 
 /// Keys that are no option.
 const OWN_KEYS: [&str; 8] = ["name", "run", "args", "files", "stdin", "arch", "cpu", "seed"];
@@ -32,6 +32,13 @@ const CODE: [&str; 4] = ["symbol", "hex", "words", "raw"];
 /// A list for these is one text.
 const JOINED: [&str; 2] = ["hex", "words"];
 const DEFAULT_MAX_INSTRUCTIONS: &str = "1000000000";
+/// The keys that set limits, each with how the units of its limits begin.
+const LIMITS: [(&str, &str); 4] = [
+    ("max-instructions", "instructions"),
+    ("max-memory", "bytes of memory"),
+    ("max-processes", "processes"),
+    ("max-descriptors", "open files"),
+];
 const MOST_CASES: usize = 100_000;
 /// Each case has a copy of its values, however many share them in the file.
 const MOST_BYTES: usize = 256 << 20;
@@ -48,11 +55,26 @@ pub(crate) struct Case {
     /// What follows `trapbox`.
     pub(super) command: Vec<String>,
     pub(super) stdin: String,
+    /// Those of [`LIMITS`] that the manifest sets, by key.
+    limits: Vec<&'static str>,
 }
 
 impl Case {
     pub fn id(&self) -> String {
         format!("{}@{}", self.name, self.variant)
+    }
+
+    /// A run that a limit has cut short is a result only where the case asks for that limit.
+    pub(super) fn check_is_result(&self, outcome: &Outcome) -> Result<(), Error> {
+        let Outcome::Limit { limit, unit } = outcome else { return Ok(()) };
+        let advice = match LIMITS.iter().find(|(_, start)| unit.starts_with(start)) {
+            Some((key, _)) if self.limits.contains(key) => return Ok(()),
+            Some((key, _)) => format!("\nhelp: set `{key}` in the test: higher to let it finish, or to pin the limit"),
+            None => String::new(),
+        };
+        Err(Error::invalid(format!(
+            "no snapshot is written: the guest reached the limit of {limit} {unit}, which the test doesn't ask for{advice}"
+        )))
     }
 }
 
@@ -270,7 +292,10 @@ impl<'a> Test<'a> {
         grammar.check(&command).map_err(|(option, message)| {
             Mistake::new(self.line_of(if option == "arg" { "args" } else { &option }), message)
         })?;
-        Ok(Case { name, variant: variant.name(), arch, command, stdin: self.one("stdin", arch)?.unwrap_or_default() })
+        let stdin = self.one("stdin", arch)?.unwrap_or_default();
+        let is_set = |key: &&str| matches!(self.value(key, arch), Ok(Some(_)));
+        let limits = LIMITS.iter().map(|(key, _)| *key).filter(is_set).collect();
+        Ok(Case { name, variant: variant.name(), arch, command, stdin, limits })
     }
 
     fn name(&self, arch: Option<Arch>) -> Result<String, Mistake> {

@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser, error::ContextKind};
 
 use super::Case;
 use crate::{
-    Error, Report,
+    Error, Report, Sandbox,
     cli::{CallInputs, Program, SandboxOptions},
     report::printable,
 };
@@ -59,7 +59,7 @@ impl Grammar {
 
 impl Case {
     /// Relative paths start from `folder`.
-    pub(super) fn run(&self, folder: &Path) -> Result<Report, Error> {
+    pub(super) fn run(&self, folder: &Path) -> Result<(Report, Sandbox), Error> {
         let builder =
             |options: SandboxOptions| Ok::<_, Error>(options.builder()?.current_dir(folder).stdin(self.stdin.as_str()));
         match Invocation::try_parse_from(&self.command).map_err(Error::invalid)? {
@@ -70,10 +70,13 @@ impl Case {
                         "the program is for {}, and the case for {arch}",
                         sandbox.machine_arch()
                     ))),
-                    None => sandbox.run(),
+                    None => Ok((sandbox.run()?, sandbox)),
                 }
             }
-            Invocation::Call { inputs, sandbox } => inputs.request().start(builder(sandbox)?)?.run_and_finish(),
+            Invocation::Call { inputs, sandbox } => {
+                let mut sandbox = inputs.request().start(builder(sandbox)?)?;
+                Ok((sandbox.run_and_finish()?, sandbox))
+            }
         }
     }
 

@@ -18,7 +18,7 @@ pub(crate) use junit::junit;
 use serde::Serialize;
 use store::Store;
 
-use crate::Error;
+use crate::{Error, Sandbox};
 
 pub(crate) const MANIFEST: &str = "trapbox.toml";
 /// Comparing longer texts line by line can take minutes, and nobody reads the result.
@@ -26,6 +26,7 @@ const MOST_DIFF_LINES: usize = 2000;
 const LONGEST_DIFF_LINE: usize = 1000;
 
 pub(crate) struct Suite {
+    manifest: PathBuf,
     folder: PathBuf,
     store: Store,
     guard: Guard,
@@ -70,6 +71,9 @@ pub(crate) struct Verdict {
     pub details: Option<String>,
     /// For a failure: the shell command that runs the case by itself.
     pub command: Option<String>,
+    /// For a failure: the report's notes, which no snapshot holds.
+    #[serde(skip)]
+    pub notes: Vec<String>,
     #[serde(skip)]
     pub duration: Duration,
 }
@@ -77,7 +81,8 @@ pub(crate) struct Verdict {
 impl Verdict {
     pub fn explanation(&self) -> String {
         let command = self.command.iter().map(|command| format!("to reproduce: {command}\n"));
-        self.details.iter().map(|details| format!("{}\n", details.trim_end())).chain(command).collect()
+        let notes = self.notes.iter().map(|note| format!("note: {note}\n"));
+        self.details.iter().map(|details| format!("{}\n", details.trim_end())).chain(notes).chain(command).collect()
     }
 }
 
@@ -107,7 +112,13 @@ impl Suite {
         let cases = case::expand(&manifest::read(file)?).map_err(|mistake| mistake.in_file(file))?;
         let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let store = Store::beside(file);
-        Ok(Self { folder: folder.to_owned(), guard: Guard::new(&cases, folder, &store), store, cases })
+        Ok(Self {
+            manifest: file.to_owned(),
+            folder: folder.to_owned(),
+            guard: Guard::new(&cases, folder, &store),
+            store,
+            cases,
+        })
     }
 
     pub fn unused_snapshots(&self) -> Result<Vec<PathBuf>, Error> {
@@ -115,17 +126,40 @@ impl Suite {
         Ok(self.store.unused(self.cases.iter().map(Case::id)))
     }
 
-    pub fn judge(&self, case: &Case, update: bool) -> Verdict {
+    /// The temporary files of updates that were killed.
+    pub fn leftovers(&self) -> Result<Vec<PathBuf>, Error> {
+        self.guard.check(self.store.folder())?;
+        Ok(self.store.leftovers())
+    }
+
+    /// The manifest, the paths that its cases name, and their snapshots.
+    pub fn inputs(&self) -> impl Iterator<Item = PathBuf> {
+        let of_case = |case: &Case| case.host_paths(&self.folder).into_iter().chain([self.store.path(&case.id())]);
+        self.cases.iter().flat_map(of_case).chain([self.manifest.clone()])
+    }
+
+    /// `after_run` is shown the guest once it has ended.
+    pub fn judge(&self, case: &Case, update: bool, after_run: &dyn Fn(&Sandbox)) -> Verdict {
         let (started, id) = (Instant::now(), case.id());
         let mut outcome = None;
+        let mut notes = Vec::new();
         let compare = || {
-            let report = case.run(&self.folder)?;
+            let (report, sandbox) = case.run(&self.folder)?;
+            after_run(&sandbox);
+            drop(sandbox);
             outcome = Some(report.outcome.to_string());
+            notes.clone_from(&report.notes);
             self.guard.check(&self.store.path(&id))?;
             let (old, new) = (self.store.read(&id)?, report.snapshot());
             Ok(match old {
+                Some(old) if old == new && update && self.store.is_exposed_to_insta(&id) => {
+                    self.store.write(&id, &new).map(|()| (Status::Updated, None))?
+                }
                 Some(old) if old == new => (Status::Passed, None),
-                _ if update => self.store.write(&id, &new).map(|()| (Status::Updated, None))?,
+                _ if update => {
+                    case.check_is_result(&report.outcome)?;
+                    self.store.write(&id, &new).map(|()| (Status::Updated, None))?
+                }
                 Some(old) => (Status::Changed, Some(diff(&self.store.path(&id), &old, &new))),
                 None => (Status::Missing, Some(diff(&self.store.path(&id), "", &new))),
             })
@@ -133,8 +167,9 @@ impl Suite {
         let compared = self.guard.admit(case, &self.folder, compare);
         let (status, details) = compared.unwrap_or_else(|error: Error| (Status::Error, Some(error.to_string())));
         let command = status.is_failure().then(|| case.reproduction(&self.folder));
+        notes.retain(|_| status.is_failure());
         let (name, variant) = (case.name.clone(), case.variant.clone());
-        Verdict { name, variant, status, outcome, details, command, duration: started.elapsed() }
+        Verdict { name, variant, status, outcome, details, command, notes, duration: started.elapsed() }
     }
 }
 

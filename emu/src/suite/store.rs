@@ -4,19 +4,20 @@ use std::{
     collections::HashSet,
     fs, io,
     io::{Read, Write},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
-use crate::Error;
+use crate::{Error, draft::Draft};
 
 /// More than the most output takes, with every byte escaped.
 const LARGEST_FILE: u64 = 256 << 20;
 const LARGEST_HEADER: u64 = 16 << 10;
+/// The text of every version starts so.
+const SIGNATURE: &str = "trapbox snapshot ";
 
 pub(super) struct Store {
     folder: PathBuf,
-    /// The header's first field, which tells this manifest's snapshots from others in the same folder.
+    /// The header's field that tells this manifest's snapshots from others in the same folder.
     source_line: String,
 }
 
@@ -54,30 +55,60 @@ impl Store {
         let path = self.path(id);
         let write = || {
             fs::create_dir_all(&self.folder)?;
-            let mut file =
-                tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(&self.folder)?;
-            file.write_all(format!("---\n{}\nexpression: {}\n---\n{text}", self.source_line, yaml(id)).as_bytes())?;
-            file.persist(&path).map(drop).map_err(|error| error.error)
+            let draft = Draft::of(&path, 0o666)?;
+            // `source` must not come first: see `is_exposed_to_insta`.
+            let file = format!("---\nexpression: {}\n{}\n---\n{text}", yaml(id), self.source_line);
+            draft.file().write_all(file.as_bytes())?;
+            draft.commit()
         };
         write().map_err(|error| Error::writing(&path, &error))
     }
 
-    /// In order. Snapshots whose header names another source, such as a Rust test, are not this manifest's.
+    /// Whether `cargo insta test --unreferenced=delete` would delete the file. It takes for its own whatever lies in a
+    /// Cargo package and starts with `source` (`is_likely_insta_snapshot` in cargo-insta's `cli.rs`).
+    pub fn is_exposed_to_insta(&self, id: &str) -> bool {
+        let is_in_package = |folder: PathBuf| folder.ancestors().any(|above| above.join("Cargo.toml").exists());
+        start_of(&self.path(id)).is_some_and(|start| start.lines().nth(1) == Some(&self.source_line))
+            && self.folder.canonicalize().is_ok_and(is_in_package)
+    }
+
+    /// In order. Other tools and other manifests may keep their snapshots in the same folder.
     pub fn unused(&self, ids: impl Iterator<Item = String>) -> Vec<PathBuf> {
         let used: HashSet<_> = ids.map(|id| self.path(&id)).collect();
-        let is_ours = |path: &PathBuf| {
-            let mut start = Vec::new();
-            let read = fs::File::open(path).and_then(|file| file.take(LARGEST_HEADER).read_to_end(&mut start));
-            let (header, _) = split(&String::from_utf8_lossy(&start));
-            read.is_ok() && header.iter().all(|line| !line.starts_with("source:") || *line == self.source_line)
-        };
-        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let snapshots =
-            files.filter(|path| path.extension().is_some_and(|ending| ending == "snap") && !used.contains(path));
-        let mut unused: Vec<_> = snapshots.filter(|path| path.is_file()).filter(is_ours).collect();
+        let is_snapshot = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "snap");
+        let is_ours = |path: &PathBuf| start_of(path).is_some_and(|start| self.is_ours(&start));
+        let candidates = self.files().filter(is_snapshot).filter(|path| !used.contains(path));
+        let mut unused: Vec<_> = candidates.filter(is_ours).collect();
         unused.sort();
         unused
     }
+
+    pub fn leftovers(&self) -> Vec<PathBuf> {
+        // Release 0.1 named its drafts as any user of the tempfile crate does, so only their contents tell.
+        let is_old_draft = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+            name.strip_prefix(b".tmp").is_some_and(|random| random.len() == 6)
+                && start_of(path).is_some_and(|start| start.is_empty() || split(&start).0.contains(&self.source_line))
+        };
+        self.files().filter(|path| Draft::is_abandoned(path) || is_old_draft(path)).collect()
+    }
+
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    }
+
+    fn is_ours(&self, file: &str) -> bool {
+        let (header, text) = split(file);
+        header.contains(&self.source_line) && text.starts_with(SIGNATURE)
+    }
+}
+
+/// Enough of a regular file to hold a header and a line of text.
+fn start_of(path: &Path) -> Option<String> {
+    let mut start = Vec::new();
+    let (file, _) = trapbox_loader::open_regular(path).ok()?;
+    file.take(LARGEST_HEADER).read_to_end(&mut start).ok()?;
+    Some(String::from_utf8_lossy(&start).into_owned())
 }
 
 /// A JSON string is a YAML one.

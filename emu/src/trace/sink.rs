@@ -4,7 +4,7 @@ use std::{
     cell::RefCell,
     fs::File,
     io::{self, BufWriter, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     rc::Rc,
 };
 
@@ -43,11 +43,11 @@ struct Output {
 
 impl Sink {
     /// Standard error gets each line at once, so that it stays in order with the guest's own output.
-    pub fn open(path: Option<PathBuf>, format: Format, sandbox: &Sandbox) -> Result<Self, Error> {
-        let (name, writer): (_, Box<dyn Write>) = match path {
-            Some(path) => {
-                let file = File::create(&path).map_err(|error| Error::writing(&path, &error))?;
-                (path, Box::new(BufWriter::with_capacity(FILE_BUFFER, file)))
+    pub fn open(file: Option<(&Path, &File)>, format: Format, sandbox: &Sandbox) -> Result<Self, Error> {
+        let (name, writer): (_, Box<dyn Write>) = match file {
+            Some((path, file)) => {
+                let file = file.try_clone().map_err(|error| Error::writing(path, &error))?;
+                (path.to_owned(), Box::new(BufWriter::with_capacity(FILE_BUFFER, file)))
             }
             None => ("the trace to standard error".into(), Box::new(io::stderr())),
         };

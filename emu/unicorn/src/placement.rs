@@ -34,10 +34,6 @@ impl Drop for Reservation {
     }
 }
 
-pub fn has_room_for(length: usize) -> bool {
-    Reservation::new(length).is_some()
-}
-
 /// Calls `open`, so that the next mapping of `length` bytes lies just below the program, if that can be done.
 pub fn near_program<T>(length: usize, open: impl FnOnce() -> T) -> T {
     let program = unicorn_engine::uc_emu_start as *const () as usize;

@@ -1,7 +1,7 @@
 //! An instance of Unicorn as a user-mode CPU whose registers follow a [`Registers`].
 
 use trapbox_isa::Cpu;
-use trapbox_machine::{Arch, EngineError, Exception, Mode, Registers};
+use trapbox_machine::{Arch, EngineError, Exception, Memory, Mode, Registers};
 
 use crate::{
     arch::{self, Backend, Layout},
@@ -23,8 +23,8 @@ impl Processor {
     pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<Self, EngineError> {
         // Unicorn ends the process if it can't map its buffer. The margin is for its tables, and for other threads.
         const MARGIN: usize = 32 << 20;
-        if !crate::placement::has_room_for(code_buffer as usize + MARGIN) {
-            let advice = "raise `ulimit -v`, or lower --max-memory or --jobs";
+        if !Memory::host_has_room_for(code_buffer as usize + MARGIN) {
+            let advice = "raise `ulimit -v` or `-d`, or lower --max-memory or --jobs";
             return Err(EngineError(format!("the host has no address space left for translated code: {advice}")));
         }
         let (unicorn, backend) = arch::open(cpu, code_buffer)?;

@@ -9,7 +9,17 @@ use super::{
     tree::Tree,
     walk::{Follow, walk},
 };
-use crate::host::{HostKind, HostNode};
+use crate::{
+    Kernel,
+    host::{HostKind, HostNode},
+};
+
+impl Kernel {
+    /// Whether the guest has read any of the bytes that this host file had at the start, under whatever name.
+    pub fn has_read_host_file(&self, file: &std::fs::Metadata) -> bool {
+        self.files.layout.host.has_read(file)
+    }
+}
 
 pub(super) fn find(tree: &mut Tree, path: &Path) -> Option<InodeId> {
     walk(tree, Tree::ROOT, path.as_os_str().as_bytes(), Follow::Always).ok()?.inode

@@ -33,6 +33,7 @@ pub(crate) struct Contents {
     /// The first page that was cut off and not kept.
     lost_from: Cell<u64>,
     pinned: RefCell<Option<Rc<OwnedFd>>>,
+    pub(super) was_read: Cell<bool>,
 }
 
 impl Contents {
@@ -46,6 +47,7 @@ impl Contents {
                 pages: RefCell::default(),
                 lost_from: Cell::new(u64::MAX),
                 pinned: RefCell::default(),
+                was_read: Cell::new(false),
             });
             files.insert(place.identity, Rc::downgrade(&contents));
             contents
@@ -187,6 +189,7 @@ impl Source for Contents {
         if buffer.is_empty() {
             return Ok(());
         }
+        self.was_read.set(true);
         let numbers = offset / PAGE_SIZE..(offset + buffer.len() as u64).div_ceil(PAGE_SIZE);
         if !self.is_stable && self.length <= LARGEST_REMEMBERED {
             self.remember(numbers.clone());

@@ -1,6 +1,12 @@
 //! A small cache of host descriptors, so that a guest with any number of open files costs the host only a few.
 
-use std::{cell::RefCell, collections::VecDeque, os::fd::OwnedFd, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::VecDeque,
+    fs::Metadata,
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
+    rc::Rc,
+};
 
 use rustix::io::Errno;
 
@@ -18,6 +24,10 @@ impl Identity {
     #[allow(clippy::useless_conversion, reason = "the fields' types differ between hosts")]
     pub(super) fn of(status: &rustix::fs::Stat) -> Self {
         Self(status.st_dev.into(), status.st_ino.into())
+    }
+
+    pub(super) fn of_metadata(file: &Metadata) -> Self {
+        Self(file.dev(), file.ino())
     }
 
     pub(super) fn device(self) -> u64 {

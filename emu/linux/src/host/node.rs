@@ -67,6 +67,11 @@ impl Host {
         !self.has_forgotten.get()
     }
 
+    pub fn has_read(&self, file: &std::fs::Metadata) -> bool {
+        let contents = self.files.borrow().get(&Identity::of_metadata(file)).and_then(Weak::upgrade);
+        contents.is_some_and(|contents| contents.was_read.get())
+    }
+
     /// The file or folder at a path that the user gave. `is_stable` promises that nobody changes it during the run.
     pub fn root(self: &Rc<Self>, path: &Path, is_stable: bool) -> HostResult<Rc<HostNode>> {
         let descriptor = match (fs::open(path, FOLDER, Mode::empty()), path.parent(), path.file_name()) {

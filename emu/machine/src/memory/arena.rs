@@ -10,7 +10,7 @@ use std::{
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use super::{
-    PAGE_SIZE, PageBytes,
+    Memory, PAGE_SIZE, PageBytes,
     changes::{Change, Log},
     code::CodeMap,
 };
@@ -49,22 +49,43 @@ pub(super) struct Arena {
     pub log: Log,
 }
 
+fn map(length: usize) -> io::Result<*mut u8> {
+    let (prot, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
+    // SAFETY: a new anonymous mapping at an address of the kernel's choice aliases nothing.
+    Ok(unsafe { mm::mmap_anonymous(ptr::null_mut(), length, prot, flags) }?.cast())
+}
+
+impl Memory {
+    /// Whether the host would give this many more bytes now. It allocates nothing, so a signal handler may ask.
+    pub fn host_has_room_for(length: usize) -> bool {
+        let Ok(start) = map(length) else { return false };
+        // SAFETY: nothing refers to the mapping just made.
+        let _ = unsafe { mm::munmap(start.cast(), length) };
+        true
+    }
+}
+
 impl Arena {
     /// Takes less than `wanted` where the host caps address space.
     pub fn reserve(wanted: u64) -> io::Result<Rc<Self>> {
         let mut length = wanted.min(LARGEST).min(usize::MAX as u64 / 4).next_multiple_of(SMALLEST) as usize;
-        if let Some(cap) = super::address_space_cap() {
+        let cap = super::address_space_cap();
+        if let Some(cap) = cap {
             length = (length as u64).min(cap / 2).next_multiple_of(SMALLEST).max(SMALLEST) as usize;
         }
+        // Other sandboxes may be living on what is left under the cap.
+        let spare = cap.map(|cap| (cap / 8) as usize);
         let base = loop {
-            let (prot, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
-            // SAFETY: a new anonymous mapping at an address of the kernel's choice aliases nothing.
-            match unsafe { mm::mmap_anonymous(ptr::null_mut(), length, prot, flags) } {
-                Ok(base) => break base.cast::<u8>(),
-                Err(error) if length as u64 <= SMALLEST => return Err(error.into()),
-                // A quarter, so that other sandboxes and the rest of trapbox have room under the same cap.
-                Err(_) => length = (length / 4).next_multiple_of(SMALLEST as usize),
+            let is_smallest = length as u64 <= SMALLEST;
+            if is_smallest || spare.is_none_or(|spare| Memory::host_has_room_for(length + spare)) {
+                match map(length) {
+                    Ok(base) => break base,
+                    Err(error) if is_smallest => return Err(error),
+                    Err(_) => {}
+                }
             }
+            // A quarter, so that other sandboxes and the rest of trapbox have room under the same cap.
+            length = (length / 4).next_multiple_of(SMALLEST as usize);
         };
         // SAFETY: the range lies in the mapping just made, and the advice doesn't change its contents.
         let _ =
