@@ -6,7 +6,7 @@ use trapbox_machine::Arch;
 
 use crate::{
     arch::{self, isa},
-    extension::{Catalog, Profile, Set, Support},
+    extension::{Base, Catalog, Profile, Set, Support},
 };
 
 /// What a guest runs on. Cheap to clone.
@@ -15,6 +15,10 @@ pub struct Cpu {
     arch: Arch,
     name: Arc<str>,
     pub(crate) profile: &'static Profile,
+    /// As [`Profile::model`].
+    pub(crate) model: u32,
+    /// The extensions that the CPU's name spells out.
+    pub(crate) named: Set,
     /// What is legal.
     pub(crate) allowed: Set,
     /// The part of `allowed` that trapbox can run, which is all that the guest is told of.
@@ -23,24 +27,32 @@ pub struct Cpu {
     pub(crate) native: Set,
 }
 
+/// What `/proc/cpuinfo` tells that is up to the kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct System {
+    pub processors: usize,
+    /// The width of virtual addresses.
+    pub address_bits: u32,
+}
+
 /// An architecture's profiles, from the oldest to the newest.
 pub fn profiles(arch: Arch) -> impl Iterator<Item = Cpu> {
-    isa(arch).catalog.profiles.iter().map(move |profile| Cpu::new(arch, profile.name, profile, profile.extensions))
+    isa(arch).catalog.profiles.iter().map(move |profile| Cpu::new(arch, profile.name, profile.into()))
 }
 
 impl Cpu {
-    pub(crate) fn new(arch: Arch, name: &str, profile: &'static Profile, extensions: Set) -> Self {
+    pub(crate) fn new(arch: Arch, name: &str, Base { profile, extensions, model }: Base) -> Self {
         let catalog = isa(arch).catalog;
         let allowed = catalog.with_required(extensions | catalog.mandatory);
         let advertised = allowed - catalog.select(|row| row.support == Support::Absent);
         let native = advertised & catalog.select(|row| row.support == Support::Native);
-        Self { arch, name: name.into(), profile, allowed, advertised, native }
+        Self { arch, name: name.into(), profile, model, named: Set::NONE, allowed, advertised, native }
     }
 
     pub fn default_for(arch: Arch) -> Self {
         let catalog = isa(arch).catalog;
         let profile = catalog.profile(catalog.default_profile).unwrap_or(&catalog.profiles[0]);
-        Self::new(arch, profile.name, profile, profile.extensions)
+        Self::new(arch, profile.name, profile.into())
     }
 
     pub(crate) fn catalog(&self) -> &'static Catalog {
@@ -75,9 +87,19 @@ impl Cpu {
         self.catalog().names(self.allowed)
     }
 
+    /// The extensions that the CPU has and trapbox can't run.
+    pub fn not_emulated(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.catalog().names(self.allowed - self.advertised)
+    }
+
+    /// Those of [`Self::not_emulated`] that were asked for one by one, as in `+sve` or `rv64gcv`.
+    pub fn named_and_not_emulated(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.catalog().names(self.named & (self.allowed - self.advertised))
+    }
+
     /// The same CPU with every extension that trapbox knows of.
     pub fn with_everything(&self) -> Self {
-        Self::new(self.arch, &self.name, self.profile, Set::ALL)
+        Self::new(self.arch, &self.name, Base { profile: self.profile, extensions: Set::ALL, model: self.model })
     }
 
     /// What `--cpu` must be for the extension to be legal: the oldest profile that has it, or else this CPU with
@@ -112,8 +134,8 @@ impl Cpu {
     }
 
     /// The text of `/proc/cpuinfo`.
-    pub fn cpuinfo(&self, processors: usize) -> String {
-        (0..processors).map(|index| (isa(self.arch).cpuinfo)(self, index, processors)).collect()
+    pub fn cpuinfo(&self, system: System) -> String {
+        (0..system.processors).map(|index| (isa(self.arch).cpuinfo)(self, index, system)).collect()
     }
 
     /// The answer of `riscv_hwprobe`; `None` for a key that Linux doesn't know.
@@ -147,7 +169,8 @@ impl fmt::Debug for Cpu {
 
 impl PartialEq for Cpu {
     fn eq(&self, other: &Self) -> bool {
-        (self.arch, self.profile.name, self.allowed) == (other.arch, other.profile.name, other.allowed)
+        let identity = |cpu: &Self| (cpu.arch, cpu.profile.name, cpu.model, cpu.allowed);
+        identity(self) == identity(other)
     }
 }
 

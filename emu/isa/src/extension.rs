@@ -98,9 +98,19 @@ macro_rules! extensions {
             requires: Set::of(&[$($($required),+)?]),
             support: $crate::extension::Support::$support,
         }),*];
+        /// What `max` has.
+        pub const RUNNABLE: Set = $crate::extension::runnable(TABLE);
     };
 }
 pub(crate) use extensions;
+
+pub(crate) const fn runnable(table: &[Extension]) -> Set {
+    match table {
+        [] => Set::NONE,
+        [Extension { support: Support::Absent, .. }, rest @ ..] => runnable(rest),
+        [first, rest @ ..] => Set::of(&[first.itself, runnable(rest)]),
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Profile {
@@ -114,6 +124,20 @@ pub(crate) struct Profile {
     pub model: u32,
 }
 
+/// What a CPU's name stands for, before extensions are added or removed.
+#[derive(Clone, Copy)]
+pub(crate) struct Base {
+    pub profile: &'static Profile,
+    pub extensions: Set,
+    pub model: u32,
+}
+
+impl From<&'static Profile> for Base {
+    fn from(profile: &'static Profile) -> Self {
+        Self { profile, extensions: profile.extensions, model: profile.model }
+    }
+}
+
 /// An architecture's extensions and profiles.
 pub(crate) struct Catalog {
     pub extensions: &'static [Extension],
@@ -121,8 +145,9 @@ pub(crate) struct Catalog {
     pub aliases: &'static [(&'static str, Set)],
     /// From the oldest to the newest.
     pub profiles: &'static [Profile],
-    /// Names that qemu-user and compilers know, each with the nearest profile and what it has beyond that.
-    pub models: &'static [(&'static str, &'static str, Set)],
+    /// Names that qemu-user and compilers know, each with the nearest profile, what it has beyond that, and its own
+    /// [`Profile::model`].
+    pub models: &'static [(&'static str, &'static str, Set, u32)],
     pub default_profile: &'static str,
     /// What no CPU that Linux runs on is without.
     pub mandatory: Set,
@@ -150,11 +175,12 @@ impl Catalog {
         self.profiles.iter().find(|profile| profile.name == name)
     }
 
-    /// A profile or a model, with its extensions.
-    pub fn cpu(&self, name: &str) -> Option<(&'static Profile, Set)> {
-        let (_, profile, more) =
-            self.models.iter().copied().find(|model| model.0 == name).unwrap_or(("", name, Set::NONE));
-        self.profile(profile).map(|profile| (profile, profile.extensions | more))
+    /// A profile or a model.
+    pub fn cpu(&self, name: &str) -> Option<Base> {
+        let Some(&(_, profile, more, model)) = self.models.iter().find(|model| model.0 == name) else {
+            return self.profile(name).map(Base::from);
+        };
+        self.profile(profile).map(|profile| Base { profile, extensions: profile.extensions | more, model })
     }
 
     pub fn select(&self, wanted: impl Fn(&Extension) -> bool) -> Set {

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod alignment;
 mod arch;
 mod bits;
 mod cpu;
@@ -17,15 +18,16 @@ mod parse;
 mod rules;
 mod signal;
 
+pub use alignment::{AlignmentRule, Rescue, alignment_rules, misaligned_address};
 pub use arch::{
     aarch64::{bti, pauth},
     arm::condition,
     x86_64::encoding as x86_64,
 };
-pub use cpu::{Cpu, profiles};
+pub use cpu::{Cpu, System, profiles};
 pub use decode::{Class, Route, Shape, classify};
 pub use disassemble::{Instruction, Reader, disassemble, disassemble_run};
 pub use execute::{Platform, Trap, execute};
 pub use parse::CpuError;
-pub use rules::{has_alignment_rule, may_replace_unflushed, misaligned_address, strip_pointer};
+pub use rules::{is_failing_store_conditional, may_replace_unflushed, strip_pointer};
 pub use signal::{TrapSignal, signal_for};

@@ -5,8 +5,11 @@ use trapbox_machine::Arch;
 use crate::{
     Cpu,
     arch::{isa, riscv64},
-    extension::{Catalog, Profile, Set},
+    extension::{Base, Catalog, Set},
 };
+
+const ON: [&str; 3] = ["on", "true", "yes"];
+const OFF: [&str; 3] = ["off", "false", "no"];
 
 /// A CPU name that can't be used, with the way out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,20 +29,33 @@ impl Cpu {
             Some(first) if first.starts_with(['+', '-']) => parts.insert(0, catalog.default_profile),
             Some(_) => {}
         }
-        let (profile, base) = starting_point(arch, parts[0])?;
-        let start = catalog.with_required(base);
-        let extensions = parts[1..].iter().try_fold(start, |set, change| apply(arch, set, change))?;
-        Ok(Self::new(arch, &parts.join(","), profile, extensions))
+        let (mut base, mut named) = starting_point(arch, parts[0])?;
+        base.extensions = catalog.with_required(base.extensions);
+        for text in &parts[1..] {
+            match change(arch, text)? {
+                Change::Add(added) => {
+                    base.extensions = catalog.with_required(base.extensions | added);
+                    named |= added;
+                }
+                Change::Remove(unwanted) => base.extensions = remove(catalog, base.extensions, unwanted)?,
+                Change::Nothing => {}
+            }
+        }
+        let mut cpu = Self::new(arch, &parts.join(","), base);
+        cpu.named = named;
+        Ok(cpu)
     }
 }
 
-fn starting_point(arch: Arch, name: &str) -> Result<(&'static Profile, Set), CpuError> {
+/// With the extensions that the name spells out.
+fn starting_point(arch: Arch, name: &str) -> Result<(Base, Set), CpuError> {
     let catalog = isa(arch).catalog;
-    if let Some(known) = catalog.cpu(name) {
-        return Ok(known);
+    if let Some(known) = catalog.cpu(name).or_else(|| catalog.cpu(without_qemu_variant(arch, name))) {
+        return Ok((known, Set::NONE));
     }
     if arch == Arch::Riscv64 && (name.starts_with("rv64") || name.starts_with("rv32")) {
-        return Ok((&catalog.profiles[0], riscv64::parse_isa_string(name)?));
+        let extensions = riscv64::parse_isa_string(name)?;
+        return Ok((Base { extensions, ..Base::from(&catalog.profiles[0]) }, extensions));
     }
     let problem = match Arch::ALL.into_iter().find(|other| isa(*other).catalog.cpu(name).is_some()) {
         Some(other) => format!("{name} is a CPU for {other}, and this code is for {arch}"),
@@ -57,15 +73,49 @@ fn choices(arch: Arch) -> String {
     format!("use one of {}{isa_string}", names.join(", "))
 }
 
-fn apply(arch: Arch, set: Set, change: &str) -> Result<Set, CpuError> {
-    let catalog = isa(arch).catalog;
-    let removed = change.strip_prefix('-').or_else(|| change.strip_prefix("+no"));
+/// qemu's variants of an x86 model, such as `Haswell-v4` and `Haswell-noTSX-IBRS`, differ in nothing that runs here.
+fn without_qemu_variant(arch: Arch, name: &str) -> &str {
+    if arch != Arch::X86_64 || name.starts_with("x86-64") {
+        return name;
+    }
+    let unversioned = name.trim_end_matches(|character: char| character.is_ascii_digit()).strip_suffix("-v");
+    unversioned.unwrap_or(name).trim_end_matches("-ibrs").trim_end_matches("-notsx")
+}
+
+enum Change {
+    Add(Set),
+    Remove(Set),
+    Nothing,
+}
+
+/// Those of qemu's CPU properties that are no extension's name.
+fn qemu_property(arch: Arch, text: &str) -> Option<Change> {
+    let (name, value) = text.split_once('=').unwrap_or((text, "on"));
+    let is_vector_length = name.strip_prefix("sve").and_then(|bits| bits.parse::<u32>().ok()) >= Some(128);
+    let add = |extension| isa(arch).catalog.find(extension).map(Change::Add);
+    match (arch, name) {
+        (Arch::Aarch64, _) if is_vector_length && OFF.contains(&value) => Some(Change::Nothing),
+        (Arch::Aarch64, _) if is_vector_length => add("sve"),
+        (Arch::Aarch64, "sve-default-vector-length" | "sve-max-vq") => add("sve"),
+        (Arch::Riscv64, "vlen" | "elen" | "vext_spec" | "rvv_ta_all_1s" | "rvv_ma_all_1s") => add("v"),
+        // How codes are computed, what only a kernel sees, and how qemu treats what its host lacks.
+        (Arch::Aarch64, "pauth-impdef" | "pauth-qarma3" | "pauth-qarma5" | "lpa2" | "pmu") => Some(Change::Nothing),
+        (Arch::X86_64, "check" | "enforce" | "migratable") => Some(Change::Nothing),
+        _ => None,
+    }
+}
+
+fn change(arch: Arch, change: &str) -> Result<Change, CpuError> {
+    if let Some(property) = qemu_property(arch, change) {
+        return Ok(property);
+    }
     // qemu-user writes `neon=off`.
-    let removed = removed.or_else(|| change.strip_suffix("=off").or(change.strip_suffix("=false")));
-    let added = change.strip_prefix('+').or_else(|| change.strip_suffix("=on").or(change.strip_suffix("=true")));
+    let set_to = |values: [&str; 3]| change.split_once('=').filter(|(_, it)| values.contains(it)).map(|(name, _)| name);
+    let removed = change.strip_prefix('-').or_else(|| change.strip_prefix("+no")).or_else(|| set_to(OFF));
+    let added = change.strip_prefix('+').or_else(|| set_to(ON));
     match (removed, added) {
-        (Some(name), _) => remove(catalog, set, find_extension(arch, name)?),
-        (None, Some(name)) => Ok(catalog.with_required(set | find_extension(arch, name)?)),
+        (Some(name), _) => find_extension(arch, name).map(Change::Remove),
+        (None, Some(name)) => find_extension(arch, name).map(Change::Add),
         (None, None) => {
             let name = change.split('=').next().unwrap_or(change).escape_debug();
             Err(CpuError(format!(

@@ -4,22 +4,10 @@ use trapbox_machine::{Arch, Mode, Registers};
 
 use crate::arch::isa;
 
-/// Whether hardware checks an alignment for this instruction that engines check only under `strict_alignment`.
-pub fn has_alignment_rule(arch: Arch, mode: Mode, bytes: &[u8]) -> bool {
-    (isa(arch).alignment)(mode, bytes, None).is_some()
-}
-
-/// The address, or on aarch64 the stack pointer, for which the instruction breaks its alignment rule.
-pub fn misaligned_address(arch: Arch, mode: Mode, bytes: &[u8], registers: &Registers) -> Option<u64> {
-    let Alignment { address, multiple_of } = (isa(arch).alignment)(mode, bytes, Some(registers))?;
-    (!address.is_multiple_of(multiple_of)).then_some(address)
-}
-
-/// What an instruction demands.
-pub(crate) struct Alignment {
-    /// Zero where no registers were given.
-    pub address: u64,
-    pub multiple_of: u64,
+/// Whether the instruction at pc is a RISC-V `sc` whose address isn't reserved. It needs permission to write all the
+/// same, which an engine that merely skips the store would miss. So engines decline it.
+pub fn is_failing_store_conditional(arch: Arch, bytes: &[u8], registers: &Registers) -> bool {
+    arch == Arch::Riscv64 && crate::arch::riscv64::is_failing_store_conditional(bytes, registers)
 }
 
 /// Whether the architecture lets the instruction that starts `new` replace the one that starts `old` with no

@@ -1,7 +1,11 @@
 //! Profiles, and single instructions whose expected values come from the manuals and Linux's headers.
 
-use trapbox_isa::{Class, Cpu, Route, Trap, classify, disassemble_run, misaligned_address, pauth, signal_for};
+use trapbox_isa::{
+    Class, Cpu, Rescue, Route, System, Trap, classify, disassemble_run, misaligned_address, pauth, signal_for,
+};
 use trapbox_machine::{Arch, Arch::*, Mode, Registers};
+
+const SYSTEM: System = System { processors: 1, address_bits: 39 };
 
 fn cpu(arch: Arch, text: &str) -> Cpu {
     Cpu::parse(arch, text).unwrap()
@@ -39,8 +43,8 @@ fn only_what_runs_is_advertised() {
     assert_eq!(cpu(Aarch64, "max").hwcap()[0] & 1 << 22, 0, "HWCAP_SVE");
     assert_eq!(cpu(Riscv64, "rva23").hwcap(), [0x112d, 0]);
     assert_eq!(cpu(Riscv64, "rva22").hwprobe(4).unwrap() & 0xff, 0x7b);
-    assert!(cpu(Arm, "armv7-a").cpuinfo(1).contains("half thumb fastmult vfp edsp vfpv3 vfpv3d16 tls\n"));
-    let v3 = cpu(X86_64, "x86-64-v3").cpuinfo(1);
+    assert!(cpu(Arm, "armv7-a").cpuinfo(SYSTEM).contains("half thumb fastmult vfp edsp vfpv3 vfpv3d16 tls\n"));
+    let v3 = cpu(X86_64, "x86-64-v3").cpuinfo(SYSTEM);
     assert!(v3.contains(" bmi2") && !v3.contains("avx"));
 }
 
@@ -88,6 +92,51 @@ fn alignment_rules() {
     assert_eq!([0x0840_280f, 0x0840_100f].map(|word| misaligned(X86_64, word)), [Some(0x100a), None]);
     assert_eq!([0xf940_03e0, 0xf940_0020].map(|word| misaligned(Aarch64, word)), [Some(0x1002), None]);
     assert_eq!([0xe1c2_00d8, 0xe592_0008].map(|word| misaligned(Arm, word)), [Some(0x100a), None]);
+    // stxr w0, x0, [x1] and stxrh; strex r0, r1, [r2] and strexh
+    assert_eq!([0xc800_7c20, 0x4800_7c20].map(|word| misaligned(Aarch64, word)), [Some(0x1002), None]);
+    assert_eq!([0xe182_0f91, 0xe1e2_0f91].map(|word| misaligned(Arm, word)), [Some(0x1002), None]);
+    // ldapur x0, [sp, #1]
+    let registers = Registers { gpr: [0x1000; 32], ..registers };
+    assert_eq!(misaligned_address(Aarch64, Mode::Standard, &0xd940_13e0_u32.to_le_bytes(), &registers), Some(0x1001));
+}
+
+#[test]
+fn lse2_and_the_arm_kernel_complete_some_misaligned_accesses() {
+    const LDAR: u32 = 0xc8df_fc20;
+    const LDRD: u32 = 0xe1c2_00d0;
+    const VLDR: u32 = 0xed92_0b00;
+    for (arch, name, word, address, expected) in [
+        (Aarch64, "neoverse-v1", LDAR, 0x1007, Some(Rescue::Hardware)),
+        (Aarch64, "neoverse-v1", LDAR, 0x1009, None),
+        (Aarch64, "neoverse-n1", LDAR, 0x1007, None),
+        (Arm, "cortex-a15", LDRD, 0x1001, Some(Rescue::Kernel)),
+        (Arm, "cortex-a15", VLDR, 0x1001, None),
+    ] {
+        let registers = Registers { gpr: [address; 32], ..Registers::default() };
+        assert_eq!(cpu(arch, name).rescue(&word.to_le_bytes(), &registers), expected, "{name} {word:x} {address:x}");
+    }
+}
+
+#[test]
+fn what_cannot_run_is_known_by_how_it_was_asked_for() {
+    for (arch, text, named, all) in [
+        (Aarch64, "neoverse-n1,+sme", "sme", "bf16 sme"),
+        (Aarch64, "neoverse-n1,+sve,-sve", "", ""),
+        (Aarch64, "max,sve256=on", "sve", "sve"),
+        (Aarch64, "max,sve=off,sve256=off,pauth-impdef=on", "", ""),
+        (Riscv64, "rv64gcv", "v", "v"),
+        (Riscv64, "rv64,v=true,vlen=256", "v", "v"),
+        (X86_64, "Haswell-noTSX-IBRS,check", "", "avx f16c fma avx2"),
+        (X86_64, "Haswell-v4,avx2=yes", "avx2", "avx f16c fma avx2"),
+    ] {
+        let cpu = cpu(arch, text);
+        assert_eq!(cpu.named_and_not_emulated().collect::<Vec<_>>().join(" "), named, "{text}");
+        assert_eq!(cpu.not_emulated().collect::<Vec<_>>().join(" "), all, "{text}");
+    }
+    for arch in Arch::ALL {
+        let (max, everything) = (cpu(arch, "max"), cpu(arch, "max").with_everything());
+        assert!(max.extensions().eq(everything.extensions().filter(|name| everything.advertises(name))), "{arch}");
+    }
 }
 
 #[test]

@@ -249,7 +249,8 @@ impl Kernel {
         }
     }
 
-    pub(crate) fn note(&mut self, note: String) {
+    /// Adds a line to the report.
+    pub fn note(&mut self, note: String) {
         if self.notes.len() <= MAX_NOTES && !self.notes.contains(&note) {
             let note = if self.notes.len() < MAX_NOTES { note } else { "further notes were left out".to_owned() };
             Rc::make_mut(&mut self.notes).push(note);

@@ -37,7 +37,7 @@ pub struct Probes<'a> {
     /// Stop after an instruction that touched one of these.
     pub watches: &'a [Watch],
     pub branches: Option<&'a mut dyn BranchObserver>,
-    /// Also fault where hardware does and emulators don't: aarch64's sp, `movaps`, arm's `ldrd`, `ldm` and `vldr`.
+    /// Stop at every access that breaks one of `trapbox_isa`'s alignment rules. Without it, only atomics are checked.
     pub strict_alignment: bool,
 }
 
@@ -141,7 +141,7 @@ pub enum Stop {
     /// pc is at a breakpoint of the probes.
     Breakpoint,
     /// The instruction at pc has not run, since it isn't the engine's to run: the CPU profile doesn't call it
-    /// native, or its bytes are stale.
+    /// native, its bytes are stale, or it is a RISC-V `sc` without a reservation.
     Declined,
     /// The instruction at pc has not retired.
     Memory(MemoryFault),
@@ -156,7 +156,7 @@ pub enum Exception {
     Divide,
     /// An unmasked floating-point exception.
     FloatingPoint,
-    /// Of a data access, the stack pointer or pc.
+    /// Of a data access, the stack pointer or pc. The CPU or the kernel may yet complete a data access.
     Misaligned {
         address: u64,
     },

@@ -15,7 +15,7 @@ use crate::{Builder, Error, runner::Instrument};
 pub enum Check {
     /// Running bytes that were written and not flushed. On by default; x86_64 needs no flush.
     StaleCode,
-    /// Accesses on which hardware faults and emulators don't. It raises the real signal. On by default in calls.
+    /// Misaligned accesses on which hardware faults. It raises the real signal. On by default.
     Align,
     /// Callee-saved registers, the stack pointer and its alignment. On by default in calls.
     Abi,

@@ -62,6 +62,8 @@ pub(crate) struct Guest {
     /// Each is the whole guest as it was when a child got its fatal signal, with that as its `end`.
     pub child_crashes: Vec<Rc<Guest>>,
     pub undiagnosed_crashes: u64,
+    /// The addresses of the misaligned instructions that have a note in the report.
+    pub(super) fixed_up: Vec<u64>,
     /// The signal that `current` is about to take, and whether it is fatal.
     pub(super) announced: Option<(SignalInfo, bool)>,
     pub(super) detours: u64,
@@ -78,6 +80,7 @@ impl Guest {
             last_raised: None,
             child_crashes: Vec::new(),
             undiagnosed_crashes: 0,
+            fixed_up: Vec::new(),
             announced: None,
             detours: 0,
             reported_breakpoint: None,

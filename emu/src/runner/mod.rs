@@ -3,6 +3,7 @@
 mod assist;
 mod guest;
 mod instrument;
+mod misaligned;
 
 pub(crate) use assist::{Assisted, LONGEST_INSTRUCTION, Surroundings, assist};
 pub(crate) use guest::{End, Guest, Moment, Raised};
@@ -188,6 +189,9 @@ impl Runner {
                 stretch.at_breakpoint = true;
             }
             Stop::Declined | Stop::Exception(Exception::Undefined) => self.assist(guest, thread, probes, &mut stretch),
+            Stop::Exception(Exception::Misaligned { address }) => {
+                self.misaligned(guest, thread, address, probes, &mut stretch);
+            }
             Stop::Memory(fault) => self.raise(guest, thread, Trap::Memory(fault)),
             Stop::Exception(exception) => self.raise(guest, thread, Trap::Exception(exception)),
         }

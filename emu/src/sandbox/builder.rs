@@ -250,8 +250,8 @@ impl Builder {
 
     pub(crate) fn is_checked(&self, check: Check) -> bool {
         self.checks.get(&check).copied().unwrap_or(match check {
-            Check::StaleCode => true,
-            Check::Align | Check::Abi => self.is_for_calls,
+            Check::StaleCode | Check::Align => true,
+            Check::Abi => self.is_for_calls,
             Check::Wx | Check::Cfi => false,
         })
     }

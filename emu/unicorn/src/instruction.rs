@@ -37,7 +37,11 @@ bitflags::bitflags! {
         const FLAGS = 1 << 57;
         /// An SSE minimum or maximum, which needs a tap where denormals count as zero.
         const EXTREME = 1 << 58;
-        const HOOKED = Self::TAP.bits() | Self::FLAGS.bits();
+        /// The runner checks alignments before it.
+        const CHECK = 1 << 59;
+        /// On a block: its first instruction has [`Self::CHECK`].
+        const CHECKS_ON_ENTRY = 1 << 60;
+        const HOOKED = Self::TAP.bits() | Self::FLAGS.bits() | Self::CHECK.bits();
     }
 }
 

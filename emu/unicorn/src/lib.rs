@@ -29,6 +29,7 @@ const WORTH_A_BLOCK: u64 = 3;
 pub struct UnicornEngine {
     cpu: Cpu,
     has_bti: bool,
+    only_steps: bool,
     runner: Option<Runner>,
     stepper: Stepper,
 }
@@ -36,7 +37,12 @@ pub struct UnicornEngine {
 impl UnicornEngine {
     /// Cheap: Unicorn itself starts at the first run.
     pub fn new(cpu: Cpu) -> Self {
-        Self { has_bti: cpu.has("bti"), cpu, runner: None, stepper: Stepper::default() }
+        Self { has_bti: cpu.has("bti"), cpu, only_steps: false, runner: None, stepper: Stepper::default() }
+    }
+
+    /// An engine that never runs a whole block, as a reference for one that does.
+    pub fn stepping(cpu: Cpu) -> Self {
+        Self { only_steps: true, ..Self::new(cpu) }
     }
 }
 
@@ -48,7 +54,7 @@ impl Engine for UnicornEngine {
             if run.remaining == 0 {
                 break Stop::Budget;
             }
-            if steps > 0 || run.remaining < WORTH_A_BLOCK {
+            if self.only_steps || steps > 0 || run.remaining < WORTH_A_BLOCK {
                 steps = u64::saturating_sub(steps, 1);
                 match self.stepper.step(&mut run)? {
                     Some(stop) => break stop,

@@ -12,7 +12,7 @@ pub use encodings::{Encoding, Encodings, SLOT};
 use stream::Guest;
 use trapbox_fast::{FastEngine, Lockstep};
 use trapbox_isa::{Cpu, Platform};
-use trapbox_machine::{Arch, Engine, EngineError, Job, MemoryFault, Mode, Progress, Stop, memory::CacheOperation};
+use trapbox_machine::{Arch, Engine, MemoryFault, Mode, memory::CacheOperation};
 use trapbox_unicorn::UnicornEngine;
 
 pub fn setting(name: &str, default: u64) -> u64 {
@@ -43,22 +43,6 @@ impl Platform for Zeros {
     }
 }
 
-/// Never runs a whole block.
-struct Stepped(UnicornEngine);
-
-impl Engine for Stepped {
-    fn run(&mut self, Job { registers, memory, space, budget, mut probes }: Job<'_>) -> Result<Progress, EngineError> {
-        let mut retired = 0;
-        loop {
-            let step = self.0.run(Job { registers, memory, space, budget: 1, probes: probes.reborrow() })?;
-            retired += step.retired;
-            if step.stop != Stop::Budget || retired == budget {
-                return Ok(Progress { retired, stop: step.stop });
-            }
-        }
-    }
-}
-
 fn failures_on(cpu: &Cpu, streams: u64, chance: &mut Chance) -> Vec<String> {
     let unicorn = || UnicornEngine::new(cpu.clone());
     let mut engines: Vec<(_, Box<dyn Engine>)> = vec![("Unicorn", Box::new(unicorn()))];
@@ -70,7 +54,8 @@ fn failures_on(cpu: &Cpu, streams: u64, chance: &mut Chance) -> Vec<String> {
         modes(cpu.arch()).iter().map(|&mode| (mode, Encodings::explore(cpu, mode, attempts, chance))).collect();
     let mut failures = Vec::new();
     for (name, engine) in engines {
-        let mut guest = Guest::new(cpu, Lockstep::new(cpu.clone(), engine, Box::new(Stepped(unicorn()))));
+        let mut guest =
+            Guest::new(cpu, Lockstep::new(cpu.clone(), engine, Box::new(UnicornEngine::stepping(cpu.clone()))));
         for _ in 0..streams {
             let (mode, encodings) = &all[chance.below(all.len())];
             guest.load(*mode, encodings, chance);

@@ -42,6 +42,12 @@ pub fn load_reserved(b: &mut Builder, address: Reg, size: Size, words: u8, signe
     b.set(Reg::RESERVED_SIZE, i64::from(bytes));
 }
 
+/// Leaves a store-conditional to the fallback engine where its address isn't reserved.
+pub fn require_reservation(b: &mut Builder, address: Reg) {
+    b.push(Op::Defer(Some(Test::compare(Reg::RESERVED_SIZE, Condition::Equal, 0))));
+    b.push(Op::Defer(Some(Test::compare(Reg::RESERVED_ADDRESS, Condition::NotEqual, address))));
+}
+
 /// Stores if the address is reserved and still holds what was loaded. `status` becomes zero then, and else one.
 pub fn store_conditional(b: &mut Builder, status: Reg, address: Reg, size: Size, values: &[Reg], signed: bool) {
     let (failed, current, bytes) = (Reg::T0, Reg::T1, size.bytes() * values.len() as u8);

@@ -159,9 +159,27 @@ impl Builder {
 
     /// Leaves an address that isn't a multiple of `size` to the fallback engine, which knows what that does.
     pub fn require_alignment(&mut self, address: Reg, size: u8) {
-        if size > 1 {
-            self.push(Op::Defer(Some(Test::any_bit(address, u64::from(size) - 1))));
+        let low_bits = u64::from(size) - 1;
+        if size > 1 && !self.is_known_clear(address, low_bits) {
+            self.push(Op::Defer(Some(Test::any_bit(address, low_bits))));
         }
+    }
+
+    /// Whether the block has tested these low bits of a guest register, and has not changed them since. That leaves
+    /// one test of sp to a block, where there would be one for each access.
+    fn is_known_clear(&self, reg: Reg, low_bits: u64) -> bool {
+        let verdict = |op: &Op| match *op {
+            Op::Defer(Some(Test::Bits { reg: tested, mask, any: true })) if tested == reg => {
+                (mask & low_bits == low_bits).then_some(true)
+            }
+            Op::Binary { op: BinaryOp::Add, dst, left, right: Operand::Imm(step), .. } if dst == reg && left == reg => {
+                (step as u64 & low_bits != 0).then_some(false)
+            }
+            // What comes before may have been skipped.
+            Op::Join => Some(false),
+            _ => (op.destination() == Some(reg)).then_some(false),
+        };
+        reg.guest_bit() != 0 && self.ops.iter().rev().find_map(verdict) == Some(true)
     }
 
     pub fn load(&mut self, dst: Reg, size: Size, signed: bool, offset: u8) {

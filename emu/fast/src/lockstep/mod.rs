@@ -1,13 +1,13 @@
-//! Two engines side by side, to find where they part.
+//! Two engines side by side, to find where they diverge.
 
 mod assist;
 
-use std::fmt::Write;
+use std::fmt::{Debug, Write};
 
 use assist::Assisted;
 use trapbox_isa::Cpu;
 use trapbox_machine::{
-    Branch, BranchObserver, Engine, EngineError, Flow, Job, Memory, Probes, Progress, Registers, SpaceId, Stop,
+    Branch, BranchObserver, Engine, EngineError, Flow, Job, Memory, Probes, Progress, Registers, SpaceId, Stop, X87,
 };
 
 /// Instructions between comparisons. Each costs a checkpoint.
@@ -132,7 +132,7 @@ impl Lockstep {
                 differences => (parted, found) = (middle, differences),
             }
         }
-        Ok(EngineError(format!("the engines part in the block that holds {pc:#x}:{found}")))
+        Ok(EngineError(format!("the engines diverge in the block that holds {pc:#x}:{found}")))
     }
 
     /// A line for each, with the subject's value first.
@@ -148,10 +148,14 @@ impl Lockstep {
         }
         let [a, b] = [ours, theirs].map(|outcome| &outcome.state.registers);
         if a != b {
+            let mut unnamed = a.clone();
             for register in self.cpu.arch().registers() {
                 compare(&register.name, format!("{:#x}", a.get(register.slot)), format!("{:#x}", b.get(register.slot)));
+                unnamed.set(register.slot, b.get(register.slot));
             }
-            compare(&"the reservation", format!("{:x?}", a.reservation), format!("{:x?}", b.reservation));
+            for ((name, ours), (_, theirs)) in fields(&unnamed).into_iter().zip(fields(b)) {
+                compare(&name, ours, theirs);
+            }
         }
         let [a, b] = [ours, theirs].map(|outcome| &outcome.state.memory);
         if let Some(address) = a.first_difference(b, space) {
@@ -168,6 +172,28 @@ impl Lockstep {
         }
         lines
     }
+}
+
+/// All of the state, whether the architecture has a name for it or not. The patterns leave no field out.
+fn fields(registers: &Registers) -> Vec<(String, String)> {
+    let Registers { gpr, pc, flags, thread_pointer, fp_control, fp_status, reservation, vector, x87 } = registers;
+    let X87 { stack, control, status, in_use } = x87;
+    let field = |name: &str, value: &dyn Debug| (name.to_owned(), format!("{value:x?}"));
+    let mut fields = vec![
+        field("pc", pc),
+        field("flags", flags),
+        field("thread_pointer", thread_pointer),
+        field("fp_control", fp_control),
+        field("fp_status", fp_status),
+        field("the reservation", reservation),
+        field("x87.stack", stack),
+        field("x87.control", control),
+        field("x87.status", status),
+        field("x87.in_use", in_use),
+    ];
+    fields.extend(gpr.iter().enumerate().map(|(number, value)| field(&format!("gpr[{number}]"), value)));
+    fields.extend(vector.iter().enumerate().map(|(number, value)| field(&format!("vector[{number}]"), value)));
+    fields
 }
 
 impl Engine for Lockstep {

@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, hint::black_box};
 
 use trapbox_isa::Cpu;
 use trapbox_machine::{
-    Arch, Branch, BranchObserver, Engine, EngineError, Flow, Job, Probes, Progress, Prot, Stop,
+    Arch, Branch, BranchObserver, Engine, EngineError, Exception, Flow, Job, Memory, Probes, Progress, Prot, Registers,
+    SpaceId, Stop,
     memory::{CacheOperation, Mapping, Options, PAGE_SIZE},
 };
 use trapbox_unicorn::UnicornEngine;
@@ -160,26 +161,44 @@ fn no_host_memory_is_writable_and_executable() {
     assert!(maps.contains(" r-xs ") && !maps.contains(" rwxs "), "{maps}");
 }
 
-/// Gets a1 wrong from the instruction at `CODE + 8` on.
-struct Faulty(UnicornEngine);
+type Fault = fn(&mut Registers, &mut Memory, SpaceId);
+
+/// Goes wrong from the instruction at `CODE + 8` on.
+struct Faulty(UnicornEngine, Fault);
 
 impl Engine for Faulty {
     fn run(&mut self, Job { registers, memory, space, budget, mut probes }: Job<'_>) -> Result<Progress, EngineError> {
         let progress = self.0.run(Job { registers, memory, space, budget, probes: probes.reborrow() })?;
-        registers.gpr[A1] += u64::from(registers.pc > CODE + 8);
+        if registers.pc > CODE + 8 {
+            self.1(registers, memory, space);
+        }
         Ok(progress)
     }
 }
 
 #[test]
-fn lockstep_names_the_place_and_the_register() {
-    let (mut machine, cpu) = (riscv64(Options::default()), Cpu::default_for(Arch::Riscv64));
-    let unicorn = || UnicornEngine::new(cpu.clone());
-    machine.engines = Lockstep::new(cpu.clone(), Box::new(Faulty(unicorn())), Box::new(unicorn()));
-    machine.place(CODE, &[add(1), add(1), add(1), add(1), ECALL]);
-    machine.registers.pc = CODE;
-    let message = machine.run(100, Probes::default()).unwrap_err().to_string();
-    assert_eq!(message, "the engines part in the block that holds 0x100008:\n  a1: 0x1, but the reference has 0x0");
+fn lockstep_names_the_place_and_the_state() {
+    let faults: [(Fault, &str); 8] = [
+        (|registers, _, _| registers.gpr[A1] += 1, "a1: 0x1, but the reference has 0x0"),
+        (|registers, _, _| registers.reservation.size = 8, "the reservation: "),
+        // riscv64 has no register for any of these.
+        (|registers, _, _| registers.vector[3] |= 1 << 64, "vector[3]: 10000000000000000, but the reference has 0"),
+        (|registers, _, _| registers.flags = 1, "flags: 1, but"),
+        (|registers, _, _| registers.fp_status = 1, "fp_status: 1, but"),
+        (|registers, _, _| registers.thread_pointer[1] = 1, "thread_pointer: [0, 1], but"),
+        (|registers, _, _| registers.x87.in_use = 1, "x87.in_use: 1, but"),
+        (|_, memory, space| memory.poke(space, DATA, &[1]).unwrap(), "the byte at 0x200000: "),
+    ];
+    for (fault, difference) in faults {
+        let (mut machine, cpu) = (riscv64(Options::default()), Cpu::default_for(Arch::Riscv64));
+        let unicorn = || UnicornEngine::new(cpu.clone());
+        machine.engines = Lockstep::new(cpu.clone(), Box::new(Faulty(unicorn(), fault)), Box::new(unicorn()));
+        machine.place(CODE, &[add(1), add(1), add(1), add(1), ECALL]);
+        machine.registers.pc = CODE;
+        let message = machine.run(100, Probes::default()).unwrap_err().to_string();
+        let expected = format!("the engines diverge in the block that holds 0x100008:\n  {difference}");
+        assert!(message.starts_with(&expected), "{message}");
+    }
 }
 
 /// Divides by zero at every branch.
@@ -206,6 +225,16 @@ fn the_guest_sees_its_own_float_exceptions_and_not_the_observers() {
 
 fn aarch64() -> Machine {
     Machine::new(Arch::Aarch64, "cortex-a72", Features::detect().unwrap(), Options::default())
+}
+
+#[test]
+fn sp_is_checked_again_once_it_has_moved_by_less_than_16() {
+    let mut machine = aarch64();
+    // str x0, [sp, #-16]!; str x0, [sp, #-8]!; ldr x0, [sp]
+    machine.place(CODE, &[0xf81f_0fe0, 0xf81f_8fe0, 0xf940_03e0]);
+    (machine.registers.pc, machine.registers.gpr[31]) = (CODE, DATA + 64);
+    let progress = machine.run(9, Probes { strict_alignment: true, ..Probes::default() }).unwrap();
+    assert_eq!(progress, Progress { retired: 2, stop: Stop::Exception(Exception::Misaligned { address: DATA + 40 }) });
 }
 
 #[test]

@@ -8,12 +8,12 @@ pub mod x86_64;
 use trapbox_machine::{Arch, Mode, Registers};
 
 use crate::{
-    Cpu, Trap, TrapSignal,
+    Cpu, System, Trap, TrapSignal,
+    alignment::{Rescue, Rules},
     decode::Decoded,
     disassemble::Disassembler,
     execute::Step,
     extension::{Catalog, Set},
-    rules::Alignment,
 };
 
 pub(crate) struct Isa {
@@ -23,8 +23,8 @@ pub(crate) struct Isa {
 
     pub hwcap: fn(&Cpu) -> [u64; 2],
     pub platform: fn(&Cpu) -> Option<&'static str>,
-    /// One processor's part of `/proc/cpuinfo`, given its index and the number of processors.
-    pub cpuinfo: fn(&Cpu, usize, usize) -> String,
+    /// One processor's part of `/proc/cpuinfo`, given its index.
+    pub cpuinfo: fn(&Cpu, usize, System) -> String,
 
     /// Hot. The CPU's extensions decide only between plain and special.
     pub decode: fn(Mode, &[u8], Set) -> Option<Decoded>,
@@ -35,7 +35,9 @@ pub(crate) struct Isa {
     pub execute: fn(&mut Step) -> Result<(), Trap>,
     /// Only where it is not the one that all architectures have in common.
     pub signal: fn(Mode, &Trap, &[u8]) -> Option<TrapSignal>,
-    pub alignment: fn(Mode, &[u8], Option<&Registers>) -> Option<Alignment>,
+    /// Given the instruction's address.
+    pub alignment: fn(Mode, &[u8], u64) -> Rules,
+    pub rescue: fn(&Cpu, &[u8], &Registers) -> Option<Rescue>,
     pub may_replace_unflushed: fn(Mode, &[u8], &[u8]) -> bool,
 }
 

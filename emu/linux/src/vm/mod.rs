@@ -34,6 +34,7 @@ const MIN_STACK_GAP: u64 = 128 << 20;
 pub(crate) struct Layout {
     pub user: Range<u64>,
     pub program_base: u64,
+    pub address_bits: u32,
 }
 
 impl Layout {
@@ -42,14 +43,15 @@ impl Layout {
             return Err(format!("Linux has no pages of {page_size} bytes: use 4K, 16K or 64K"));
         }
         let abi = arch::abi(arch);
-        let Some(&(_, end)) = abi.address_sizes.iter().find(|&&(bits, _)| va_bits.is_none_or(|wanted| wanted == bits))
+        let Some(&(address_bits, end)) =
+            abi.address_sizes.iter().find(|&&(bits, _)| va_bits.is_none_or(|wanted| wanted == bits))
         else {
             let mut choices: Vec<_> = abi.address_sizes.iter().map(|(bits, _)| bits.to_string()).collect();
             choices.sort();
             return Err(format!("on {arch}, --va-bits can be {}", choices.join(" or ")));
         };
         let align = |address| address / page_size * page_size;
-        Ok(Self { user: LOWEST_ADDRESS..align(end), program_base: align((abi.program_base)(end)) })
+        Ok(Self { address_bits, user: LOWEST_ADDRESS..align(end), program_base: align((abi.program_base)(end)) })
     }
 }
 

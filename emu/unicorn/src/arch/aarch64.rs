@@ -94,6 +94,11 @@ pub fn effects(word: u32) -> Effects {
     }
 }
 
+/// Of the loads and stores, those with a plain offset: they name their base among their effects all the same.
+pub fn keeps_sp(word: u32) -> bool {
+    word & 0x3b00_0000 == 0x3900_0000 || word & 0x3b80_0000 == 0x2900_0000
+}
+
 pub fn exception(interrupt: u32, instruction: &Instruction, registers: &Registers) -> Exception {
     match interrupt {
         // Only exclusives and atomics need alignment, and they have no offset.

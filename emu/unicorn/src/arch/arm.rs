@@ -131,6 +131,47 @@ pub fn effects(instruction: &Instruction) -> Effects {
         | Effects::TAP.when(is_coprocessor && (rounds_to_nearest(word) || is_javascript_conversion(word)))
 }
 
+/// The integer registers whose low two bits an instruction may change. A base that moves by whole words keeps them.
+pub fn unsettled(instruction: &Instruction) -> Effects {
+    let word = if instruction.length == 2 { instruction.word() } else { encoding(instruction) };
+    let field = |low: u32| 1 << (word >> low & 15);
+    let short_field = |low: u32| 1 << (word >> low & 7);
+    let if_loading = |registers: u32| if word & LOADS != 0 { registers } else { 0 };
+    let registers = match instruction.mode {
+        Mode::Thumb if instruction.length == 2 => match word >> 8 {
+            // Stores, `cmp` with a constant, `add sp` and `sub sp`, `push`, `it` and `stm`
+            0x50..=0x55 | 0x60..=0x67 | 0x70..=0x77 | 0x80..=0x87 | 0x90..=0x97 => 0,
+            0x28..=0x2f | 0xb0 | 0xb4 | 0xb5 | 0xbf | 0xc0..=0xc7 => 0,
+            // `pop` and `ldm`
+            0xbc | 0xbd | 0xc8..=0xcf => word & 0xff,
+            // `add` and `mov` of any register
+            0x44..=0x47 => 1 << (word >> 4 & 8 | word & 7),
+            // With a constant of eight bits
+            0x20..=0x3f | 0x48..=0x4f | 0x98..=0xaf => short_field(8),
+            _ => short_field(0),
+        },
+        Mode::Thumb => match word >> 24 {
+            // `ldm` and `stm`, then `strd`, then `ldrd` and the exclusives
+            0xe8 | 0xe9 if word & 1 << 22 == 0 => if_loading(word & 0xffff),
+            0xe9 if word & LOADS == 0 => 0,
+            0xe8 | 0xe9 => field(12) | field(8) | field(0),
+            // Data processing
+            0xea | 0xeb | 0xf0..=0xf7 | 0xfa => field(8),
+            // `vldr`, `vstr`, `vpush` and `vpop`, then VFP's arithmetic
+            0xed => 0,
+            0xee if word & 0x10 == 0 => 0,
+            // A load or store with an offset of twelve bits
+            0xf8 if word & 1 << 23 != 0 => if_loading(field(12)),
+            _ => field(16) | field(12) | field(8),
+        },
+        // `ldm` and `stm`
+        _ if word >> 25 & 7 == 0b100 => if_loading(word & 0xffff),
+        // `ldrd` and `ldrexd` also write the next register.
+        _ => field(16) | field(12) | field(12) << 1,
+    };
+    Effects::from_bits_retain(registers.into())
+}
+
 pub fn exception(interrupt: u32, instruction: &Instruction, registers: &Registers) -> Exception {
     let word = encoding(instruction);
     if interrupt != 4 {

@@ -101,6 +101,17 @@ pub fn effects(arch: Arch, instruction: &Instruction) -> Effects {
     }
 }
 
+/// The integer registers whose remainder by `modulus` an instruction may change. It may name too much.
+pub fn unsettled(arch: Arch, instruction: &Instruction, modulus: u8) -> Effects {
+    let spared = match arch {
+        Arch::Aarch64 => Effects::gpr(31).when(aarch64::keeps_sp(instruction.word())),
+        Arch::Arm if modulus <= 4 => !arm::unsettled(instruction),
+        Arch::X86_64 => Effects::GPRS.when(x86_64::writes_only_vectors(instruction.bytes())),
+        Arch::Arm | Arch::Riscv64 => Effects::empty(),
+    };
+    (instruction.effects & Effects::GPRS) - spared
+}
+
 /// The shortest no-op. Its length is also the alignment of instructions.
 pub fn nop(arch: Arch, mode: Mode) -> &'static [u8] {
     match (arch, mode) {

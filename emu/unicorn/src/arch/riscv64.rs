@@ -126,6 +126,8 @@ pub fn effects(instruction: &Instruction) -> Effects {
             let needs_repair = singles(word) != (0, false) || is_min_or_max(word) || is_fused(word);
             rd | fd | Effects::FLOAT | Effects::TAP.when(needs_repair)
         }
+        // Only the stepper knows whether an `sc` has its reservation.
+        0x2f if word >> 27 == 3 => rd | Effects::RESERVATION | Effects::STEP,
         0x2f => rd | Effects::RESERVATION.when(word >> 28 == 1) | Effects::TAP.when(is_load_reserved(word)),
         0x73 => rd | Effects::FLOAT,
         _ => rd,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use trapbox_machine::memory::FrameId;
 
-use super::State;
+use super::{State, alignment::Check};
 use crate::{
     instruction::{Effects, Instruction},
     sys::Pinned,
@@ -38,6 +38,7 @@ pub enum Status {
 pub struct Block {
     pub status: Status,
     instructions: Range<u32>,
+    checks: Range<u32>,
 }
 
 #[derive(Default)]
@@ -45,7 +46,15 @@ pub struct Blocks {
     blocks: Vec<Block>,
     tickets: Vec<Pinned<[Ticket]>>,
     instructions: Vec<Instruction>,
+    checks: Vec<Check>,
     by_frame: FxHashMap<FrameId, Vec<u32>>,
+}
+
+/// Returns where the items went.
+fn append<T: Copy>(all: &mut Vec<T>, items: &[T]) -> Range<u32> {
+    let first = all.len() as u32;
+    all.extend_from_slice(items);
+    first..all.len() as u32
 }
 
 impl Blocks {
@@ -57,6 +66,7 @@ impl Blocks {
     pub fn clear(&mut self) {
         self.blocks.clear();
         self.instructions.clear();
+        self.checks.clear();
         self.by_frame.clear();
     }
 
@@ -81,10 +91,10 @@ impl Blocks {
         unsafe { &mut *self.ticket_pointer(block) }
     }
 
-    pub fn add(&mut self, instructions: &[Instruction]) -> u32 {
-        let first = self.instructions.len() as u32;
-        self.instructions.extend_from_slice(instructions);
-        self.blocks.push(Block { status: Status::New, instructions: first..self.instructions.len() as u32 });
+    pub fn add(&mut self, instructions: &[Instruction], checks: &[Check]) -> u32 {
+        let instructions = append(&mut self.instructions, instructions);
+        let checks = append(&mut self.checks, checks);
+        self.blocks.push(Block { status: Status::New, instructions, checks });
         self.blocks.len() as u32 - 1
     }
 
@@ -99,6 +109,11 @@ impl Blocks {
     pub fn instructions(&self, block: u32) -> &[Instruction] {
         let Range { start, end } = self.blocks[block as usize].instructions;
         &self.instructions[start as usize..end as usize]
+    }
+
+    pub fn checks(&self, block: u32) -> &[Check] {
+        let Range { start, end } = self.blocks[block as usize].checks;
+        &self.checks[start as usize..end as usize]
     }
 
     pub fn status(&self, block: u32) -> Status {

@@ -6,20 +6,17 @@ use trapbox_machine::Access;
 use unicorn_engine::{MemType, TlbEntry};
 
 use super::{Cause, State, blocks::Ticket};
-use crate::sys::Handle;
+use crate::{instruction::Effects, sys::Handle};
 
 /// Runs for every block, so the common case is a few instructions.
 pub unsafe extern "C" fn on_block(_: Handle, pc: u64, size: u32, ticket: *mut Ticket) {
     // SAFETY: a block's ticket and the state that it names outlive the block.
     let (ticket, state) = unsafe { (*ticket, &mut *(*ticket).state) };
-    match state.remaining.checked_sub(ticket.count.into()) {
-        Some(remaining) if !ticket.effects.intersects(state.attention) => {
-            state.remaining = remaining;
-            state.effects |= ticket.effects;
-            state.current = ticket.block;
-        }
+    if state.remaining >= ticket.count.into() && !ticket.effects.intersects(state.attention) {
+        state.charge(ticket);
+    } else {
         // SAFETY: Unicorn is running.
-        _ => unsafe { on_unusual_block(state, pc, size, ticket.block) },
+        unsafe { on_unusual_block(state, pc, size, ticket.block) };
     }
 }
 
@@ -27,7 +24,11 @@ pub unsafe extern "C" fn on_block(_: Handle, pc: u64, size: u32, ticket: *mut Ti
 unsafe extern "C" fn on_unusual_block(state: &mut State, pc: u64, size: u32, block: u32) {
     // SAFETY: the run is set while Unicorn runs.
     let run = unsafe { &mut *state.run };
-    if let Err(cause) = state.enter(run, block, pc, size) {
+    let ticket = *state.blocks.ticket(block);
+    let is_only_checked = ticket.effects & state.attention == Effects::CHECKS_ON_ENTRY;
+    if is_only_checked && state.remaining >= ticket.count.into() && state.is_aligned(run, block, pc) {
+        state.charge(ticket);
+    } else if let Err(cause) = state.enter(run, block, pc, size) {
         state.stop(cause);
     }
 }

@@ -1,5 +1,6 @@
 //! Whole blocks at full speed. Whatever needs more than that is left, at the exact instruction, to the stepper.
 
+mod alignment;
 mod blocks;
 mod fill;
 mod hooks;
@@ -12,7 +13,7 @@ use std::ptr;
 use rustc_hash::FxHashMap;
 use trapbox_isa::Cpu;
 use trapbox_machine::{
-    Arch, EngineError, Flow, Memory, Registers,
+    Arch, EngineError, Flow, Memory,
     memory::{Change, Cursor},
 };
 use unicorn_engine::HookType;
@@ -25,7 +26,8 @@ use crate::{
     run::Run,
     sys::{EVERYWHERE, FillHook, Hook, InterruptHook, MemoryHook, Pinned},
 };
-use blocks::{Blocks, Status};
+use alignment::Check;
+use blocks::{Blocks, Status, Ticket};
 use tlb::Tlb;
 use translate::Translation;
 
@@ -91,13 +93,13 @@ pub struct State {
     deleted_hooks: u32,
     translation: Option<Translation>,
     planned: Vec<Instruction>,
+    planned_checks: Vec<Check>,
     /// How many instructions the block at an address may have, where a longer one was too much for Unicorn.
     limits: FxHashMap<u64, usize>,
-    /// Whether blocks tap the instructions that have an alignment rule.
+    /// Whether blocks check alignment.
     is_strict: bool,
     /// Whether they tap minima and maxima. It stays on, since threads may differ in their need for that.
     taps_extremes: bool,
-    scratch: Registers,
 }
 
 impl Runner {
@@ -124,10 +126,10 @@ impl Runner {
             deleted_hooks: 0,
             translation: None,
             planned: Vec::new(),
+            planned_checks: Vec::new(),
             limits: FxHashMap::default(),
             is_strict: false,
             taps_extremes: false,
-            scratch: Registers::default(),
         }));
         let pointer = pinned.pointer();
         let state = pinned.get();
@@ -216,8 +218,10 @@ impl State {
     fn choose_attention(&mut self, run: &Run<'_>) {
         let has_breakpoints = run.probes.breakpoints.is_some_and(|set| !set.is_empty());
         let sees_all = has_breakpoints || run.probes.branches.is_some() || run.has_bti;
-        self.attention =
-            Effects::SPECIAL | Effects::BLOCK.when(sees_all) | Effects::FLOAT.when(self.processor.may_trap_floats());
+        self.attention = Effects::SPECIAL
+            | Effects::CHECKS_ON_ENTRY
+            | Effects::BLOCK.when(sees_all)
+            | Effects::FLOAT.when(self.processor.may_trap_floats());
     }
 
     fn stop(&mut self, cause: Cause) {
@@ -253,6 +257,12 @@ impl State {
         is_due
     }
 
+    fn charge(&mut self, ticket: Ticket) {
+        self.remaining -= u64::from(ticket.count);
+        self.effects |= ticket.effects;
+        self.current = ticket.block;
+    }
+
     /// The block hook's slow path.
     fn enter(&mut self, run: &mut Run<'_>, block: u32, pc: u64, size: u32) -> Result<(), Cause> {
         if self.blocks.status(block) == Status::New {
@@ -283,19 +293,18 @@ impl State {
             || ticket.effects.intersects(self.attention & Effects::FLOAT)
             || run.has_breakpoint(pc..pc.wrapping_add(size.into()))
             || run.misses_landing_pad(first)
+            || !self.is_aligned(run, block, pc)
         {
             return Err(Cause::Before(count));
         }
         let effects = first.effects;
-        if effects.contains(Effects::TAP) && !self.begin_tap(run, *first) {
+        if effects.contains(Effects::TAP) && !self.begin_tap(*first) {
             return Err(Cause::Before(1));
         }
         if effects.contains(Effects::FLAGS) {
             self.save_flags(run, block, pc);
         }
-        self.remaining -= count;
-        self.effects |= ticket.effects;
-        self.current = block;
+        self.charge(ticket);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Taps: calls before and after single instructions of a block, to check their alignment or to repair their results.
+//! Taps: calls before and after single instructions of a block, to repair their results.
 
 use trapbox_machine::Arch;
 
@@ -13,6 +13,9 @@ impl State {
     pub fn tap(&mut self, run: &mut Run<'_>, pc: u64) -> bool {
         self.end_tap(run);
         self.save_flags(run, self.current, pc);
+        if !self.is_aligned(run, self.current, pc) {
+            return false;
+        }
         if !self.blocks.ticket(self.current).effects.contains(Effects::TAP) {
             return true;
         }
@@ -20,8 +23,7 @@ impl State {
         let found = instructions.binary_search_by_key(&pc, |instruction| instruction.address);
         let tapped = found.ok().map(|index| instructions[index]).filter(|found| found.effects.contains(Effects::TAP));
         // The last tap may have unmasked an exception.
-        !self.effects.intersects(self.attention & Effects::FLOAT)
-            && tapped.is_none_or(|tapped| self.begin_tap(run, tapped))
+        !self.effects.intersects(self.attention & Effects::FLOAT) && tapped.is_none_or(|tapped| self.begin_tap(tapped))
     }
 
     /// On x86, Unicorn computes the flags after a code hook and ahead of some accesses. If an access then fails, it
@@ -32,15 +34,7 @@ impl State {
         }
     }
 
-    pub fn begin_tap(&mut self, run: &Run<'_>, instruction: Instruction) -> bool {
-        let (mode, bytes) = (instruction.mode, instruction.bytes());
-        if self.is_strict {
-            self.processor.peek(Effects::GPRS, &mut self.scratch);
-            (self.scratch.pc, self.scratch.thread_pointer) = (instruction.address, run.registers.thread_pointer);
-            if trapbox_isa::misaligned_address(run.arch, mode, bytes, &self.scratch).is_some() {
-                return false;
-            }
-        }
+    pub fn begin_tap(&mut self, instruction: Instruction) -> bool {
         if self.processor.before(&instruction).is_err() {
             return false;
         }

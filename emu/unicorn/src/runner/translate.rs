@@ -9,7 +9,7 @@ use trapbox_machine::{Arch, memory::PAGE_SIZE};
 use unicorn_engine::HookType;
 
 use super::{
-    Cause, State,
+    Cause, State, alignment,
     blocks::{Status, Ticket},
     hooks::{on_block, on_tap},
 };
@@ -90,7 +90,7 @@ impl State {
         }
         let pc = self.processor.pc();
         let Some(is_stub) = self.plan(run, pc) else { return false };
-        let block = self.blocks.add(&self.planned);
+        let block = self.blocks.add(&self.planned, &self.planned_checks);
         self.withdraw_ticket();
         let mut translation = Translation { block, first_read: read, tap: None, patch: None, is_stub };
         let (first, last) = (self.planned[0], self.planned[self.planned.len() - 1]);
@@ -116,21 +116,22 @@ impl State {
             return None;
         }
         self.planned.clear();
+        self.planned_checks.clear();
         let (mut address, limit) = (pc, self.limits.get(&pc).copied().unwrap_or(MOST_INSTRUCTIONS));
         while let Ok(mut fetched) = Fetched::at(run.memory, run.space, address)
             && let Ok(decoded) = fetched.decode(run.cpu, (run.memory, run.space), mode, address)
         {
             let mut instruction = decoded.in_it_state(it_state);
-            if self.is_strict && trapbox_isa::has_alignment_rule(run.arch, mode, instruction.bytes())
-                || self.taps_extremes && instruction.effects.contains(Effects::EXTREME)
-            {
+            if self.taps_extremes && instruction.effects.contains(Effects::EXTREME) {
                 instruction.effects |= Effects::TAP;
             }
             // Unicorn calls no code hook inside an IT block that could stop it.
             let is_stepped = instruction.route != Route::Native
                 || fetched.is_stale(&instruction)
                 || instruction.effects.contains(Effects::STEP)
-                || instruction.effects.contains(Effects::TAP) && it_state != 0;
+                || instruction.effects.contains(Effects::TAP) && it_state != 0
+                || self.is_strict
+                    && !alignment::plan(run.arch, &mut self.planned, &mut instruction, &mut self.planned_checks);
             if is_stepped && !self.planned.is_empty() {
                 break;
             }
@@ -192,7 +193,8 @@ impl State {
 
         let effects = instructions.iter().fold(Effects::BLOCK, |all, instruction| all | instruction.effects);
         let (first, last) = (instructions[0], instructions[instructions.len() - 1]);
-        let is_special = first.effects.intersects(Effects::HOOKED | Effects::REPEATS);
+        let is_special = first.effects.intersects(Effects::TAP | Effects::FLAGS | Effects::REPEATS);
+        let effects = effects | Effects::CHECKS_ON_ENTRY.when(first.effects.contains(Effects::CHECK));
         let ticket = self.blocks.ticket(block);
         (ticket.effects, ticket.count) = (effects | Effects::SPECIAL.when(is_special), instructions.len() as u32);
         self.blocks.set_status(block, if count.is_some() { Status::Live } else { Status::Stub });

@@ -77,7 +77,9 @@ impl Stepper {
         if run.misses_landing_pad(&instruction) {
             return Err(Stop::Exception(Exception::BranchTarget));
         }
-        if instruction.route == Route::Declined {
+        if instruction.route == Route::Declined
+            || trapbox_isa::is_failing_store_conditional(run.arch, instruction.bytes(), run.registers)
+        {
             return Err(Stop::Declined);
         }
         if run.arch == Arch::X86_64 && flags & x86_64::TRAP_FLAG != 0 {

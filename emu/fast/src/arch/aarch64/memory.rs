@@ -1,5 +1,7 @@
 //! Loads, stores and atomics.
 
+use trapbox_isa::Route;
+
 use super::{SP, destination, integer::extended_register, or_sp, source, structures, vreg, width_of};
 use crate::{
     arch::{
@@ -77,7 +79,9 @@ pub fn decode(b: &mut Builder, instruction: &Instruction) -> Option<()> {
     if is_prefetch(word) {
         return Some(());
     }
-    if instruction.strict_alignment && or_sp(word, 5) == SP {
+    // What `trapbox_isa` emulates for the other engine always has its stack pointer checked.
+    let checks_sp = instruction.strict_alignment || instruction.shape.route != Route::Native;
+    if checks_sp && or_sp(word, 5) == SP {
         b.require_alignment(SP, 16);
     }
     match (word.bits(29, 28), word.bit(26)) {

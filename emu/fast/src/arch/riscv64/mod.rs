@@ -144,7 +144,10 @@ fn atomic(b: &mut Builder, word: u32) -> Option<()> {
             atomic::load_reserved(b, rs1(word), size, 1, true);
             b.set(rd(word), Reg::RESERVED_VALUE[0]);
         }
-        0x03 => atomic::store_conditional(b, rd(word), rs1(word), size, &[rs2(word)], true),
+        0x03 => {
+            atomic::require_reservation(b, rs1(word));
+            atomic::store_conditional(b, rd(word), rs1(word), size, &[rs2(word)], true);
+        }
         function => atomic::modify(b, update(function)?, size, true, [rd(word), rs1(word), rs2(word)]),
     }
     Some(())

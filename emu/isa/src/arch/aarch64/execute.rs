@@ -3,8 +3,10 @@
 use trapbox_machine::{Registers, memory::CacheOperation};
 
 use super::{
-    SP, bti,
-    extensions::{CSSC, HBC, LSE, PAUTH},
+    SP,
+    atomic::{self, Atomic},
+    bti,
+    extensions::{CSSC, DIT, HBC, PAUTH, SSBS},
     identity::{self, CACHE_TYPE, COUNTER_HERTZ, LINE_SIZE},
     pauth::{self, Key},
     system::{self, CNTFRQ, CNTVCT, CNTVCTSS, CTR, DCZID, IC_IVAU, RNDR, RNDRRS},
@@ -14,7 +16,7 @@ use crate::{
     arch::arm::condition,
     bits::{Bits, sign_extend, word},
     decode::Kind,
-    execute::{Step, require_aligned},
+    execute::Step,
 };
 
 const LR: usize = 30;
@@ -22,10 +24,15 @@ const LR: usize = 30;
 pub fn execute(step: &mut Step) -> Result<(), Trap> {
     step.check_legal()?;
     let word = word(step.bytes).ok_or(Trap::Undefined)?;
+    atomic::check_stack_pointer(word, step.registers)?;
+    let is_ours = |atomic: &Atomic| step.decoded.kind == Kind::Special || atomic.is_misaligned(step.registers);
+    let atomic = Atomic::decode(word).filter(is_ours);
     match step.decoded.needs {
+        _ if let Some(atomic) = atomic => atomic.execute(step)?,
+        SSBS => state_bit(step.registers, word, 12),
+        DIT => state_bit(step.registers, word, 24),
         _ if step.decoded.kind == Kind::Special && word >> 22 == 0x354 => system(step, word)?,
         PAUTH => authentication(step, word)?,
-        LSE if step.decoded.kind == Kind::Special => signed_extreme(step, word)?,
         CSSC => short_compare_or_count(step.registers, word),
         HBC if condition::holds(word.bits(3, 0), step.registers.flags) => {
             step.next = step.registers.pc.wrapping_add_signed(word.signed_bits(23, 5) * 4);
@@ -40,18 +47,18 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
 }
 
 /// Where number 31 is the zero register.
-fn get(registers: &Registers, number: usize) -> u64 {
+pub fn get(registers: &Registers, number: usize) -> u64 {
     if number == SP { 0 } else { registers.gpr[number] }
 }
 
-fn set(registers: &mut Registers, number: usize, value: u64) {
+pub fn set(registers: &mut Registers, number: usize, value: u64) {
     if number != SP {
         registers.gpr[number] = value;
     }
 }
 
 /// As in Linux, an address in the kernel's half keeps its top byte.
-fn without_tag(pointer: u64) -> u64 {
+pub fn without_tag(pointer: u64) -> u64 {
     pointer & sign_extend(pointer, 56) as u64
 }
 
@@ -86,6 +93,17 @@ fn system(step: &mut Step, word: u32) -> Result<(), Trap> {
     };
     set(step.registers, word.register(0), value);
     Ok(())
+}
+
+/// `mrs` and `msr` of a bit of PSTATE that bears only on timing. Its register has it at the same position.
+fn state_bit(registers: &mut Registers, word: u32, position: u32) {
+    let bit = 1 << position;
+    let value = match (word.bit(21), word.bits(20, 19)) {
+        (true, _) => return set(registers, word.register(0), registers.flags & bit),
+        (false, 0) => u64::from(word.bits(8, 8)) << position,
+        (false, _) => get(registers, word.register(0)),
+    };
+    registers.flags = registers.flags & !bit | value & bit;
 }
 
 fn hint(registers: &mut Registers, number: u32) {
@@ -143,17 +161,6 @@ fn branch_authenticated(step: &mut Step, word: u32) {
         registers.gpr[LR] = step.next;
     }
     step.next = sign_extend(pauth::authenticate(pointer, modifier, Key::from_bits(word.bits(10, 10))), 56) as u64;
-}
-
-/// `ldsmax` and `ldsmin`.
-fn signed_extreme(step: &mut Step, word: u32) -> Result<(), Trap> {
-    let (address, size) = (without_tag(step.registers.gpr[word.register(5)]), 1 << word.bits(31, 30));
-    require_aligned(address, size)?;
-    let old = step.load(address, size)? as u64;
-    let [a, b] = [old, get(step.registers, word.register(16))].map(|value| sign_extend(value, 8 * size as u32));
-    step.store(address, size, if word.bit(12) { a.min(b) } else { a.max(b) } as u128)?;
-    set(step.registers, word.register(0), old);
-    Ok(())
 }
 
 /// FEAT_CSSC.

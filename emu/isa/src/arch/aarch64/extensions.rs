@@ -1,6 +1,9 @@
 //! The extensions of AArch64, as `-march` spells them.
 
-use crate::extension::{Catalog, Profile, Set, extensions};
+use crate::{
+    arch::arm::SOFTWARE_MIDR,
+    extension::{Catalog, Profile, Set, extensions},
+};
 
 extensions! {
     FP "fp" Native;
@@ -9,6 +12,7 @@ extensions! {
     AES "aes" Native [SIMD];
     SHA2 "sha2" Native [SIMD];
     LSE "lse" Native;
+    LSE2 "lse2" Emulated [LSE];
     RDMA "rdma" Native [SIMD];
     LOR "lor" Native;
     CCPP "ccpp" Emulated;
@@ -33,8 +37,8 @@ extensions! {
     WFXT "wfxt" Emulated;
     HBC "hbc" Emulated;
     CSSC "cssc" Emulated;
-    SSBS "ssbs" Absent;
-    DIT "dit" Absent;
+    SSBS "ssbs" Emulated;
+    DIT "dit" Emulated;
     XS "xs" Absent;
     BF16 "bf16" Absent [SIMD];
     I8MM "i8mm" Absent [SIMD];
@@ -100,8 +104,9 @@ extensions! {
 const CRYPTO: Set = Set::of(&[AES, SHA2]);
 const V8: Set = Set::of(&[SIMD, CRC, CRYPTO]);
 const V8_2: Set = Set::of(&[V8, LSE, RDMA, LOR, CCPP]);
-const V8_4: Set = Set::of(&[PAUTH, FCMA, JSCVT, RCPC2, FLAGM, FP16FML, DIT]);
+const V8_4: Set = Set::of(&[LSE2, PAUTH, FCMA, JSCVT, RCPC2, FLAGM, FP16FML, DIT]);
 const NEOVERSE_EXTRAS: Set = Set::of(&[V8_4, CCDP, SHA3, SM4, RNG, BF16, I8MM]);
+const V9: Set = Set::of(&[V8_4, CCDP, FLAGM2, FRINTTS, SB, BTI, BF16, I8MM, SVE2_BITPERM]);
 
 pub static CATALOG: Catalog = Catalog {
     extensions: TABLE,
@@ -111,6 +116,7 @@ pub static CATALOG: Catalog = Catalog {
         ("asimd", SIMD),
         ("crc32", CRC),
         ("atomics", LSE),
+        ("uscat", LSE2),
         ("rdm", RDMA),
         ("fullfp16", FP16),
         ("mte", MEMTAG),
@@ -140,20 +146,22 @@ pub static CATALOG: Catalog = Catalog {
         },
         Profile {
             name: "max",
-            description: "every extension, with BTI and pointer authentication",
-            extensions: Set::ALL,
+            description: "every extension that trapbox runs, with BTI and pointer authentication",
+            extensions: RUNNABLE,
             compiler_flags: "-march=armv9-a",
-            // Implementer zero is reserved for software.
-            model: 0x000f_0000,
+            model: SOFTWARE_MIDR,
         },
     ],
     models: &[
-        ("cortex-a35", "cortex-a53", Set::NONE),
-        ("cortex-a57", "cortex-a72", Set::NONE),
-        ("cortex-a55", "neoverse-n1", Set::NONE),
-        ("cortex-a76", "neoverse-n1", Set::NONE),
-        ("neoverse-v1", "neoverse-n1", Set::of(&[NEOVERSE_EXTRAS, SVE])),
-        ("any", "max", Set::NONE),
+        ("cortex-a35", "cortex-a53", Set::NONE, 0x411f_d040),
+        ("cortex-a57", "cortex-a72", Set::NONE, 0x411f_d070),
+        ("cortex-a55", "neoverse-n1", Set::NONE, 0x412f_d050),
+        ("cortex-a76", "neoverse-n1", Set::NONE, 0x414f_d0b1),
+        ("neoverse-v1", "neoverse-n1", Set::of(&[NEOVERSE_EXTRAS, SVE]), 0x411f_d402),
+        ("neoverse-n2", "neoverse-n1", Set::of(&[V9, SHA3, SM4, RNG, MEMTAG]), 0x410f_d493),
+        ("cortex-a710", "neoverse-n1", Set::of(&[V9, SHA3, SM4, MEMTAG]), 0x412f_d471),
+        ("a64fx", "cortex-a72", Set::of(&[V8_2, FP16, FCMA, SVE]), 0x461f_0010),
+        ("any", "max", Set::NONE, SOFTWARE_MIDR),
     ],
     default_profile: "cortex-a72",
     mandatory: Set::NONE,

@@ -1,7 +1,7 @@
 //! What Linux tells a program of an AArch64 CPU: hardware capabilities and sanitised identification registers.
 
 use super::{extensions::*, system::Name};
-use crate::{Cpu, cpu::Feature, extension::Set};
+use crate::{Cpu, System, cpu::Feature, extension::Set};
 
 pub const COUNTER_HERTZ: u64 = 1_000_000_000;
 pub const LINE_SIZE: u64 = 64;
@@ -31,8 +31,11 @@ const HWCAP: &[Feature] = &[
     Feature(20, "asimddp", DOTPROD),
     Feature(21, "sha512", SHA3),
     Feature(23, "asimdfhm", FP16FML),
+    Feature(24, "dit", DIT),
+    Feature(25, "uscat", LSE2),
     Feature(26, "ilrcpc", RCPC2),
     Feature(27, "flagm", FLAGM),
+    Feature(28, "ssbs", SSBS),
     Feature(29, "sb", SB),
     Feature(30, "paca", PAUTH),
     Feature(31, "pacg", PAUTH),
@@ -61,8 +64,9 @@ const PFR0: &[Field] = &[
     (20, 15, Set::NONE),
     (20, 0, SIMD),
     (20, 1, Set::of(&[FP16, SIMD])),
+    (48, 1, DIT),
 ];
-const PFR1: &[Field] = &[(0, 1, BTI)];
+const PFR1: &[Field] = &[(0, 1, BTI), (4, 2, SSBS)];
 const ISAR0: &[Field] = &[
     (4, 2, AES),
     (8, 1, SHA2),
@@ -103,11 +107,12 @@ const MMFR0: &[Field] = &[
     (40, 1, Set::NONE),
     (60, 1, ECV),
 ];
+const MMFR2: &[Field] = &[(32, 1, LSE2)];
 const DFR0: &[Field] = &[(0, 6, Set::NONE)];
 
 pub fn id_register(cpu: &Cpu, (.., crm, op2): Name) -> u64 {
     let fields = match (crm, op2) {
-        (0, 0) => return cpu.profile.model.into(),
+        (0, 0) => return cpu.model.into(),
         // MPIDR
         (0, 5) => return 1 << 31,
         (4, 0) => PFR0,
@@ -117,6 +122,7 @@ pub fn id_register(cpu: &Cpu, (.., crm, op2): Name) -> u64 {
         (6, 1) => ISAR1,
         (6, 2) => ISAR2,
         (7, 0) => MMFR0,
+        (7, 2) => MMFR2,
         _ => &[],
     };
     let present = fields.iter().filter(|(_, _, needs)| cpu.advertised.contains(*needs));
@@ -127,8 +133,7 @@ pub fn hwcap(cpu: &Cpu) -> [u64; 2] {
     [cpu.feature_bits(HWCAP), cpu.feature_bits(HWCAP2)]
 }
 
-pub fn cpuinfo(cpu: &Cpu, index: usize, _: usize) -> String {
-    let (features, model) =
-        (cpu.feature_names(&[HWCAP, HWCAP2]), crate::arch::arm::describe_midr(cpu.profile.model, 8));
+pub fn cpuinfo(cpu: &Cpu, index: usize, _: System) -> String {
+    let (features, model) = (cpu.feature_names(&[HWCAP, HWCAP2]), crate::arch::arm::describe_midr(cpu.model, 8));
     format!("processor\t: {index}\nBogoMIPS\t: {}.00\nFeatures\t: {features}\n{model}\n", COUNTER_HERTZ / 500_000)
 }

@@ -6,6 +6,7 @@ use super::{
     Encoding, PC, condition,
     coprocessor::{READ_COUNTER_FREQUENCY, READ_VIRTUAL_COUNT, system_operation},
     identity::COUNTER_HERTZ,
+    multiword::Multiword,
 };
 use crate::{
     Trap,
@@ -33,6 +34,9 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
 
 fn emulate(step: &mut Step, encoding: Encoding) -> Result<(), Trap> {
     match encoding {
+        _ if let Some(transfer) = Multiword::decode(encoding).filter(|it| it.is_misaligned(step.registers)) => {
+            transfer.execute(step)
+        }
         _ if step.decoded.kind != Kind::Special => Err(step.not_emulated()),
         // setend be
         Encoding::A32(0xf101_0200) | Encoding::Thumb16(0xb658) => Err(Trap::NotEmulated(None)),

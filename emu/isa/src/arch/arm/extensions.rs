@@ -1,5 +1,6 @@
 //! The extensions of 32-bit Arm over ARMv6KZ, as `-march` and `-mfpu` spell them.
 
+use super::SOFTWARE_MIDR;
 use crate::extension::{Catalog, Profile, Set, extensions};
 
 extensions! {
@@ -78,15 +79,15 @@ pub static CATALOG: Catalog = Catalog {
         },
     ],
     models: &[
-        ("arm1176jzf-s", "arm1176", Set::NONE),
-        ("arm11mpcore", "arm1176", Set::NONE),
-        ("cortex-a8", "armv7-a", NEON),
-        ("cortex-a7", "cortex-a15", Set::NONE),
-        ("armv8-a", "cortex-a15", Set::of(&[NEON, FP_ARMV8])),
-        ("cortex-a53", "cortex-a15", ARMV8),
-        ("cortex-a72", "cortex-a15", ARMV8),
-        ("max", "cortex-a15", Set::ALL),
-        ("any", "cortex-a15", Set::ALL),
+        ("arm1176jzf-s", "arm1176", Set::NONE, 0x410f_b767),
+        ("arm11mpcore", "arm1176", Set::NONE, 0x410f_b022),
+        ("cortex-a8", "armv7-a", NEON, 0x410f_c080),
+        ("cortex-a7", "cortex-a15", Set::NONE, 0x410f_c075),
+        ("armv8-a", "cortex-a15", Set::of(&[NEON, FP_ARMV8]), SOFTWARE_MIDR),
+        ("cortex-a53", "cortex-a15", ARMV8, 0x410f_d034),
+        ("cortex-a72", "cortex-a15", ARMV8, 0x410f_d083),
+        ("max", "cortex-a15", RUNNABLE, SOFTWARE_MIDR),
+        ("any", "cortex-a15", RUNNABLE, SOFTWARE_MIDR),
     ],
     default_profile: "cortex-a15",
     mandatory: Set::NONE,

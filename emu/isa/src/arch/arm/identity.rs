@@ -1,9 +1,11 @@
 //! What Linux tells a program of a 32-bit Arm CPU.
 
 use super::extensions::*;
-use crate::{Cpu, bits::Bits, cpu::Feature, extension::Set};
+use crate::{Cpu, System, bits::Bits, cpu::Feature, extension::Set};
 
 pub const COUNTER_HERTZ: u64 = 1_000_000_000;
+/// For a CPU that is no real one. Implementer zero is reserved for software.
+pub const SOFTWARE_MIDR: u32 = 0x000f_0000;
 const ALWAYS: Set = Set::NONE;
 const VFPV3_D16: u64 = 1 << 14;
 
@@ -49,13 +51,13 @@ pub fn platform(cpu: &Cpu) -> &'static str {
     ["v6l", "v7l", "v8l"][version(cpu) - 6]
 }
 
-pub fn cpuinfo(cpu: &Cpu, index: usize, processors: usize) -> String {
+pub fn cpuinfo(cpu: &Cpu, index: usize, system: System) -> String {
     let mut features = cpu.feature_names(&[HWCAP, HWCAP2]);
     if has_only_16_doubles(cpu) {
         features = features.replace("vfpv3", "vfpv3 vfpv3d16");
     }
-    let (midr, version) = (cpu.profile.model, version(cpu));
-    let board = if index + 1 == processors {
+    let (midr, version) = (cpu.model, version(cpu));
+    let board = if index + 1 == system.processors {
         "Hardware\t: trapbox\nRevision\t: 0000\nSerial\t\t: 0000000000000000\n"
     } else {
         ""

@@ -7,11 +7,12 @@ mod coprocessor;
 mod execute;
 mod extensions;
 mod identity;
+mod multiword;
 mod neon;
 mod text;
 mod thumb;
 
-pub(crate) use identity::describe_midr;
+pub(crate) use identity::{SOFTWARE_MIDR, describe_midr};
 use trapbox_machine::{BranchKind, Mode};
 
 use super::Isa;
@@ -33,7 +34,8 @@ pub(crate) static ISA: Isa = Isa {
     disassembler: |mode| Box::new(text::Text::new(mode)),
     execute: execute::execute,
     signal,
-    alignment: alignment::alignment,
+    alignment: alignment::rules,
+    rescue: multiword::rescue,
     may_replace_unflushed,
 };
 

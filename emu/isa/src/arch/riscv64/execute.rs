@@ -1,5 +1,7 @@
 //! The RV64 instructions that engines decline.
 
+use trapbox_machine::{Access, MemoryFault, Registers, Reservation};
+
 use super::{
     decode::fetch,
     extensions::{ZABHA, ZCMOP},
@@ -9,7 +11,7 @@ use super::{
 };
 use crate::{
     Trap,
-    bits::{Bits, sign_extend},
+    bits::{Bits, sign_extend, word},
     decode::Kind,
     execute::{Step, require_aligned},
 };
@@ -24,6 +26,7 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
     let signed = |value: u64| sign_extend(value, 8 * size as u32) as u64;
     let result = match row.effect {
         _ if step.decoded.needs == ZCMOP => None,
+        _ if is_failing_store_conditional(step.bytes, step.registers) => Some(fail_to_store(step, address, size)?),
         Effect::Nothing => None,
         Effect::Integer(function) => Some(function(rs1, constant.map_or(rs2, i64::cast_unsigned))),
         Effect::Load if word.bit(14) => Some(step.load(address, size)? as u64),
@@ -52,6 +55,28 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
         step.registers.gpr[rd] = result;
     }
     Ok(())
+}
+
+fn is_store_conditional(word: u32) -> bool {
+    word & 0xf800_607f == 0x1800_202f
+}
+
+pub fn is_failing_store_conditional(bytes: &[u8], registers: &Registers) -> bool {
+    let Reservation { address, size, .. } = registers.reservation;
+    let is_reserved = |word: u32| size != 0 && address == registers.gpr[word.register(15)];
+    word(bytes).is_some_and(|word| is_store_conditional(word) && !is_reserved(word))
+}
+
+/// Returns the status of an `sc` that fails. The specification lets none retire that fails the permission checks.
+fn fail_to_store(step: &mut Step, address: u64, size: usize) -> Result<u64, Trap> {
+    require_aligned(address, size)?;
+    let old = step.load(address, size).map_err(|trap| match trap {
+        Trap::Memory(fault) => Trap::Memory(MemoryFault { access: Access::Write, ..fault }),
+        other => other,
+    })?;
+    step.store(address, size, old)?;
+    step.registers.reservation = Reservation::default();
+    Ok(1)
 }
 
 fn signed_unless_pair(value: u64, word: u32) -> u64 {

@@ -1,7 +1,7 @@
 //! What Linux tells a program of a RISC-V CPU.
 
 use super::extensions::*;
-use crate::{Cpu, cpu::Feature, extension::Set};
+use crate::{Cpu, System, cpu::Feature, extension::Set};
 
 pub const TIME_HERTZ: u64 = 10_000_000;
 pub const BLOCK_SIZE: u64 = 64;
@@ -52,10 +52,11 @@ pub fn hwcap(cpu: &Cpu) -> [u64; 2] {
     [letters(cpu).bytes().map(|letter| 1 << (letter - b'a')).sum(), 0]
 }
 
-pub fn cpuinfo(cpu: &Cpu, index: usize, _: usize) -> String {
+pub fn cpuinfo(cpu: &Cpu, index: usize, system: System) -> String {
+    let bits = system.address_bits;
     let isa = format!("rv64{}_{}", letters(cpu), cpu.feature_names(&[PROBED]).replace(' ', "_"));
     format!(
-        "processor\t: {index}\nhart\t\t: {index}\nisa\t\t: {isa}\nmmu\t\t: sv48\nmvendorid\t: 0x0\nmarchid\t\t: 0x0\n\
+        "processor\t: {index}\nhart\t\t: {index}\nisa\t\t: {isa}\nmmu\t\t: sv{bits}\nmvendorid\t: 0x0\nmarchid\t\t: 0x0\n\
          mimpid\t\t: 0x0\nhart isa\t: {isa}\n\n"
     )
 }

@@ -12,6 +12,7 @@ mod table;
 mod text;
 mod vector;
 
+pub(crate) use execute::is_failing_store_conditional;
 pub(crate) use identity::hwprobe;
 pub(crate) use isa_string::parse_isa_string;
 use trapbox_machine::Mode;
@@ -30,7 +31,8 @@ pub(crate) static ISA: Isa = Isa {
     disassembler: |_| Box::<text::Text>::default(),
     execute: execute::execute,
     signal,
-    alignment: |_, _, _| None,
+    alignment: |_, _, _| [None; 2],
+    rescue: |_, _, _| None,
     may_replace_unflushed: |_, _, _| false,
 };
 

@@ -1,7 +1,7 @@
 //! What an x86-64 CPU says of itself: `cpuid`, and what Linux derives from it.
 
 use super::{extensions::*, xsave};
-use crate::{Cpu, cpu::Feature, extension::Set};
+use crate::{Cpu, System, cpu::Feature, extension::Set};
 
 pub const TSC_HERTZ: u64 = 1_000_000_000;
 const VENDOR: &str = "GenuineIntel";
@@ -80,7 +80,7 @@ pub fn cpuid(cpu: &Cpu, leaf: u32, subleaf: u32) -> [u32; 4] {
             let [ebx, edx, ecx, _] = text_words(VENDOR, 0);
             [LAST_LEAF, ebx, ecx, edx]
         }
-        (1, _) => [cpu.profile.model, 1 << 16 | (LINE_SIZE / 8) << 8, bits(LEAF_1_ECX), bits(LEAF_1_EDX)],
+        (1, _) => [cpu.model, 1 << 16 | (LINE_SIZE / 8) << 8, bits(LEAF_1_ECX), bits(LEAF_1_EDX)],
         // The one descriptor says to ask leaf 4.
         (2, _) => [0xff01, 0, 0, 0],
         (4, 0..4) => {
@@ -119,8 +119,8 @@ pub fn hwcap(cpu: &Cpu) -> [u64; 2] {
     [cpu.feature_bits(LEAF_1_EDX), cpu.feature_bits(&[Feature(1, "", FSGSBASE)])]
 }
 
-pub fn cpuinfo(cpu: &Cpu, index: usize, _: usize) -> String {
-    let signature = cpu.profile.model;
+pub fn cpuinfo(cpu: &Cpu, index: usize, _: System) -> String {
+    let signature = cpu.model;
     let (family, model, stepping) = (signature >> 8 & 15, signature >> 4 & 15 | signature >> 12 & 0xf0, signature & 15);
     let words = [LEAF_1_EDX, EXTENDED_EDX, LEAF_1_ECX, EXTENDED_ECX, LEAF_7_EBX, LEAF_D_EAX, LEAF_7_ECX, LEAF_7_EDX];
     let (flags, brand, megahertz) = (cpu.feature_names(&words), brand(cpu), TSC_HERTZ / 1_000_000);

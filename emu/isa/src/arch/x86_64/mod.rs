@@ -16,11 +16,11 @@ mod text;
 mod x87;
 mod xsave;
 
-use iced_x86::{CpuidFeature, EncodingKind, Mnemonic, OpKind, Register};
-use trapbox_machine::{Access, Exception, Mode, Registers};
+use iced_x86::{CpuidFeature, Mnemonic, OpKind, Register};
+use trapbox_machine::{Access, Exception, Mode};
 
 use super::Isa;
-use crate::{Trap, TrapSignal, rules::Alignment};
+use crate::{Trap, TrapSignal, alignment::AlignmentRule};
 
 pub(crate) static ISA: Isa = Isa {
     catalog: &extensions::CATALOG,
@@ -33,7 +33,8 @@ pub(crate) static ISA: Isa = Isa {
     disassembler: |_| Box::new(text::Text::new()),
     execute: execute::execute,
     signal,
-    alignment,
+    alignment: |_, bytes, pc| [alignment(bytes, pc), None],
+    rescue: |_, _, _| None,
     may_replace_unflushed: |_, _, _| true,
 };
 
@@ -85,17 +86,33 @@ fn is_undefined_in_user_mode(bytes: &[u8]) -> bool {
     })
 }
 
-/// SSE wants its 16-byte operands aligned, but for the few instructions made for the other case.
-fn alignment(_: Mode, bytes: &[u8], registers: Option<&Registers>) -> Option<Alignment> {
+/// SSE wants its 16-byte operands aligned, but for the few instructions made for the other case. So does `cmpxchg16b`.
+fn alignment(bytes: &[u8], pc: u64) -> Option<AlignmentRule> {
     use Mnemonic::*;
-    let instruction = decode::instruction(bytes, registers.map_or(0, |registers| registers.pc))?;
-    let operand = (0..instruction.op_count()).find(|&n| instruction.op_kind(n) == OpKind::Memory)?;
+    // All of them are in the two- and three-byte opcode maps, and iced is slow to start.
+    if encoding::opcode(bytes).first() != Some(&0x0f) {
+        return None;
+    }
+    let instruction = decode::instruction(bytes, pc)?;
     let applies = match instruction.mnemonic() {
+        _ if !instruction.op_kinds().any(|kind| kind == OpKind::Memory) => false,
         Movups | Movupd | Movdqu | Lddqu => false,
         _ if strings::is_comparison(&instruction) => false,
         Fxsave | Fxsave64 | Fxrstor | Fxrstor64 => true,
-        _ => instruction.encoding() == EncodingKind::Legacy && instruction.memory_size().size() == 16,
+        _ => instruction.memory_size().size() == 16,
     };
-    let address = registers.map_or(0, |registers| operands::address(&instruction, operand, registers));
-    applies.then_some(Alignment { address, multiple_of: 16 })
+    let (base, index) = (instruction.memory_base(), instruction.memory_index());
+    let number = |register: Register| register.is_gpr().then(|| register.full_register().number() as u8);
+    applies.then(|| AlignmentRule {
+        base: number(base),
+        index: number(index).map(|index| (index, instruction.memory_index_scale() as i8)),
+        // iced has added rip already.
+        offset: instruction.memory_displacement64() as i64,
+        is_narrow: base.is_gpr32() || index.is_gpr32(),
+        segment: [Register::FS, Register::GS]
+            .iter()
+            .position(|&it| it == instruction.segment_prefix())
+            .map(|n| n as u8),
+        multiple_of: 16,
+    })
 }

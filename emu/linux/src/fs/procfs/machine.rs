@@ -19,7 +19,7 @@ use crate::{
 pub(super) static PROC: Node = Node::Family(&Family {
     others: &[&[
         ("cmdline", Fixed("\n")),
-        ("cpuinfo", Text(|kernel, _| Some(kernel.cpu.cpuinfo(PROCESSORS)))),
+        ("cpuinfo", Text(|kernel, _| Some(cpuinfo(kernel)))),
         ("filesystems", Fixed("nodev\tsysfs\nnodev\ttmpfs\nnodev\tproc\nnodev\tdevtmpfs\n")),
         ("loadavg", Text(|kernel, _| Some(format!("0.00 0.00 0.00 1/{} {}\n", kernel.threads.len(), kernel.last_id)))),
         ("meminfo", Text(meminfo)),
@@ -151,6 +151,10 @@ pub(super) fn uuid(kernel: &mut Kernel) -> String {
         low >> 48,
         low << 16 >> 16
     )
+}
+
+fn cpuinfo(kernel: &Kernel) -> String {
+    kernel.cpu.cpuinfo(trapbox_isa::System { processors: PROCESSORS, address_bits: kernel.layout.address_bits })
 }
 
 fn meminfo(kernel: &Kernel, _: About) -> Option<String> {

@@ -15,7 +15,7 @@ use crate::{
     sys::{Context, Unicorn},
 };
 use floats::Floats;
-pub use opcodes::effects;
+pub use opcodes::{effects, writes_only_vectors};
 
 pub const RCX: usize = 1;
 const R11: usize = 11;

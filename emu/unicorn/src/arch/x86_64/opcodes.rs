@@ -92,6 +92,11 @@ pub fn effects(bytes: &[u8]) -> Effects {
     Effects::GPRS | special | Effects::TAP.when(is_tapped)
 }
 
+/// Whether it is one of the common SSE instructions, which leave the integer registers alone.
+pub fn writes_only_vectors(bytes: &[u8]) -> bool {
+    matches!(opcode(bytes), [0x0f, 0x10..=0x17 | 0x28 | 0x29 | 0x51..=0x76 | 0x7f | 0xc2 | 0xc6 | 0xd8..=0xfe, ..])
+}
+
 /// `pcmpestri` and `pcmpestrm`.
 pub fn has_string_lengths(bytes: &[u8]) -> bool {
     matches!(opcode(bytes), [0x0f, 0x3a, 0x60 | 0x61, ..])

@@ -1,0 +1,46 @@
+//! What becomes of an access that an engine has found misaligned: mostly a signal, but the CPU or Linux may complete it.
+
+use trapbox_isa::{Rescue, Trap};
+use trapbox_linux::ThreadId;
+use trapbox_machine::{Exception, Probes};
+
+use super::{Guest, LONGEST_INSTRUCTION, Runner, Stretch};
+
+/// How many instructions that Linux fixes up get a note each.
+const MOST_NOTES: usize = 4;
+
+impl Runner {
+    pub(super) fn misaligned(
+        &self,
+        guest: &mut Guest,
+        thread: ThreadId,
+        address: u64,
+        probes: Probes<'_>,
+        stretch: &mut Stretch,
+    ) {
+        let arch = self.cpu.arch();
+        let (registers, memory, space) = guest.kernel.context(thread);
+        let (pc, mode) = (registers.pc, registers.mode(arch));
+        let mut bytes = [0; LONGEST_INSTRUCTION];
+        let length = memory.peek(space, pc, &mut bytes);
+        let Some(rescue) = self.cpu.rescue(&bytes[..length], registers) else {
+            return self.raise(guest, thread, Trap::Exception(Exception::Misaligned { address }));
+        };
+        let retired = stretch.retired;
+        self.assist(guest, thread, probes, stretch);
+        let is_fixed_up = rescue == Rescue::Kernel && stretch.retired > retired;
+        if !is_fixed_up || guest.fixed_up.len() > MOST_NOTES || guest.fixed_up.contains(&pc) {
+            return;
+        }
+        guest.fixed_up.push(pc);
+        guest.kernel.note(if guest.fixed_up.len() > MOST_NOTES {
+            "Linux fixed up further misaligned instructions".to_owned()
+        } else {
+            format!(
+                "`{}` at {pc:#x} got the misaligned address {address:#x}. Linux fixes that up, slowly; \
+                 a 64-bit kernel without COMPAT_ALIGNMENT_FIXUPS sends SIGBUS",
+                trapbox_isa::disassemble(arch, mode, &bytes[..length], pc).text
+            )
+        });
+    }
+}
