@@ -20,7 +20,9 @@ pub fn gdb(program: Option<&Path>, commands: &[&str]) -> String {
     command.args(["-c", r#"exec timeout 120 gdb-multiarch -nx -q -batch "$@" 2>&1"#, "gdb"]);
     // Reading the host C library's debug information would take most of the time.
     command.args(["-iex", "set debug-file-directory /nonexistent"]).args(program);
-    finish(command.args(commands.iter().flat_map(|line| ["-ex", line]))).stdout
+    let Finished { status, stdout, .. } = finish(command.args(commands.iter().flat_map(|line| ["-ex", line])));
+    assert!(status < 128, "gdb crashed with status {status}:\n{stdout}");
+    stdout
 }
 
 #[track_caller]

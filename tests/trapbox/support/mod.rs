@@ -32,8 +32,7 @@ fn cache_folder(name: &str) -> PathBuf {
     folder
 }
 
-/// A command whose current folder is not the checkout, where a crash would leave a core. qemu-user aborts on some of
-/// the instructions that it is given, and dumps both its own core and its guest's.
+/// A command whose current folder is not the checkout, where a crash of gdb or qemu-user would leave a core.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(cache_folder(""));
