@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* A jump to the next instruction, so that each is a block of its own, and a return. */
@@ -30,16 +31,20 @@ __attribute__((noipa)) static void recurse(void) {
   sink++;
 }
 
+static void fill_and_crash(size_t mebibytes) {
+  size_t size = mebibytes << 20;
+  memset(mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, size);
+  ((void (*volatile)(void))0)();
+}
+
 int main(int argc, char **argv) {
   if (!strcmp(argv[1], "code")) run_blocks(atol(argv[2]));
   if (!strcmp(argv[1], "stack")) recurse();
   static char text[1 << 16];
   if (!strcmp(argv[1], "output"))
     while (write(1, memset(text, 'x', sizeof text), sizeof text) > 0) {}
-  if (!strcmp(argv[1], "data")) {
-    size_t size = atol(argv[2]) << 20;
-    memset(mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, size);
-    ((void (*volatile)(void))0)();
-  }
+  if (!strcmp(argv[1], "data")) fill_and_crash(atol(argv[2]));
+  if (!strcmp(argv[1], "children"))
+    for (int i = 0; i < 3; i++) fork() ? (void)wait(0) : fill_and_crash(atol(argv[2]));
   return 0;
 }

@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::Command};
 
 use trapbox::Report;
 
-use crate::support::{Arch, Finished, build, finish, with_trapbox_on_path};
+use crate::support::{Arch, Finished, build, finish, run, with_trapbox_on_path};
 
 pub fn appetite(arch: Arch) -> PathBuf {
     build(arch, "suite/appetite.c", &["-O1", "-w"])
@@ -44,5 +44,14 @@ fn a_replay_that_has_no_room_says_so() {
         let report = Report::from_json(&run.stderr).unwrap_or_else(|_| panic!("{cap}: {run:?}"));
         assert_eq!(report.fault.unwrap().origin.is_some(), why.is_none(), "{cap} {options}");
         assert!(why.is_none_or(|why| report.notes.concat().contains(why)), "{:?}", report.notes);
+    }
+}
+
+#[test]
+fn crashed_children_are_kept_for_diagnosis_only_while_they_fit_the_limit() {
+    for (limit, diagnosed) in [("256M", 3), ("32M", 1)] {
+        let report = run(&["--max-memory", limit], &appetite(Arch::Aarch64), &["children", "20"]).report;
+        assert_eq!(report.children.len(), diagnosed);
+        assert_eq!(report.notes.concat().contains("2 more children crashed"), diagnosed == 1);
     }
 }

@@ -9,6 +9,8 @@ use crate::Fault;
 
 /// Each crash of a child pins a checkpoint, so only the first few get a diagnosis.
 const MOST_CHILD_CRASHES: usize = 8;
+/// A checkpoint up to this size is pinned whatever the memory limit.
+const SMALL_CHECKPOINT: u64 = 16 << 20;
 
 /// A point in a run. Faults and signals retire no instruction, so the count alone can't tell before from after.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -119,7 +121,10 @@ impl Guest {
     }
 
     pub(super) fn keep_child_crash(&mut self, thread: ThreadId, info: SignalInfo) {
-        if self.child_crashes.len() == MOST_CHILD_CRASHES {
+        let memory = self.kernel.memory();
+        let pinned: u64 = self.child_crashes.iter().map(|crash| crash.kernel.memory().used()).sum();
+        let has_room = memory.used() <= SMALL_CHECKPOINT || pinned + memory.used() <= memory.options().limit / 2;
+        if self.child_crashes.len() == MOST_CHILD_CRASHES || !(has_room || self.child_crashes.is_empty()) {
             self.undiagnosed_crashes += 1;
             return;
         }
