@@ -101,3 +101,12 @@ fn cpus_lists_profiles_and_their_gaps() {
     let text = finish(trapbox().args(["cpus", "--arch", "x86_64", "--cpu", "x86-64-v3,-fma"])).stdout;
     assert!(text.contains("not emulated: avx f16c avx2\n"), "{text}");
 }
+
+#[test]
+fn lse_passes_behind_any_check_that_falls_back_on_exclusives() {
+    let bad = ["polarity", "register", "no_fallback", "way_around", "after_the_join", "unguarded"];
+    let expected: Value = bad.iter().map(|name| json!([format!("bad_{name}"), "lse", 1])).collect();
+    for flags in [&["-c"][..], &["-shared", "-nostdlib"]] {
+        assert_eq!(scan("cortex-a53", &[], &build(Arch::Aarch64, "scan/guards.S", flags)), (1, expected.clone()));
+    }
+}
