@@ -20,6 +20,9 @@ pub(super) struct Explain {
     /// A copy of the machine's `/`, for its libraries [default: QEMU_LD_PREFIX, else the installed cross libc]
     #[arg(short = 'L', long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
+    /// Folders with libraries of the core, searched before the sysroot; several may be joined by `:`
+    #[arg(long, value_name = "DIR", value_delimiter = ':')]
+    library_path: Vec<PathBuf>,
     /// The machine's CPU profile; `trapbox cpus` lists them
     #[arg(long, value_name = "NAME[,+EXT,-EXT]")]
     cpu: Option<String>,
@@ -31,11 +34,11 @@ pub(super) struct Explain {
 
 impl Explain {
     pub fn execute(self) -> Result<u8, Error> {
-        let Self { core, exe, sysroot, cpu, stacks, output } = self;
+        let Self { core, exe, sysroot, library_path, cpu, stacks, output } = self;
         output.check(&[])?.spare(exe.iter().chain([&core]))?;
         let settings =
             Builder { cpu, sysroot, unwind: stacks.unwind, debug_dirs: stacks.debug_dir, ..Sandbox::builder() };
-        output.deliver(&explain(settings, &core, exe.as_deref())?, Stream::Stdout)?;
+        output.deliver(&explain(settings, &core, exe.as_deref(), &library_path)?, Stream::Stdout)?;
         Ok(0)
     }
 }

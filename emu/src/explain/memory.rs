@@ -14,6 +14,8 @@ use trapbox_machine::{
     memory::{Backing, FileLabel, Label, Mapping, ObjectId, Options, PAGE_SIZE, Source},
 };
 
+use crate::stack::ABSENT_INODE;
+
 /// A host file from `start` on.
 struct FilePart {
     file: Rc<File>,
@@ -101,6 +103,14 @@ impl Rebuilt {
         MappedObject { id, label: Rc::new(FileLabel { path: path.to_vec(), device: 0, inode: self.files }) }
     }
 
+    /// Names the addresses of a library that isn't at hand. They keep whatever bytes the core has.
+    pub fn map_absent_library(&mut self, path: &[u8], mappings: &[Range<u64>]) {
+        let label = Rc::new(FileLabel { path: path.to_vec(), device: 0, inode: ABSENT_INODE });
+        let object = MappedObject { id: self.memory.create_object(0, None), label };
+        // gdb leaves a library's code out of the core altogether.
+        mappings.iter().for_each(|addresses| self.map_file(&object, addresses.clone(), 0, Prot::RX));
+    }
+
     /// Maps a segment of a program or a library as the loader did.
     pub fn map_segment(&mut self, object: &MappedObject, segment: &Segment, bias: u64) {
         let start = segment.vaddr.wrapping_add(bias);
@@ -114,7 +124,6 @@ impl Rebuilt {
             return;
         };
         let (backing, label) = (Backing::Object { id: object.id, offset }, Label::File(Rc::clone(&object.label)));
-        let of_file = backing;
         let has_bytes = self.memory.object_length(object.id) > 0;
         let known: Vec<_> = self.memory.mappings_in(self.dumped, addresses.clone()).cloned().collect();
         self.memory
@@ -126,7 +135,6 @@ impl Rebuilt {
                 self.copy_changes(part);
             } else {
                 let (start, end, backing) = (part.start, part.end, mapping.backing_at(part.start));
-                let backing = if mapping.prot.contains(Prot::EXEC) { of_file } else { backing };
                 self.memory.map(self.space, Mapping { start, end, backing, label: label.clone(), ..mapping });
             }
         }

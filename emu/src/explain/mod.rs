@@ -1,6 +1,7 @@
 //! The report on a core file: the same stacks and diagnosis as for a live guest, without what only replay knows.
 
 mod arch;
+mod library_path;
 mod memory;
 mod modules;
 mod trap;
@@ -14,6 +15,7 @@ use std::{
 };
 
 use arch::Operand;
+use library_path::LibraryPath;
 use memory::Rebuilt;
 use modules::Mapper;
 use trap::{Crash, Finding};
@@ -35,12 +37,19 @@ use crate::{
 const AT_SYSINFO_EHDR: u64 = 33;
 
 /// `settings` give the CPU, the machine's files and how to find stacks.
-pub(crate) fn explain(mut settings: Builder, core_path: &Path, program: Option<&Path>) -> Result<Report, Error> {
+pub(crate) fn explain(
+    mut settings: Builder,
+    core_path: &Path,
+    program: Option<&Path>,
+    library_folders: &[PathBuf],
+) -> Result<Report, Error> {
     let (core, file) = open_core(core_path).map_err(|error| unloadable(core_path, error))?;
     let program = program.map(|path| path.canonicalize().map_err(|error| Error::reading(path, &error))).transpose()?;
     if let Some(folder) = program.as_deref().and_then(Path::parent).filter(|folder| folder.parent().is_some()) {
         settings = settings.mount(folder, "");
     }
+    let library_path = LibraryPath::read(library_folders)?;
+    settings = library_path.folders().fold(settings, |settings, folder| settings.mount(folder, ""));
     // Nothing runs in it. It lends its view of files, so that a sysroot means the same as for a run.
     let sandbox = settings.empty(Arch::of(core.arch))?;
     let (files, cpu) = (&sandbox.state.guest.kernel, &sandbox.runner.cpu);
@@ -49,7 +58,14 @@ pub(crate) fn explain(mut settings: Builder, core_path: &Path, program: Option<&
     let mut rebuilt =
         Rebuilt::new(&core, &file).map_err(|error| Error::host(format!("can't reserve memory: {error}")))?;
     let mut report = Report { from_core: true, ..Report::new(cpu, 0, 0, Outcome::Stopped) };
-    let mut mapper = Mapper { core: &core, rebuilt: &mut rebuilt, files, notes: &mut report.notes, mapped: Vec::new() };
+    let mut mapper = Mapper {
+        core: &core,
+        rebuilt: &mut rebuilt,
+        files,
+        library_path: &library_path,
+        notes: &mut report.notes,
+        mapped: Vec::new(),
+    };
     mapper.map_all(image, path.as_os_str().as_bytes()).map_err(|why| {
         let (path, name) = (path.display(), guest_text(&core.name));
         let message = format!("{path} is not the program that this core is of: {why}\nhelp: give the very build of {name:?} that crashed with --exe");

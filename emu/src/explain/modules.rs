@@ -1,20 +1,24 @@
 //! Finds the program and the libraries of a core file, checks that they are the ones that ran, and maps them.
 
-use std::{collections::HashSet, rc::Rc};
+use std::{collections::HashSet, ops::Range, os::unix::ffi::OsStrExt, rc::Rc};
 
 use trapbox_linux::Kernel;
 use trapbox_loader::{
-    Image,
+    Image, Segment,
     core_file::{Core, MappedFile},
 };
 use trapbox_machine::{Prot, memory::PAGE_SIZE};
 
-use super::memory::{MappedObject, Rebuilt};
+use super::{
+    library_path::LibraryPath,
+    memory::{MappedObject, Rebuilt},
+};
 
 const AT_PHDR: u64 = 3;
 const AT_PHNUM: u64 = 5;
 const AT_ENTRY: u64 = 9;
 const MOST_LIBRARIES: usize = 4096;
+const MOST_LIBRARY_MAPPINGS: usize = 64;
 /// Where a sysroot that is laid out otherwise than the machine may keep a library.
 const LIBRARY_FOLDERS: [&str; 4] = ["/lib", "/usr/lib", "/lib64", "/usr/lib64"];
 
@@ -26,7 +30,7 @@ struct Library {
 
 enum Place {
     /// From the kernel's list: the mappings of one file, the first of which has its header.
-    Mappings(Vec<std::ops::Range<u64>>),
+    Mappings(Vec<Range<u64>>),
     /// From the dynamic loader's list.
     Linked { bias: u64, dynamic: u64 },
 }
@@ -35,6 +39,7 @@ pub(super) struct Mapper<'a> {
     pub core: &'a Core,
     pub rebuilt: &'a mut Rebuilt,
     pub files: &'a Kernel,
+    pub library_path: &'a LibraryPath,
     pub notes: &'a mut Vec<String>,
     /// A core may name one file any number of times, by as many paths.
     pub mapped: Vec<(Rc<Image>, MappedObject)>,
@@ -83,8 +88,10 @@ impl Mapper<'_> {
         let by_triple = LIBRARY_FOLDERS.map(|folder| format!("{folder}/{}", self.core.arch.triple()));
         let folders = by_triple.iter().map(String::as_bytes).chain(LIBRARY_FOLDERS.map(str::as_bytes));
         let elsewhere = folders.chain([program_folder]).map(|folder| [folder, b"/", name].concat());
+        let given = self.library_path.candidates(name).map(|path| path.as_os_str().as_bytes().to_vec());
+        let paths: Vec<_> = given.chain([library.path.clone()]).chain(elsewhere).collect();
         let mut trouble = None;
-        for path in std::iter::once(library.path.clone()).chain(elsewhere) {
+        for path in paths {
             let Some(bytes) = self.files.read_file(&path) else { continue };
             match self.placed(&bytes, &library.place) {
                 Ok((image, bias)) => return self.map(image, &path, bias),
@@ -92,11 +99,25 @@ impl Mapper<'_> {
             }
         }
         let (path, trouble) = (String::from_utf8_lossy(&library.path), trouble.unwrap_or("was not found".to_owned()));
-        self.notes.push(format!("the library {path} {trouble}: give the machine's own files with --sysroot"));
-        let object = self.rebuilt.add_file(&library.path, None);
-        if let Place::Mappings(mappings) = &library.place {
-            mappings.iter().for_each(|addresses| self.rebuilt.map_file(&object, addresses.clone(), 0, Prot::RX));
-        }
+        self.notes.push(format!(
+            "the library {path} {trouble}: give its folder with --library-path, or the machine's own files with --sysroot"
+        ));
+        let mappings = match library.place {
+            Place::Mappings(ref mappings) => mappings.clone(),
+            Place::Linked { bias, dynamic } => self.extent(bias, dynamic),
+        };
+        self.rebuilt.map_absent_library(&library.path, &mappings);
+    }
+
+    /// The mappings of a library of which only the dynamic loader tells: from its start to its dynamic section, which
+    /// linkers put after the code.
+    fn extent(&self, bias: u64, dynamic: u64) -> Vec<Range<u64>> {
+        let below = || self.core.segments.iter().filter(|segment| segment.vaddr <= dynamic);
+        let last_code = below().filter(|segment| segment.prot.contains(Prot::EXEC)).map(|it| it.vaddr).max();
+        // A prelinked library has a bias that is not its start.
+        let start = if below().any(|segment| segment.vaddr == bias) { Some(bias) } else { last_code };
+        let is_inside = |segment: &&Segment| start.is_some_and(|start| segment.vaddr >= start);
+        below().filter(is_inside).take(MOST_LIBRARY_MAPPINGS).map(Segment::addresses).collect()
     }
 
     /// The library with its load bias, if it is the right file.
@@ -108,7 +129,10 @@ impl Mapper<'_> {
         let (bias, fits) = match *place {
             Place::Linked { bias, dynamic } => (bias, image.dynamic_address() == Some(dynamic.wrapping_sub(bias))),
             Place::Mappings(ref mappings) => {
-                let bias = image.bias_of_mapping(mappings[0].start, 0, false).unwrap_or_default();
+                // In a small library every segment starts in the file's first page, so only their order tells which
+                // one the first mapping is.
+                let origin = image.segments().next().map_or(0, |first| first.vaddr.wrapping_sub(first.offset));
+                let bias = mappings[0].start.wrapping_sub(origin);
                 let is_mapped = |address: u64| mappings.iter().any(|it| it.contains(&address.wrapping_add(bias)));
                 (bias, image.segments().filter(|it| it.file_size > 0).all(|segment| is_mapped(segment.vaddr)))
             }
@@ -141,7 +165,7 @@ impl Mapper<'_> {
         let program = Self::program_path(self.core);
         let files = self.core.files.chunk_by(|one, next| one.path == next.path);
         let libraries =
-            files.filter(|rows| rows[0].offset == 0 && Some(&rows[0].path[..]) != program && self.is_library(&rows[0]));
+            files.filter(|rows| rows[0].offset == 0 && Some(&rows[0].path[..]) != program && self.is_library(rows));
         let library = |rows: &[MappedFile]| Library {
             path: rows[0].path.clone(),
             place: Place::Mappings(rows.iter().map(|row| row.addresses.clone()).collect()),
@@ -150,12 +174,18 @@ impl Mapper<'_> {
     }
 
     /// Linux dumps the first page of each ELF file, unless `coredump_filter` says otherwise.
-    fn is_library(&self, first: &MappedFile) -> bool {
-        let mut magic = [0; 4];
-        match self.rebuilt.dumped(first.addresses.start, &mut magic) {
-            0 => first.path.ends_with(b".so") || first.path.windows(4).any(|part| part == b".so."),
-            _ => magic == *b"\x7fELF",
+    fn is_library(&self, rows: &[MappedFile]) -> bool {
+        let (MappedFile { path, addresses, .. }, mut magic) = (&rows[0], [0; 4]);
+        if self.rebuilt.dumped(addresses.start, &mut magic) > 0 {
+            return magic == *b"\x7fELF";
         }
+        let is_code = |row: &MappedFile| {
+            let mapping = self.rebuilt.memory.mapping(self.rebuilt.space, row.addresses.start);
+            mapping.is_some_and(|mapping| mapping.prot.contains(Prot::EXEC))
+        };
+        // A JIT maps its file in one piece, and a loader maps data beside the code.
+        let is_loaded = rows.len() > 1 && rows.iter().any(is_code) && !is_memory_file(path);
+        is_loaded || path.ends_with(b".so") || path.windows(4).any(|part| part == b".so.")
     }
 
     /// The dynamic loader's own list, which the program's `DT_DEBUG` entry leads to.
@@ -177,9 +207,14 @@ impl Mapper<'_> {
             self.rebuilt.memory.peek(self.rebuilt.space, word(map, 1)?, &mut path);
             path.truncate(path.iter().position(|&byte| byte == 0)?);
             // The vDSO has a name and no file.
-            path.contains(&b'/')
+            (!path.is_empty() && !path.starts_with(b"linux-vdso.") && !path.starts_with(b"linux-gate."))
                 .then_some(Library { path, place: Place::Linked { bias: word(map, 0)?, dynamic: word(map, 2)? } })
         };
         maps.filter_map(library).collect()
     }
+}
+
+/// Shared memory, which the kernel lists as files.
+fn is_memory_file(path: &[u8]) -> bool {
+    ["/memfd:", "/dev/", "/SYSV"].iter().any(|start| path.starts_with(start.as_bytes()))
 }

@@ -15,7 +15,7 @@ pub(crate) use modules::Modules;
 pub(crate) use names::{Backtrace, ThreadStacks};
 pub(crate) use recorder::{CallRecorder, pushed_by_call};
 pub(crate) use system::is_system_file;
-pub(crate) use target::Target;
+pub(crate) use target::{ABSENT_INODE, Target};
 
 /// In a report: of the thread that stopped, and of each of the others.
 pub(crate) const MOST_FRAMES: usize = 250_000;

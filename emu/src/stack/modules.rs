@@ -16,7 +16,7 @@ use trapbox_machine::{
 };
 use trapbox_unwind::{self as unwind, Module, Process};
 
-use super::{Target, jit::Generated};
+use super::{ABSENT_INODE, Target, jit::Generated};
 use crate::report::Method;
 
 /// The unwinder's name for each method that it has.
@@ -109,6 +109,9 @@ impl Modules {
         let (Label::File(label), Backing::Object { id, offset }) = (&mapping.label, mapping.backing) else {
             return None;
         };
+        if label.inode == ABSENT_INODE {
+            return None;
+        }
         let key = (label.device, label.inode, target.memory.object_length(id));
         Some((self.files.borrow_mut().entry(key).or_insert_with(|| self.read(target, label, id)).clone(), offset))
     }

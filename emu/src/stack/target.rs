@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use trapbox_linux::Kernel;
 use trapbox_loader::Binary;
-use trapbox_machine::{Arch, Memory, Prot, SpaceId, memory::Label};
+use trapbox_machine::{Arch, Memory, Prot, Registers, SpaceId, memory::Label};
 use trapbox_unwind::{Module, Process, Unwinder};
 
 use super::Modules;
@@ -12,6 +12,9 @@ use crate::{call::HOST_LABEL, runner::Now};
 
 /// Pages of code that no guest has written.
 const SUPPLIED_PAGES: [&str; 3] = [HOST_LABEL, "[vdso]", "[vectors]"];
+
+/// Marks the mappings of a core's library that isn't at hand. The core may have some of its bytes, but never all.
+pub(crate) const ABSENT_INODE: u64 = u64::MAX;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
@@ -62,10 +65,10 @@ impl<'a> Target<'a> {
     /// Whether `address` is mapped, and neither from an ELF file nor by the kernel: code there is `[jit]`.
     pub fn is_generated(&self, address: u64) -> bool {
         let Some(mapping) = self.memory.mapping(self.space, address) else { return false };
-        match mapping.label {
-            Label::Special(name) => !SUPPLIED_PAGES.contains(&name),
+        match &mapping.label {
+            Label::Special(name) => !SUPPLIED_PAGES.contains(name),
             Label::Anonymous => true,
-            // A core's library that isn't at hand has no bytes.
+            Label::File(file) if file.inode == ABSENT_INODE => false,
             Label::File(_) => {
                 mapping.object().is_some_and(|id| self.memory.object_length(id) > 0)
                     && self.file_at(address).is_none()
@@ -92,6 +95,14 @@ impl<'a> Target<'a> {
 
     pub fn word(&self, address: u64) -> Option<u64> {
         self.memory.peek_number(self.space, address, self.arch.word_size())
+    }
+
+    /// Where a function that began with these registers would return to. On arm it has the Thumb bit.
+    pub fn link(&self, registers: &Registers) -> Option<u64> {
+        match self.arch.convention().link {
+            Some(number) => Some(trapbox_isa::strip_pointer(self.arch, registers.gpr[usize::from(number)])),
+            None => self.word(registers.sp(self.arch)),
+        }
     }
 
     pub fn is_host_page(&self, address: u64) -> bool {

@@ -11,7 +11,7 @@ use trapbox::Cause;
 
 use crate::{
     stack::{
-        cores::{assert_as_live, explain},
+        cores::{assert_as_live, assert_library_is_named_and_found, explain, program_with_small_library},
         shapes,
     },
     support::{Arch, build, finish, qemu, trapbox},
@@ -59,6 +59,16 @@ fn qemus_cores_give_the_stack_that_gdb_finds() {
             judged.lines().filter_map(|line| Some(line.strip_prefix('$')?.split_once("= ")?.1)).collect();
         let found: Vec<_> = explain(&core, &program).frames.iter().take(6).map(|frame| frame.pc.to_string()).collect();
         assert_eq!(found, expected, "{arch}");
+    }
+}
+
+#[test]
+fn a_library_that_only_the_dynamic_loader_lists_is_not_taken_for_generated_code() {
+    for arch in DUMPED {
+        let folder = TempDir::new().unwrap();
+        let program = program_with_small_library(arch, folder.path());
+        let (_folder, core) = qemu_core(arch, &program, "");
+        assert_library_is_named_and_found(&core, &program);
     }
 }
 

@@ -118,3 +118,47 @@ fn an_overwritten_return_address_is_named_and_is_not_the_end_of_the_stack() {
     let wiped = explain(&gdb_core(&program, "0", &folder), &program);
     assert_eq!(wiped.unwind_end.as_deref(), Some("bad-return-address"));
 }
+
+/// `use_library.c` and, in a folder that it finds by its run path, a library of less than a page.
+pub fn program_with_small_library(arch: Arch, folder: &Path) -> PathBuf {
+    let flags = ["-shared", "-fPIC", "-DVERSION=1", "-Wl,-z,noseparate-code,-soname,libsmall.so.1"];
+    let library = build(arch, "stack/library.c", &flags);
+    let program = build(arch, "stack/use_library.c", &[library.to_str().unwrap(), "-Wl,-rpath,$ORIGIN/built"]);
+    fs::create_dir(folder.join("built")).unwrap();
+    fs::copy(library, folder.join("built/libsmall.so.1")).unwrap();
+    fs::copy(program, folder.join("program")).unwrap();
+    folder.join("program")
+}
+
+/// Moves the library of [`program_with_small_library`] away, and then says where it is.
+#[track_caller]
+pub fn assert_library_is_named_and_found(core: &Path, program: &Path) {
+    const STACK: &str = "callback folded private_helper exported main";
+    assert_eq!(names(&explain(core, program).frames), STACK);
+    let elsewhere = TempDir::new().unwrap();
+    let library = program.with_file_name("built/libsmall.so.1");
+    fs::copy(&library, elsewhere.path().join("libsmall.so.1.2")).unwrap();
+    fs::remove_file(library).unwrap();
+
+    let report = explain(core, program);
+    assert_eq!(report.frames[1].module.as_deref(), Some("libsmall.so.1"), "{}", report.text());
+    assert!(report.notes.iter().any(|note| note.contains("libsmall.so.1 was not found")), "{:?}", report.notes);
+
+    let mut command = trapbox();
+    command.args(["explain", "--format", "json", "--library-path"]).arg(elsewhere.path());
+    let finished = finish(command.arg("--exe").arg(program).arg(core)).assert_success();
+    assert_eq!(names(&Report::from_json(&finished.stdout).unwrap().frames), STACK);
+}
+
+#[test]
+fn a_small_library_is_accepted_and_a_missing_one_keeps_its_name() {
+    for arch in Arch::ALL {
+        let folder = TempDir::new().unwrap();
+        let (program, core) = (program_with_small_library(arch, folder.path()), folder.path().join("dump"));
+        assert_eq!(finish(trapbox().args(["run", "--core"]).arg(&core).arg(&program)).status, 139);
+        assert_library_is_named_and_found(&core, &program);
+    }
+    let folder = TempDir::new().unwrap();
+    let program = program_with_small_library(host(), folder.path());
+    assert_library_is_named_and_found(&gdb_core(&program, "dump", &folder), &program);
+}
