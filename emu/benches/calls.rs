@@ -23,7 +23,7 @@ fn calls_per_second(arch: Arch, words: &str, lists_steps: bool) -> Result<f64, E
     let (saved, start) = (sandbox.save(), cpu_seconds());
     for number in 0..CALLS {
         sandbox.restore(&saved)?;
-        let call = sandbox.call(add).args([number, 2]);
+        let call = sandbox.call(add).args([u64::from(number), 2]);
         let report = if lists_steps { call.run() } else { call.without_steps().run() }?;
         assert_eq!(report.returned(), Some(number + 2));
     }

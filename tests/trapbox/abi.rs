@@ -1,6 +1,8 @@
 //! The `abi` check.
 
-use trapbox::{Cause, Code, Sandbox};
+use std::{cell::Cell, fs, rc::Rc};
+
+use trapbox::{Arg, Cause, Check, Code, Report, Sandbox};
 
 use crate::{
     call::{call, thunk},
@@ -103,5 +105,129 @@ fn generated_code_in_a_program_is_checked_where_it_is_entered_and_left() {
             assert_eq!(run.fault().origin.as_ref().unwrap().module.as_deref(), Some("[jit]"), "{arch} {mistake}");
             assert_eq!(run.functions()[..3], ["?", "through", "main"], "{arch} {mistake}");
         }
+    }
+}
+
+/// The register at fault; `None` for a return.
+#[track_caller]
+fn blamed(report: &Report) -> Option<&str> {
+    let is_abi = report.fault.as_ref().is_some_and(|fault| fault.cause == Cause::Abi);
+    assert_eq!((report.exit_status(), &report.notes[..]), (if is_abi { 123 } else { 0 }, &[][..]), "{}", report.text());
+    report.fault.as_ref()?.register.as_deref()
+}
+
+#[test]
+fn a_value_that_a_callee_may_overwrite_does_not_survive_a_stub() {
+    let functions = ["integer", "nonzero", "saved", "link", "float", "below_sp", "flags", "upper_half"];
+    for (arch, registers) in [
+        (Arch::Riscv64, &["t3", "t3", "t3", "t3", "ft3", "sp"][..]),
+        (Arch::Aarch64, &["x9", "x9", "x9", "x9", "v16", "sp", "pstate", "v8"]),
+        (Arch::Arm, &["r2", "r2", "r2", "r2", "d7", "sp", "cpsr"]),
+        (Arch::X86_64, &["r10", "r10", "r10", "r10", "xmm9", "rsp", "rflags"]),
+    ] {
+        let object = build(arch, "call/unspecified.S", &["-c"]);
+        let report = |builder: trapbox::Builder, function: &str| {
+            builder.stub("cb", 2).files([&object]).unwrap().call(function).arg(40).run().unwrap()
+        };
+        assert_eq!(report(Sandbox::builder(), "correct").returned(), Some(42), "{arch}");
+        for (function, register) in functions.into_iter().zip(registers) {
+            assert_eq!(report(Sandbox::builder().no_check(Check::Abi), function).returned(), Some(42));
+            let report = report(Sandbox::builder(), function);
+            assert_eq!(blamed(&report), Some(*register), "{arch} {function}");
+            assert_eq!(report.fault.unwrap().origin.unwrap().function.as_deref(), Some(function), "{arch}");
+        }
+    }
+}
+
+#[test]
+fn narrow_values_have_the_form_that_each_convention_gives_them() {
+    // push %rax; call *cb(%rip); ...; pop %rcx; ret
+    let (widens_result, extends_result) =
+        ("50 ff 15 05 00 00 00 48 ff c0 59 c3 {cb}", "50 ff 15 04 00 00 00 48 98 59 c3 {cb}");
+    // auipc t1, 0; ld t1, 16(t1); jr t1
+    let tail_call = "00000317 01033303 00030067 00000013 {cb}";
+    for (arch, words, options, register) in [
+        // add a0, a0, a1, and addw
+        (Arch::Riscv64, "00b50533 00008067", "--arg i32:0x7fffffff --arg i32:1 --returns i32", Some("a0")),
+        (Arch::Riscv64, "00b5053b 00008067", "--arg i32:0x7fffffff --arg i32:1 --returns u32", None),
+        (Arch::Riscv64, "00008067", "--arg 0x80000000 --returns u32", Some("a0")),
+        (Arch::Riscv64, "00008067", "--arg 0x80 --returns i8", Some("a0")),
+        (Arch::Riscv64, "00008067", "--arg 0x80 --returns u8", None),
+        (Arch::Riscv64, tail_call, "--arg 0x80000000 --stub cb(i32)", Some("a0")),
+        // fmv.d.x fa0, a0, and fmv.w.x
+        (Arch::Riscv64, "f2050553 00008067", "--arg 0x3f800000 --returns f32", Some("fa0")),
+        (Arch::Riscv64, "f0050553 00008067", "--arg 0x3f800000 --returns f32", None),
+        (Arch::Riscv64, tail_call, "--arg f64:1 --stub cb(f32)", Some("fa0")),
+        (Arch::Arm, "e12fff1e", "--arg 0x10000 --returns u16", Some("r0")),
+        (Arch::Arm, "e12fff1e", "--arg -2 --returns i16", None),
+        (Arch::Aarch64, "d65f03c0", "--arg 0x100000080 --returns i8", None),
+        // add x0, x0, x1
+        (Arch::Aarch64, "8b010000 d65f03c0", "--arg 1 --arg i32:2", Some("x1")),
+        (Arch::Aarch64, "8b010000 d65f03c0", "--arg 1 --arg i32:2 --returns i32", None),
+        (Arch::Aarch64, "8b010000 d65f03c0", "--arg 1 --arg u8:2 --returns i32", Some("x1")),
+        // add x0, x0, w1, sxtw
+        (Arch::Aarch64, "8b21c000 d65f03c0", "--arg 1 --arg i32:-2", None),
+        // ldrb w0, [x0, x1]
+        (Arch::Aarch64, "38616800 d65f03c0", "--arg str:abc --arg i32:1 --returns u8", Some("x1")),
+        // str x1, [x0]
+        (Arch::Aarch64, "f9000001 d65f03c0", "--arg buf:8 --arg i32:1 --returns void", Some("x1")),
+        // An `int` that is only passed on needs no --returns.
+        (Arch::Aarch64, "d65f03c0", "--arg i32:1", None),
+        (Arch::Aarch64, "d65f03c0", "--arg i32:1 --returns i64", Some("x0")),
+        (Arch::Aarch64, "58000050 d61f0200 {cb}", "--stub cb=i32:1", None),
+        (Arch::Aarch64, "58000050 d61f0200 {cb}", "--arg u32:1 --stub cb(i64)", Some("x0")),
+        // mov %rdi, %rax, and mov %edi, %eax
+        (Arch::X86_64, "48 89 f8 c3", "--arg i32:-1 --returns i64", Some("rdi")),
+        (Arch::X86_64, "89 f8 c3", "--arg i8:-1 --returns i32", None),
+        // mov 8(%rsp), %rax
+        (Arch::X86_64, "48 8b 44 24 08 c3", &format!("{}--arg i32:1", "--arg 0 ".repeat(6)), Some("rsp")),
+        (Arch::X86_64, widens_result, "--stub cb=i32:1", Some("rax")),
+        (Arch::X86_64, extends_result, "--stub cb=i32:1", None),
+    ] {
+        let arguments: Vec<_> =
+            ["--arch", arch.name(), "--words", words].into_iter().chain(options.split(' ')).collect();
+        assert_eq!(blamed(&call(&arguments).report), register, "{arch}: {words} {options}");
+    }
+}
+
+#[test]
+fn a_second_run_repeats_no_closure_output_or_write() {
+    for arch in Arch::ALL {
+        let (folder, count) = (tempfile::tempdir().unwrap(), Rc::new(Cell::new(0)));
+        let builder = Sandbox::builder().mount_writable(folder.path(), "/out").stub("cb", ());
+        let mut sandbox = builder.files([build(arch, "call/effects.c", &["-c"])]).unwrap();
+        let counter = Rc::clone(&count);
+        sandbox.stub_with("cb", move |_, _| Ok(counter.replace(counter.get() + 1))).unwrap();
+        for number in 0..2 {
+            let report = sandbox.call("append").arg("/out/log").run().unwrap();
+            assert_eq!((blamed(&report), &report.stdout), (None, &format!("wrote {number}\n")), "{arch}");
+        }
+        assert_eq!((count.get(), fs::read_to_string(folder.path().join("log")).unwrap()), (2, "0\n1\n".to_owned()));
+        assert_eq!(blamed(&sandbox.call("copy_padding").arg(Arg::Buffer(16)).run().unwrap()), None, "{arch}");
+    }
+}
+
+#[test]
+fn what_a_closure_sets_is_kept_and_what_raw_code_stores_is_compared() {
+    // str x30, [sp, #-16]!; ldr x16, 1f; blr x16; ldr x30, [sp], #16; str x1, [x19]; ret; 1:
+    let words = "f81f0ffe 580000b0 d63f0200 f84107fe f9000261 d65f03c0 {cb}";
+    for (set, register) in [("x1", None), ("x2", Some("x1"))] {
+        let mut sandbox = Sandbox::new(trapbox::Arch::Aarch64).unwrap();
+        sandbox.stub_with("cb", move |guest, _| guest.set_register(set, 7)).unwrap();
+        let (code, data) =
+            (sandbox.load(Code::words(words)).unwrap(), sandbox.map(8, trapbox::Prot::ReadWrite).unwrap());
+        sandbox.set_register("x19", data).unwrap();
+        assert_eq!(blamed(&sandbox.call(code).run().unwrap()), register);
+    }
+}
+
+#[test]
+fn float_registers_are_saved_as_far_as_a_riscv_objects_convention_says() {
+    for (abi, careless) in [("-mabi=lp64", None), ("-mabi=lp64f", Some("fs0")), ("-mabi=lp64d", Some("fs0"))] {
+        let object = build(Arch::Riscv64, "call/many_floats.c", &["-c", "-fasynchronous-unwind-tables", abi]);
+        let report =
+            |builder: trapbox::Builder, function: &str| builder.files([&object]).unwrap().call(function).run().unwrap();
+        assert_eq!(report(Sandbox::builder().check(Check::Cfi), "busy").returned(), Some(7), "{abi}");
+        assert_eq!(blamed(&report(Sandbox::builder(), "careless")), careless, "{abi}");
     }
 }

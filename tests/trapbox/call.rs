@@ -117,6 +117,26 @@ fn a_stub_replaces_a_static_function_for_which_the_compiler_left_the_stack_misal
 }
 
 #[test]
+fn a_stub_spares_the_registers_that_the_function_it_replaces_leaves_alone() {
+    let arm = (Arch::Arm, &["-c", "-marm"][..]);
+    for (arch, flags) in Arch::ALL.map(|arch| (arch, &["-c"][..])).into_iter().chain([arm]) {
+        let object = build(arch, "call/replaced.c", flags);
+        for (symbol, stub, expected) in [
+            ("scaled", "sense()=7", 21),
+            ("scaled", "sense()", 0),
+            ("echo", "blink()", 9),
+            ("echo", "rest()", 9),
+            ("echo", "blink_twice()", 9),
+            ("is_negative", "sense_wide()=-1", 1),
+        ] {
+            let options = ["--symbol", symbol, "--arg", "9", "--arg", "3", "--returns", "i32", "--stub", stub];
+            let report = call(&[&[object.to_str().unwrap()], &options[..]].concat()).report;
+            assert_eq!((report.returned(), report.calls.is_empty()), (Some(expected), false), "{arch} {stub}");
+        }
+    }
+}
+
+#[test]
 fn buffers_are_shown_afterwards_and_an_overrun_faults() {
     let mut sandbox = functions(Arch::Arm, &["-c"]);
     let report = sandbox.call("shout").arg(Arg::Buffer(4)).arg("abc").run().unwrap();
@@ -226,7 +246,7 @@ fn a_wrong_request_says_what_is_missing() {
         (&["--arch", "arm", "--raw", object], 125, "is an ELF file"),
         (&["--arch", "arm", "--symbol", "errno"], 125, "is thread-local"),
         (&["--arch", "arm", "--words", "e12fff1e", "--stub", "f(i32,...,f32)"], 125, "C passes an f64"),
-        (&["Cargo.toml", "--symbol", "f"], 126, "Cargo.toml"),
+        (&[concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"), "--symbol", "f"], 126, "Cargo.toml"),
         (&["nowhere.o", "--symbol", "f"], 127, "nowhere.o"),
     ] {
         let message = refusal(arguments, status);

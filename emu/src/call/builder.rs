@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{Arg, Returns, steps::Trace};
+use super::{Arg, Returns, second_run::Script, steps::Trace};
 use crate::{Error, Outcome, Report, Sandbox, runner::Moment};
 
 /// What to call: an address, or the name of a symbol or a stub. Both convert into it.
@@ -125,11 +125,16 @@ impl Call<'_> {
             Function::Address(address) => *address & sandbox.machine_arch().word_mask(),
             Function::Name(name) => sandbox.address_of(name)?,
         };
-        let call = sandbox.prepare_call(function, &self.args, self.returns);
-        if self.lists_steps && call.is_ok() {
+        let above_arguments = sandbox.prepare_call(function, &self.args, self.returns)?;
+        if self.lists_steps {
             sandbox.state.calls.trace = Trace::of(&sandbox.live()?, function);
         }
-        call
+        let calls = &mut sandbox.state.calls;
+        let may_run_again = calls.abi.is_some() && !(above_arguments.is_empty() && calls.stubs.is_empty());
+        if let Some(call) = calls.active.as_mut().filter(|_| may_run_again) {
+            call.script = Some(Script::new(&sandbox.state.guest, function, above_arguments));
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,12 @@
 use trapbox_loader::link::FloatAbi;
 use trapbox_machine::{Arch, FloatPassing, Registers, Slot};
 
-use super::Returns;
+use super::{
+    Returns,
+    arch::{UpperBits, table},
+    second_run::{Place, Spot},
+};
+use crate::checks::abi::Malformed;
 
 /// All that a convention wants to know of a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +26,8 @@ pub(super) enum Class {
 pub(super) struct Scalar {
     pub class: Class,
     pub bits: u64,
+    /// The width of an integer whose type is narrower than 64 bits, where that type was named.
+    pub width: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,8 +59,17 @@ pub(super) struct Allocator {
 }
 
 impl Scalar {
+    pub fn new(class: Class, bits: u64) -> Self {
+        Self { class, bits, width: None }
+    }
+
     pub fn word(bits: u64) -> Self {
-        Self { class: Class::Word, bits }
+        Self::new(Class::Word, bits)
+    }
+
+    /// `bits` are extended already.
+    pub fn narrow(bits: i64, width: u32) -> Self {
+        Self { width: Some(width), ..Self::word(bits as u64) }
     }
 
     /// As a float register holds it: RISC-V boxes a `float` in ones.
@@ -91,16 +107,21 @@ impl Convention {
         Allocator { convention: self, integers: 0, floats: 0, stack: 0 }
     }
 
-    /// Sets the argument registers. Returns the bytes that go at the stack pointer.
-    pub fn place(self, arguments: &[Scalar], registers: &mut Registers) -> Vec<u8> {
+    /// Sets the argument registers. Returns the bytes that go at the stack pointer, and each argument as it is passed.
+    pub fn place(self, arguments: &[Scalar], registers: &mut Registers) -> (Vec<u8>, Vec<(Scalar, Location)>) {
+        let mut placed = Vec::with_capacity(arguments.len());
         let (mut allocator, mut stack, mut is_variadic) = (self.allocator(), Vec::new(), false);
         for mut argument in arguments.iter().copied() {
             is_variadic |= argument.class == Class::Ellipsis;
             if is_variadic && argument.class == Class::F32 {
-                argument =
-                    Scalar { class: Class::F64, bits: f64::from(f32::from_bits(argument.bits as u32)).to_bits() };
+                argument = Scalar::new(Class::F64, f64::from(f32::from_bits(argument.bits as u32)).to_bits());
             }
-            match allocator.next(argument.class) {
+            if is_variadic {
+                argument.width = argument.width.map(|_| 32);
+            }
+            let location = allocator.next(argument.class);
+            placed.push((argument, location));
+            match location {
                 Location::Stack(offset) => {
                     stack.resize(offset, 0);
                     stack.extend_from_slice(&argument.bits.to_le_bytes()[..allocator.stack - offset]);
@@ -111,7 +132,70 @@ impl Convention {
         if let FloatPassing::Counted(counter) = self.floats() {
             registers.gpr[usize::from(counter)] = allocator.floats.count_ones().into();
         }
-        stack
+        (stack, placed)
+    }
+
+    /// What an argument leaves unspecified of its register or its word on the stack.
+    pub fn above_argument(self, mut value: Scalar, location: Location, sp: u64) -> Option<Spot> {
+        if let UpperBits::Unspecified { argument_width } = table(self.arch).upper_bits {
+            value.width = value.width.map(|width| width.max(argument_width));
+        }
+        self.above(value, location, sp)
+    }
+
+    pub fn above_result(self, value: Scalar) -> Option<Spot> {
+        self.above(value, self.result_location(value.class), 0)
+    }
+
+    fn above(self, value: Scalar, location: Location, sp: u64) -> Option<Spot> {
+        let width = match value.class {
+            Class::F32 | Class::F64 => 8 * self.size(value.class) as u32,
+            _ => value.width.filter(|_| table(self.arch).upper_bits != UpperBits::Extended)?,
+        };
+        match location {
+            Location::Integer(number) => Spot::above(self.arch, Slot::Gpr(number), width),
+            Location::Float { .. } if matches!(self.floats(), FloatPassing::Boxed | FloatPassing::Packed) => None,
+            Location::Float { slot, .. } => Spot::above(self.arch, slot, width),
+            Location::Stack(offset) => {
+                let spot = Spot { place: Place::Stack(sp.wrapping_add(offset as u64)), mask: u128::MAX << width };
+                (width < 8 * self.arch.word_size() as u32).then_some(spot)
+            }
+            Location::Nowhere => None,
+        }
+    }
+
+    /// A value of this type that isn't extended or NaN-boxed as the convention demands. `what` says which value it is.
+    pub fn malformed(
+        self,
+        (number, location): (Returns, Location),
+        what: impl FnOnce() -> String,
+        registers: &Registers,
+        read_stack: impl Fn(usize) -> u64,
+    ) -> Option<Malformed> {
+        let (slot, found) = match location {
+            Location::Integer(number) => (Slot::Gpr(number), registers.gpr[usize::from(number)]),
+            Location::Float { slot, .. } => (slot, registers.get(slot) as u64),
+            Location::Stack(offset) => {
+                (Slot::Gpr(self.arch.convention().sp), read_stack(offset) & self.arch.word_mask())
+            }
+            Location::Nowhere => return None,
+        };
+        let is_extended = table(self.arch).upper_bits == UpperBits::Extended;
+        let (expected, form) = match (number, location) {
+            (Returns::F32, Location::Float { .. }) => (Scalar::new(Class::F32, found).boxed(self.arch), "NaN-boxed"),
+            _ if !is_extended => return None,
+            (Returns::U8 | Returns::U16, _) => (found & number.mask(), "zero-extended"),
+            (Returns::I8, _) => (found as i8 as u64 & self.arch.word_mask(), "sign-extended"),
+            (Returns::I16, _) => (found as i16 as u64 & self.arch.word_mask(), "sign-extended"),
+            (Returns::I32 | Returns::U32, _) => (found as i32 as u64 & self.arch.word_mask(), "sign-extended"),
+            _ => return None,
+        };
+        (found != expected).then(|| Malformed { what: what(), kind: number.name(), form, slot, found, expected })
+    }
+
+    pub fn malformed_result(self, returns: Returns, registers: &Registers) -> Option<Malformed> {
+        let what = || "the result".to_owned();
+        self.malformed((returns, self.result_location(returns.class())), what, registers, |_| 0)
     }
 
     fn store(self, location: Location, value: Scalar, registers: &mut Registers) {
@@ -148,7 +232,7 @@ impl Convention {
             Location::Float { slot, shift } => {
                 let bits = registers.get(slot) as u64 >> shift;
                 // RISC-V reads a float that isn't boxed as NaN.
-                if (Scalar { class, bits }).boxed(self.arch) == bits { bits } else { f32::NAN.to_bits().into() }
+                if Scalar::new(class, bits).boxed(self.arch) == bits { bits } else { f32::NAN.to_bits().into() }
             }
             Location::Stack(offset) => read_stack(offset),
             Location::Nowhere => 0,
@@ -169,10 +253,15 @@ impl Convention {
         returns.show(self.load(self.result_location(class), class, registers, |_| 0), self.arch)
     }
 
-    /// A stub can't know how wide a result its caller expects, so an integer always fills arm's pair.
-    pub fn set_result(self, value: Scalar, registers: &mut Registers) {
-        let class = if value.class == Class::Word { Class::Int64 } else { value.class };
+    /// A stub can't know how wide a result its caller expects, so a plain integer fills arm's pair, unless the caller
+    /// may have something else in the second register.
+    pub fn set_result(self, value: Scalar, may_fill_pair: bool, registers: &mut Registers) {
+        let class = if value.class == Class::Word && may_fill_pair { Class::Int64 } else { value.class };
         self.store(self.result_location(class), Scalar { class, ..value }, registers);
+    }
+
+    pub fn is_returned_in_float_register(self, value: Scalar) -> bool {
+        self.has_float_registers_for(value.class)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The page of code through which the host calls the guest, and the guest its stubs.
 
+use trapbox_loader::link::FloatAbi;
 use trapbox_machine::{
     Arch, Prot, Registers, Slot,
     memory::{Label, Mapping},
@@ -17,11 +18,6 @@ const FIRST_SLOT: u64 = 16;
 const SLOT: u64 = 4;
 /// The top of what callee-saved registers hold.
 const MARK: u128 = 0xca11_ee00;
-
-/// Whether the function at pc is a bare return, as the slots of the host page and of the linker are.
-pub(super) fn is_at_slot(now: &Now<'_>) -> bool {
-    now.memory.peek_number(now.space, now.registers.pc, 4) == Some(table(now.arch).ret.into())
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct HostPage {
@@ -88,12 +84,15 @@ impl Sandbox {
     pub(crate) fn get_ready_for_calls(&mut self) -> Result<(), Error> {
         self.host_page()?;
         let (arch, thread) = (self.machine_arch(), self.live()?.thread);
+        let saves_floats = arch == Arch::Riscv64 && self.state.calls.float_abi == FloatAbi::Single;
         self.edit(move |kernel| {
             let (registers, ..) = kernel.context(thread);
             for register in arch.callee_saved() {
                 let value = match (register.name, register.slot) {
                     ("gp" | "tp", slot) if registers.get(slot) != 0 => continue,
                     (_, Slot::Gpr(number)) => MARK << (register.bits - 32) | u128::from(number),
+                    // lp64f preserves only a `float`, which has to be NaN-boxed.
+                    (_, Slot::Half(number)) if saves_floats => 0xffff_ffff << 32 | MARK | u128::from(0x80 | number),
                     (_, Slot::Half(number)) => MARK << (register.bits - 32) | u128::from(0x80 | number),
                     _ => continue,
                 };

@@ -4,7 +4,11 @@ use std::ops::Range;
 
 use trapbox_linux::ThreadId;
 
-use super::{Arg, Returns, convention::Convention};
+use super::{
+    Arg, Returns,
+    convention::Convention,
+    second_run::{Script, Spot},
+};
 use crate::{
     Error, Outcome, Report, Sandbox,
     checks::abi,
@@ -16,23 +20,31 @@ pub(super) struct Active {
     pub thread: ThreadId,
     /// Set once the function has returned.
     pub result: Option<Outcome>,
-    convention: Convention,
-    returns: Returns,
+    pub convention: Convention,
+    pub returns: Returns,
     /// The stack pointer before the stack arguments were pushed, and after.
     stack: Range<u64>,
     /// Which argument each is.
-    buffers: Vec<(usize, Range<u64>)>,
-    entry: Option<abi::Entry>,
+    pub buffers: Vec<(usize, Range<u64>)>,
+    pub entry: Option<abi::Entry>,
     /// What the `abi` check has found odd about the return.
-    remarks: Vec<String>,
+    pub remarks: Vec<String>,
+    /// Until the call returns, where it may have to run again.
+    pub script: Option<Script>,
 }
 
 impl Sandbox {
     pub(super) fn convention(&self) -> Convention {
-        Convention { arch: self.machine_arch(), float_abi: self.state.calls.float_abi }
+        self.state.calls.convention(self.machine_arch())
     }
 
-    pub(super) fn prepare_call(&mut self, function: u64, args: &[Arg], returns: Returns) -> Result<(), Error> {
+    /// Returns the unspecified bits above each narrow argument, by its position.
+    pub(super) fn prepare_call(
+        &mut self,
+        function: u64,
+        args: &[Arg],
+        returns: Returns,
+    ) -> Result<Vec<(usize, Spot)>, Error> {
         if self.state.calls.is_in_stub {
             return Err(Error::invalid("a stub's closure can't start a call"));
         }
@@ -48,13 +60,18 @@ impl Sandbox {
         let convention = self.convention().for_function(scalars.iter().map(|scalar| scalar.class));
         let now = self.live()?;
         let (thread, mut registers) = (now.thread, now.registers.clone());
-        let on_stack = convention.place(&scalars, &mut registers);
+        let (on_stack, placed) = convention.place(&scalars, &mut registers);
         let sp = top.wrapping_sub(arch.convention().red_zone + on_stack.len() as u64) & !15;
         registers.set_sp(arch, sp);
         // An earlier call may have returned a `long double`, which is its caller's to pop.
         registers.x87.in_use = 0;
         host.aim(arch, function, &mut registers);
-        let entry = self.state.calls.abi.as_ref().map(|abi| abi.entry(&registers, sp, now.moment.instructions + 1));
+        let entry = self
+            .state
+            .calls
+            .abi
+            .as_ref()
+            .map(|abi| abi.entry(arch.code_address(function), &registers, sp, now.moment.instructions + 1));
         if !on_stack.is_empty() {
             self.write(sp, &on_stack)?;
         }
@@ -70,8 +87,10 @@ impl Sandbox {
             buffers,
             entry,
             remarks: Vec::new(),
+            script: None,
         });
-        Ok(())
+        let above = placed.into_iter().map(|(value, location)| convention.above_argument(value, location, sp));
+        Ok(above.enumerate().filter_map(|(position, spot)| Some((position, spot?))).collect())
     }
 
     /// Forgets the last call, and frees its buffers. Returns where the stack is free from.
@@ -131,8 +150,10 @@ impl Sandbox {
         let is_live = matches!(guest.end, None | Some(End::Limit(trapbox_linux::Limit { unit: "instructions", .. })));
         let is_back = is_live && calls.awaited_return(now.thread) == Some(now.registers.pc);
         let Some(call) = calls.active.as_mut().filter(|_| is_back) else { return false };
-        let violation =
-            calls.abi.as_mut().zip(call.entry.as_ref()).and_then(|(abi, entry)| abi.check_return(&now, entry));
+        let violation = calls.abi.as_mut().zip(call.entry.as_ref()).and_then(|(abi, entry)| {
+            let malformed = call.convention.malformed_result(call.returns, now.registers);
+            abi.check_return(&now, entry).or_else(|| abi.check_value(&now, malformed?))
+        });
         if violation.is_none() {
             call.remarks = call.entry.iter().flat_map(|entry| entry.remarks(&now)).collect();
             call.result = Some(Outcome::Return { value: call.convention.result(call.returns, now.registers) });

@@ -83,7 +83,7 @@ impl Sandbox {
 
     fn return_from_main(&mut self, mut registers: Registers) -> Result<(), Error> {
         let (thread, host) = (self.live()?.thread, self.host_page()?);
-        self.convention().set_result(Scalar::word(0), &mut registers);
+        self.convention().set_result(Scalar::word(0), true, &mut registers);
         registers.jump(self.machine_arch(), host.plain_return());
         self.edit(move |kernel| kernel.context(thread).0.clone_from(&registers));
         while self.advance(Moment::NEVER, &mut [])? != Halt::Ended {}
@@ -91,6 +91,7 @@ impl Sandbox {
     }
 
     pub(super) fn start_linked(&mut self, linked: &Linked) -> Result<(), Error> {
+        self.state.calls.linked_stubs = linked.stubs.clone();
         self.start_up(|sandbox| {
             let mut main_args = Vec::new();
             if linked.dynamic {

@@ -6,6 +6,7 @@
 mod arch;
 mod arguments;
 mod builder;
+mod clobbers;
 mod code;
 mod convention;
 mod files;
@@ -14,6 +15,7 @@ mod invoke;
 mod lifetime;
 mod paste;
 mod request;
+mod second_run;
 mod signature;
 mod steps;
 mod stubs;
@@ -21,7 +23,7 @@ mod symbols;
 mod system;
 mod values;
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
 pub use builder::{Call, Function};
 pub use code::Code;
@@ -37,6 +39,7 @@ pub use values::{Arg, Returns};
 use crate::{
     Error, Sandbox,
     checks::abi,
+    replay::Edit,
     runner::{Halt, Instrument, Instruments, Moment, Needs, Now, Scene, Verdict},
 };
 
@@ -47,6 +50,8 @@ pub(crate) struct Calls {
     float_abi: FloatAbi,
     /// By the address of their first instruction.
     stubs: Rc<BTreeMap<u64, stubs::Stub>>,
+    /// The functions that the linker has made for stubs.
+    linked_stubs: Range<u64>,
     /// The guest paths of the modules that the user named, in order.
     modules: Rc<[Vec<u8>]>,
     lifetime: lifetime::Lifetime,
@@ -75,6 +80,21 @@ impl Calls {
     /// Whether the run loop can do without this instrument.
     pub fn is_idle(&self) -> bool {
         self.host.is_none() && self.abi.is_none()
+    }
+
+    /// The host is about to change the guest.
+    pub fn note_edit(&mut self, moment: Moment, edit: &Edit) {
+        if let Some(script) = self.script() {
+            script.add_edit(moment, edit);
+        }
+    }
+
+    fn script(&mut self) -> Option<&mut second_run::Script> {
+        self.active.as_mut()?.script.as_mut()
+    }
+
+    fn convention(&self, arch: Arch) -> convention::Convention {
+        convention::Convention { arch, float_abi: self.float_abi }
     }
 
     fn awaited_return(&self, thread: ThreadId) -> Option<u64> {
@@ -138,6 +158,7 @@ impl Sandbox {
             let halt = self.drive(until, extra)?;
             let trapped = self.state.calls.trapped.take() == Some(self.state.guest.current);
             if self.take_return() {
+                self.run_call_again()?;
                 abi::investigate(self)?;
                 return Ok(if self.state.guest.end.is_some() { Halt::Ended } else { Halt::Paused });
             }

@@ -123,7 +123,7 @@ impl Request {
 
     fn sandbox(&self, mut builder: Builder, code: Option<&Code>) -> Result<Sandbox, Error> {
         for Named { name, value } in &self.stubs {
-            builder = builder.stub(name, value.clone().unwrap_or(Arg::Word(0)));
+            builder = builder.stub(name, value.clone().unwrap_or(Arg::Void));
         }
         for Named { name, value } in &self.sections {
             let Some(Arg::Word(address @ 0..)) = value else {

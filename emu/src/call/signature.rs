@@ -2,9 +2,10 @@
 
 use super::{
     Returns,
-    convention::{Class, Convention},
+    convention::{Class, Convention, Location},
+    stubs::return_address,
 };
-use crate::{Error, names, report::guest_text, runner::Now};
+use crate::{Error, checks::abi::Malformed, names, report::guest_text, runner::Now};
 
 /// The most bytes of a string that are shown.
 const LONGEST_STRING: usize = 256;
@@ -80,16 +81,11 @@ impl Signature {
     /// The arguments of the function that is being entered: their bits, and how a report shows them.
     pub fn read(&self, now: &Now<'_>, convention: Convention) -> (Vec<u64>, Vec<String>) {
         let registers = &[Parameter::Pointer; 8][..now.arch.convention().arguments.len()];
-        let read_stack = |offset: usize| {
-            let mut bytes = [0; 8];
-            let address = now.registers.sp(now.arch).wrapping_add(now.arch.pushed_by_call() + offset as u64);
-            now.memory.peek(now.space, address, &mut bytes);
-            u64::from_le_bytes(bytes)
-        };
         let mut allocator = convention.allocator();
         let read = |parameter: &Parameter| {
             let class = parameter.class();
-            let mut bits = convention.load(allocator.next(class), class, now.registers, read_stack);
+            let mut bits =
+                convention.load(allocator.next(class), class, now.registers, |offset| read_stack(now, offset));
             if let Parameter::Number(number) = parameter {
                 bits &= number.mask();
             }
@@ -97,4 +93,27 @@ impl Signature {
         };
         self.0.as_deref().unwrap_or(registers).iter().filter_map(read).unzip()
     }
+
+    /// The first declared argument that isn't extended or NaN-boxed as it must be.
+    pub fn malformed(&self, now: &Now<'_>, convention: Convention, stub: &str) -> Option<Malformed> {
+        let mut allocator = convention.allocator();
+        let placed = self.0.iter().flatten().map(|parameter| (*parameter, allocator.next(parameter.class())));
+        placed.filter(|(parameter, _)| *parameter != Parameter::Ellipsis).enumerate().find_map(|(position, placed)| {
+            let (Parameter::Number(number), location) = placed else { return None };
+            // Older versions of clang, such as 14, don't extend what they pass on riscv64's stack.
+            if matches!(location, Location::Stack(_)) && !now.target().is_generated(return_address(now)) {
+                return None;
+            }
+            let what = || format!("argument {position} of {stub}");
+            convention.malformed((number, location), what, now.registers, |offset| read_stack(now, offset))
+        })
+    }
+}
+
+/// The 8 bytes at this offset among the stack arguments of the function that is being entered.
+fn read_stack(now: &Now<'_>, offset: usize) -> u64 {
+    let mut bytes = [0; 8];
+    let address = now.registers.sp(now.arch).wrapping_add(now.arch.pushed_by_call() + offset as u64);
+    now.memory.peek(now.space, address, &mut bytes);
+    u64::from_le_bytes(bytes)
 }

@@ -4,11 +4,12 @@ use std::{cell::RefCell, rc::Rc};
 
 use super::{
     Arg,
+    clobbers::may_write,
     convention::Scalar,
-    host_page::is_at_slot,
+    second_run::Served,
     signature::{Signature, name_of},
 };
-use crate::{Builder, Error, Report, Sandbox, report::StubCall};
+use crate::{Builder, Error, Report, Sandbox, report::StubCall, runner::Now};
 
 /// The most calls of stubs that one report lists.
 const MOST_LISTED: usize = 10_000;
@@ -39,13 +40,32 @@ pub(super) struct Stub {
     pub name: Rc<str>,
     /// With the Thumb bit.
     pub pointer: u64,
-    signature: Signature,
+    pub signature: Signature,
     action: Action,
+    /// Whether it takes the place of a function that has a body.
+    is_replacement: bool,
+    /// For each integer result register, whether that body may write it.
+    writes_results: [bool; 2],
+}
+
+impl Stub {
+    /// Whether the caller of the stub that is being entered may have been compiled with the replaced body in sight,
+    /// and so may rely on more than the calling convention.
+    fn is_known_to_caller(&self, now: &Now<'_>) -> bool {
+        let file = |address| now.memory.mapping(now.space, address).map(|mapping| &mapping.label);
+        self.is_replacement && file(now.registers.pc) == file(return_address(now))
+    }
+}
+
+/// Of the function that is being entered.
+pub(super) fn return_address(now: &Now<'_>) -> u64 {
+    now.arch.code_address(now.target().link(now.registers).unwrap_or(0))
 }
 
 #[derive(Clone)]
 pub(super) enum Action {
-    Return(Scalar),
+    /// `None` for [`Arg::Void`].
+    Return(Option<Scalar>),
     Closure(Rc<RefCell<Closure>>),
     /// Pause the run: start-up waits here.
     Park,
@@ -64,7 +84,8 @@ impl Sandbox {
     /// Makes `name` a function that records its arguments in the report and returns `value`. Returns its address.
     ///
     /// Where a stub or a function of that name exists, this takes its place. The name may declare parameters, as in
-    /// `log(str, i32, f64)`; without that, the report lists every integer argument register.
+    /// `log(str, i32, f64)`; without that, the report lists every integer argument register. For a function that returns
+    /// nothing, `value` is `()`.
     ///
     /// ```
     /// use trapbox::{Arch, Code, Sandbox};
@@ -79,7 +100,7 @@ impl Sandbox {
     pub fn stub(&mut self, name: &str, value: impl Into<Arg>) -> Result<u64, Error> {
         match value.into() {
             Arg::Ellipsis => Err(Error::invalid("`...` is no value for a stub to return")),
-            value => self.scalar(&value).and_then(|(value, _)| self.bind_stub(name, Action::Return(value))),
+            value => self.stub_result(&value).and_then(|value| self.bind_stub(name, Action::Return(value))),
         }
     }
 
@@ -135,10 +156,17 @@ impl Sandbox {
         signature: Signature,
         action: Action,
     ) -> Result<(), Error> {
-        self.host_page()?;
-        let address = self.machine_arch().code_address(pointer);
-        Rc::make_mut(&mut self.state.calls.stubs)
-            .insert(address, Stub { name: name.into(), pointer, signature, action });
+        let host = self.host_page()?;
+        let (now, linked_stubs) = (self.live()?, &self.state.calls.linked_stubs);
+        let address = now.arch.code_address(pointer);
+        let is_replacement = !host.contains(address) && !linked_stubs.contains(&address);
+        let has_body = is_replacement && !matches!(action, Action::Park);
+        let writes =
+            |index: usize| !has_body || may_write(&now, pointer, now.arch.convention().results[index], linked_stubs);
+        // Only a 32-bit machine has results in the second.
+        let writes_results = [writes(0), now.arch.word_size() == 8 || writes(1)];
+        let stub = Stub { name: name.into(), pointer, signature, action, is_replacement, writes_results };
+        Rc::make_mut(&mut self.state.calls.stubs).insert(address, stub);
         Ok(())
     }
 
@@ -155,40 +183,56 @@ impl Sandbox {
         }
         let convention = stub.signature.convention(usual);
         let (args, shown) = stub.signature.read(&now, convention);
-        calls.stub_calls.add(StubCall {
-            stub: stub.name.to_string(),
-            args: shown,
-            declared: stub.signature.is_declared(),
-        });
-        // A compiler need not align the stack for a function whose body it knows, so a replacement can't ask for it.
-        if let Some(violation) =
-            calls.abi.as_mut().filter(|_| is_at_slot(&now)).and_then(|abi| abi.check_entry(&now, &stub.name))
-        {
-            guest.end = Some(violation);
-            return Ok(false);
+        let declared_args = stub.signature.is_declared().then(|| shown.clone());
+        calls.stub_calls.add(StubCall { stub: stub.name.to_string(), args: shown, declared: declared_args.is_some() });
+        let is_opaque = !stub.is_known_to_caller(&now);
+        // A compiler need not align the stack, or pass every argument, for a function whose body it knows.
+        if let Some(abi) = calls.abi.as_mut().filter(|_| is_opaque) {
+            let malformed = stub.signature.malformed(&now, convention, &stub.name);
+            guest.end = abi.check_entry(&now, &stub.name).or_else(|| abi.check_value(&now, malformed?));
+            if guest.end.is_some() {
+                return Ok(false);
+            }
         }
-        let value = match stub.action {
-            Action::Closure(closure) => self.run_closure(&closure, &args)?,
-            Action::Return(value) => value,
+        if let Some(script) = calls.script() {
+            script.begin_stub();
+        }
+        let value = match &stub.action {
+            Action::Closure(closure) => self.run_closure(closure, &args)?,
+            Action::Return(value) => *value,
             Action::Park => return Ok(false),
         };
+        let [writes_first, writes_second] = stub.writes_results.map(|writes| writes || is_opaque);
+        let value = value.or(writes_first.then_some(Scalar::word(0)));
         self.live()?;
         self.edit(move |kernel| {
             let (registers, ..) = kernel.context(thread);
-            convention.set_result(value, registers);
+            if let Some(value) = value {
+                convention.set_result(value, writes_second, registers);
+            }
             if !host.contains(pc) {
                 registers.jump(arch, host.plain_return());
             }
         });
+        let above_result = value.and_then(|value| convention.above_result(value));
+        let leaves_result_open =
+            value.is_some_and(|value| convention.is_returned_in_float_register(value)) || above_result.is_some();
+        if let Some(script) = self.state.calls.script() {
+            script.end_stub(Served { thread, pc, args: declared_args, is_opaque, above_result, leaves_result_open });
+        }
         Ok(true)
     }
 
-    fn run_closure(&mut self, closure: &RefCell<Closure>, args: &[u64]) -> Result<Scalar, Error> {
+    fn stub_result(&mut self, value: &Arg) -> Result<Option<Scalar>, Error> {
+        if *value == Arg::Void { Ok(None) } else { Ok(Some(self.scalar(value)?.0)) }
+    }
+
+    fn run_closure(&mut self, closure: &RefCell<Closure>, args: &[u64]) -> Result<Option<Scalar>, Error> {
         let mut closure =
             closure.try_borrow_mut().map_err(|_| Error::invalid("a stub's closure can't run the guest"))?;
         self.state.calls.is_in_stub = true;
-        let value = closure(self, args).and_then(|value| self.scalar(&value));
+        let value = closure(self, args).and_then(|value| self.stub_result(&value));
         self.state.calls.is_in_stub = false;
-        Ok(value?.0)
+        value
     }
 }

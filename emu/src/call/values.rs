@@ -27,6 +27,14 @@ use crate::{Error, names};
 pub enum Arg {
     /// A `long` or a pointer, signed or not, or any narrower integer. On arm it has to fit in 32 bits.
     Word(i128),
+    /// A `signed char`.
+    I8(i8),
+    /// An `unsigned char` or a `bool`.
+    U8(u8),
+    /// A `short`.
+    I16(i16),
+    /// An `unsigned short`.
+    U16(u16),
     /// An `int`.
     I32(i32),
     /// An `unsigned`, which riscv64 extends as if it had a sign.
@@ -49,6 +57,9 @@ pub enum Arg {
     Symbol(String),
     /// No value, but the `...` of a variadic function: the arguments after it are passed as those of `printf` are.
     Ellipsis,
+    /// For a stub, no value in particular; `()` converts into it. The stub returns 0, unless it replaces a function that
+    /// never writes the result register, in which a compiler may then keep something else.
+    Void,
 }
 
 macro_rules! arg_from {
@@ -62,6 +73,7 @@ macro_rules! arg_from {
 }
 
 arg_from! {
+    (): |_value| Self::Void;
     bool: |value| Self::Word(value.into());
     i8: |value| Self::Word(value.into());
     u8: |value| Self::Word(value.into());
@@ -118,10 +130,10 @@ fn parse_arg(text: &str) -> Result<Arg, String> {
     let (kind, value) = text.split_once(':').unwrap_or(("", text));
     Ok(match kind.trim().to_ascii_lowercase().as_str() {
         "" if value.trim() == "..." => Arg::Ellipsis,
-        "i8" => Arg::from(integer(value, 8)? as i8),
-        "u8" => Arg::from(integer(value, 8)? as u8),
-        "i16" => Arg::from(integer(value, 16)? as i16),
-        "u16" => Arg::from(integer(value, 16)? as u16),
+        "i8" => Arg::I8(integer(value, 8)? as i8),
+        "u8" => Arg::U8(integer(value, 8)? as u8),
+        "i16" => Arg::I16(integer(value, 16)? as i16),
+        "u16" => Arg::U16(integer(value, 16)? as u16),
         "i32" => Arg::I32(integer(value, 32)? as i32),
         "u32" => Arg::U32(integer(value, 32)? as u32),
         "i64" => Arg::I64(integer(value, 64)? as i64),
@@ -221,6 +233,10 @@ impl Returns {
         }
     }
 
+    pub(super) fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
     /// In decimal.
     pub(super) fn show(self, bits: u64, arch: Arch) -> Option<String> {
         Some(match self {
@@ -257,7 +273,7 @@ mod tests {
             ("16r2a", Arg::Word(42)),
             ("18_446_744_073_709_551_615", Arg::Word(u64::MAX.into())),
             ("u32:-1", Arg::U32(u32::MAX)),
-            ("i8:0xff", Arg::Word(-1)),
+            ("i8:0xff", Arg::I8(-1)),
             ("u64:0x100000000", Arg::U64(1 << 32)),
             ("F32:-1.5", Arg::F32(-1.5)),
             ("str: a:b", Arg::Str(" a:b".into())),

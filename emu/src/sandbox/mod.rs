@@ -20,7 +20,7 @@ use crate::{
     Arch, Check, Error, Report,
     call::Calls,
     checks,
-    replay::History,
+    replay::{Edit, History},
     runner::{End, Guest, Halt, Instrument, Instruments, Moment, Now, Runner},
 };
 
@@ -179,7 +179,9 @@ impl Sandbox {
 
     /// Changes the guest from outside, in a way that replay can repeat.
     pub(crate) fn edit(&mut self, edit: impl Fn(&mut Kernel) + 'static) {
-        self.state.history.edit(&mut self.state.guest, Rc::new(edit));
+        let edit: Edit = Rc::new(edit);
+        self.state.calls.note_edit(self.state.guest.moment(), &edit);
+        self.state.history.edit(&mut self.state.guest, edit);
         let scene = self.runner.scene(&self.state.guest);
         self.instruments.iter_mut().for_each(|each| each.edited(&scene));
         self.state.calls.edited(&scene);

@@ -9,7 +9,7 @@ use trapbox_machine::Arch;
 use super::object::identify;
 use crate::header::{Elf32, Elf64};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FloatAbi {
     /// None.
     Soft,
@@ -21,13 +21,20 @@ pub enum FloatAbi {
 
 impl FloatAbi {
     /// `None` where the file doesn't say.
-    pub(super) fn of(bytes: &[u8]) -> Option<Self> {
+    pub fn of(bytes: &[u8]) -> Option<Self> {
         match identify("", bytes).ok()?.1 {
             Arch::Riscv64 => from_riscv_flags(bytes),
             Arch::Arm => from_arm_attributes(bytes),
             Arch::Aarch64 | Arch::X86_64 => return None,
         }
         .ok()?
+    }
+
+    /// The flags of an ELF header, changed to state this convention where they state one.
+    pub(super) fn in_elf_flags(self, arch: Arch, flags: u32) -> u32 {
+        /// `EF_RISCV_FLOAT_ABI`, which counts from soft to quad.
+        const RISCV_FIELD: u32 = 0b110;
+        if arch == Arch::Riscv64 { flags & !RISCV_FIELD | (self as u32) << 1 } else { flags }
     }
 
     pub fn name(self) -> &'static str {

@@ -80,6 +80,8 @@ pub struct Linked {
     pub elf: Vec<u8>,
     /// Holds no code of the user's: whoever starts the image stops here, and calls what it wants.
     pub entry: u64,
+    /// The functions that stand for [`Options::stubs`].
+    pub stubs: Range<u64>,
     /// Whether a dynamic loader runs first. The C library's `exit` then runs the destructors.
     pub dynamic: bool,
     /// Arrays of function pointers. Calling the constructors, in order, is always left to the caller.
@@ -121,9 +123,13 @@ pub fn link<'a>(files: &'a [File], options: &Options<'a>) -> Result<Linked, Link
     linker.settle()?;
     let range = |role| linker.layout.find(role).map_or(0..0, |output| output.range());
     let entry = linker.layout.address_of(resolve::STUBS).unwrap_or_default();
+    let stub_size = linker.abi.stub.len() as u64;
+    // Of files that disagree, the image keeps the promises of the one that makes the fewest.
+    let float_abi = files.iter().filter_map(File::float_abi).min().unwrap_or_default();
     Ok(Linked {
-        elf: write::executable(&linker, entry)?,
+        elf: write::executable(&linker, entry, float_abi)?,
         entry,
+        stubs: entry + stub_size..entry + stub_size * (options.stubs.len() as u64 + 1),
         dynamic: program.interpreter.is_some(),
         constructors: [range(Role::PreinitArray), range(Role::InitArray)],
         destructors: range(Role::FiniArray),

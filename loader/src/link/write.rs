@@ -199,7 +199,7 @@ struct Writer<'w, 'l, 'a> {
     offsets: Vec<u64>,
 }
 
-pub fn executable(linker: &Linker<'_, '_>, entry: u64) -> Result<Vec<u8>, LinkError> {
+pub fn executable(linker: &Linker<'_, '_>, entry: u64, float_abi: super::FloatAbi) -> Result<Vec<u8>, LinkError> {
     let (arch, outputs) = (linker.program.arch, &linker.layout.outputs);
     let mut writer = Writer { linker, file: Vec::new(), offsets: vec![0; outputs.len()] };
     let loads = writer.store_segments()?;
@@ -210,7 +210,10 @@ pub fn executable(linker: &Linker<'_, '_>, entry: u64) -> Result<Vec<u8>, LinkEr
     let mut out = Bytes::new(arch);
     out.put(b"\x7fELF").put(&[arch.word_size() as u8 / 4, 1, 1]).put(&[0; 9]);
     out.u16(elf::ET_EXEC.0).u16(arch.elf_machine()).u32(1).word(entry).word(file_size.into()).word(sections_at);
-    out.u32(linker.abi.elf_flags).u16(file_size).u16(program_size).u16(programs.len() as u16);
+    out.u32(float_abi.in_elf_flags(arch, linker.abi.elf_flags))
+        .u16(file_size)
+        .u16(program_size)
+        .u16(programs.len() as u16);
     out.u16(section_size).u16(section_count).u16(section_count - 1);
     for header in programs {
         let flags = u32::from(header.prot.bits().reverse_bits() >> 5);

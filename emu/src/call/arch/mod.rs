@@ -7,6 +7,8 @@ mod x86_64;
 
 use trapbox_machine::Arch;
 
+use super::clobbers::Operands;
+
 /// Each instruction fills four bytes.
 pub(super) struct Table {
     /// Calls the function in `scratch`.
@@ -21,6 +23,19 @@ pub(super) struct Table {
     pub finaliser: u8,
     /// Whether an `unsigned` is extended as if it had a sign.
     pub sign_extends_unsigned: bool,
+    pub upper_bits: UpperBits,
+    /// Whether an instruction writes the result register of this number.
+    pub writes: fn(&Operands<'_>, u8) -> bool,
+}
+
+/// What a register or a word on the stack holds above an integer that is narrower.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum UpperBits {
+    Extended,
+    /// Anything, though an argument is extended to this many bits.
+    Unspecified {
+        argument_width: u32,
+    },
 }
 
 pub(super) fn table(arch: Arch) -> &'static Table {

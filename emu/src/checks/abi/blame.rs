@@ -134,6 +134,13 @@ fn search(
     Ok(Some(Finding { writer, at_branch, branch }))
 }
 
+/// As [`search`], where no write is looked for.
+fn step_back(runner: &mut Runner, mut rerun: Rerun, thread: ThreadId, until: u64) -> Result<Option<Finding>, Error> {
+    let is_there = rerun.drive(runner, Moment::after(until.saturating_sub(1)), &mut [])? == Halt::Reached;
+    let branch = rerun.guest.kernel.thread(thread).filter(|_| is_there).map(|view| view.registers.pc);
+    Ok(branch.map(|branch| Finding { writer: None, at_branch: rerun.guest, branch }))
+}
+
 /// A violation is seen only after the call or return that commits it. This names the last write to the register as
 /// its origin, and takes the guest back to that branch, where the culprit is still on the stack.
 pub(crate) fn investigate(sandbox: &mut Sandbox) -> Result<(), Error> {
@@ -144,6 +151,7 @@ pub(crate) fn investigate(sandbox: &mut Sandbox) -> Result<(), Error> {
     let Some(End::Violation(thread, mut fault)) = state.guest.end.clone() else { return Ok(()) };
     let (end, mut start) = (state.guest.moment().instructions, state.history.rewind());
     let mut search_in = |span: Range<u64>| {
+        let Some(slot) = slot else { return step_back(runner, start.clone(), thread, span.end) };
         start.drive(runner, Moment::after(span.start), &mut [])?;
         search(runner, start.clone(), thread, slot, span.end)
     };

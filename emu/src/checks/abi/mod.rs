@@ -1,8 +1,10 @@
-//! The `abi` check: callee-saved registers, the stack pointer and its alignment.
+//! The `abi` check: callee-saved registers, the stack pointer and its alignment, and the form of narrow values.
 //!
 //! It applies where two parties meet that share nothing but the C convention: at a function that the host calls, at a
 //! stub, and at calls into and out of generated code. Jumps across that border are left alone, since an interpreter
 //! and its own traces agree on conventions of their own.
+//!
+//! Reliance on what the convention leaves unspecified is found by running a call again, in `call::second_run`.
 
 mod blame;
 mod rules;
@@ -10,8 +12,8 @@ mod rules;
 use std::{collections::BTreeMap, rc::Rc};
 
 pub(crate) use blame::investigate;
-pub(crate) use rules::Entry;
 use rules::{Breach, Suspect};
+pub(crate) use rules::{Entry, Malformed, saved_bits};
 use trapbox_linux::{Event, ThreadId};
 use trapbox_machine::{Arch, Branch, BranchKind, Flow, Register, Registers};
 
@@ -60,9 +62,9 @@ impl AbiCheck {
         Self { arch, callee_saved, freshness: Freshness::default(), code, pending, crossing: None, suspect: None }
     }
 
-    /// `sp` is that before the call instruction.
-    pub fn entry(&self, registers: &Registers, sp: u64, since: u64) -> Entry {
-        Entry::new(&self.callee_saved, registers, sp, since)
+    /// `compiled` is the function, or the caller of generated code. `sp` is that before the call instruction.
+    pub fn entry(&self, compiled: u64, registers: &Registers, sp: u64, since: u64) -> Entry {
+        Entry::new(&self.callee_saved, compiled, registers, sp, since)
     }
 
     /// The thread is at the first instruction of `callee`.
@@ -73,6 +75,17 @@ impl AbiCheck {
     /// The thread has returned from the function that `entry` describes.
     pub fn check_return(&mut self, now: &Now<'_>, entry: &Entry) -> Option<End> {
         entry.at_return(now).map(|breach| self.accuse(now, breach))
+    }
+
+    /// The thread has just passed or returned this value.
+    pub fn check_value(&mut self, now: &Now<'_>, value: Malformed) -> Option<End> {
+        value.breach(now).map(|breach| self.accuse(now, breach))
+    }
+
+    /// For a fault that was found otherwise, in a function that has just returned.
+    pub fn fail_at_return(&mut self, thread: ThreadId, fault: Fault) -> End {
+        self.suspect = Some(Suspect { slot: None, since: 0 });
+        End::Violation(thread, Box::new(fault))
     }
 
     fn accuse(&mut self, now: &Now<'_>, Breach { register, suspect, summary, hint }: Breach) -> End {
@@ -157,7 +170,7 @@ impl Instrument for AbiCheck {
             }
             Some(Crossing::Enter) => {
                 let sp = branch.sp.wrapping_add(now.arch.pushed_by_call());
-                let entry = Some(self.entry(now.registers, sp, now.moment.instructions));
+                let entry = Some(self.entry(branch.from, now.registers, sp, now.moment.instructions));
                 let pending = self.pending.entry(now.thread).or_default();
                 if pending.len() >= MOST_PENDING {
                     pending.drain(..MOST_PENDING / 2);

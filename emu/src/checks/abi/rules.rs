@@ -1,8 +1,9 @@
 //! What the C convention demands when a function is entered, and when it returns.
 
+use trapbox_loader::link::FloatAbi;
 use trapbox_machine::{Arch, Register, Registers, Slot};
 
-use crate::runner::Now;
+use crate::{runner::Now, stack::Target};
 
 pub(super) const X86_DIRECTION_FLAG: u64 = 1 << 10;
 /// A `long double _Complex` comes back in two.
@@ -21,13 +22,64 @@ pub(super) struct Breach {
 /// Where to look for the origin of a breach.
 #[derive(Clone, Copy)]
 pub(super) struct Suspect {
-    pub slot: Slot,
+    /// `None` where the origin is known already.
+    pub slot: Option<Slot>,
     pub since: u64,
 }
 
 impl Breach {
     fn of(&Register { name, slot, .. }: &Register, since: u64, summary: String, hint: impl Into<String>) -> Self {
-        Self { register: name, suspect: Some(Suspect { slot, since }), summary, hint: hint.into() }
+        Self { register: name, suspect: Some(Suspect { slot: Some(slot), since }), summary, hint: hint.into() }
+    }
+}
+
+/// An argument or a result that isn't extended or NaN-boxed as it must be.
+pub(crate) struct Malformed {
+    /// Such as "the result".
+    pub what: String,
+    /// Its type, such as "i32".
+    pub kind: &'static str,
+    /// What it should be, such as "sign-extended".
+    pub form: &'static str,
+    /// The stack pointer for a value on the stack.
+    pub slot: Slot,
+    pub found: u64,
+    pub expected: u64,
+}
+
+impl Malformed {
+    pub(super) fn breach(self, now: &Now<'_>) -> Option<Breach> {
+        let Self { what, kind, form, slot, found, expected } = self;
+        let register = now.arch.register_in(slot)?;
+        let is_on_stack = Some(register) == stack_pointer(now.arch);
+        let place = if is_on_stack { "the stack" } else { register.name };
+        let summary = format!("{what} ({kind}) is not {form}: {place} holds {found:#x}, not {expected:#x}");
+        let cure = match (now.arch, kind) {
+            (_, "f32") => "make it with a single-precision instruction, such as fmv.w.x or fcvt.s.d",
+            (Arch::Riscv64, "i32" | "u32") => "use addw and its kin, or end with sext.w, also for an unsigned",
+            _ => "extend it to the whole register",
+        };
+        let since = now.moment.instructions.saturating_sub(WINDOW);
+        let suspect = Some(Suspect { slot: (!is_on_stack).then_some(slot), since });
+        Some(Breach {
+            register: register.name,
+            suspect,
+            summary,
+            hint: format!("{cure}; or else its type is not {kind}"),
+        })
+    }
+}
+
+/// The bits of a callee-saved register that the code at `address` has to preserve. RISC-V's `lp64` saves no
+/// floating-point register, and `lp64f` only a `float` in each (psABI, "Floating-point register convention").
+pub(crate) fn saved_bits(target: &Target<'_>, address: u64, register: &Register) -> u64 {
+    if target.arch != Arch::Riscv64 || !matches!(register.slot, Slot::Half(_)) {
+        return u64::MAX;
+    }
+    match target.binary_at(address).and_then(|(binary, _)| FloatAbi::of(binary.image().bytes())) {
+        Some(FloatAbi::Soft) => 0,
+        Some(FloatAbi::Single) => u32::MAX.into(),
+        Some(FloatAbi::Hard) | None => u64::MAX,
     }
 }
 
@@ -63,6 +115,8 @@ pub(super) fn at_entry(now: &Now<'_>, callee: &str) -> Option<Breach> {
 /// What a function has to give back.
 #[derive(Clone)]
 pub(crate) struct Entry {
+    /// Code whose file says which convention holds: the function, or the caller of generated code.
+    compiled: u64,
     saved: Vec<(&'static Register, u64)>,
     sp: u64,
     flags: u64,
@@ -74,8 +128,15 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(callee_saved: &[&'static Register], registers: &Registers, sp: u64, since: u64) -> Self {
+    pub(super) fn new(
+        callee_saved: &[&'static Register],
+        compiled: u64,
+        registers: &Registers,
+        sp: u64,
+        since: u64,
+    ) -> Self {
         Self {
+            compiled,
             saved: callee_saved.iter().map(|&register| (register, registers.get(register.slot) as u64)).collect(),
             sp,
             flags: registers.flags,
@@ -91,6 +152,11 @@ impl Entry {
             .or_else(|| self.changed_register(now))
             .or_else(|| self.reversed_direction(now))
             .or_else(|| self.filled_x87_stack(now))
+    }
+
+    /// A register that the function hasn't given back as it should.
+    pub fn broken_register(&self, now: &Now<'_>) -> Option<&'static str> {
+        self.at_return(now).map(|breach| breach.register)
     }
 
     /// What is right for only a few functions, such as `fesetround` or one that returns a `long double`.
@@ -120,8 +186,10 @@ impl Entry {
     }
 
     fn changed_register(&self, now: &Now<'_>) -> Option<Breach> {
-        let mut changed =
-            self.saved.iter().filter(|(register, value)| now.registers.get(register.slot) as u64 != *value);
+        let mut changed = self.saved.iter().filter(|(register, value)| {
+            let difference = now.registers.get(register.slot) as u64 ^ value;
+            difference != 0 && difference & saved_bits(&now.target(), self.compiled, register) != 0
+        });
         let &(register, before) = changed.next()?;
         let (name, after) = (register.name, now.registers.get(register.slot));
         let others: String = changed.map(|(register, _)| format!(", {}", register.name)).collect();
