@@ -13,9 +13,10 @@ mod walk;
 pub(crate) use jit::Registrations;
 pub(crate) use modules::Modules;
 pub(crate) use names::{Backtrace, ThreadStacks};
-pub(crate) use recorder::{CallRecorder, pushed_by_call};
+pub(crate) use recorder::{CallRecorder, RunningCall, pushed_by_call};
 pub(crate) use system::is_system_file;
 pub(crate) use target::{ABSENT_INODE, Target};
+pub(crate) use walk::frames_through_jumps;
 
 /// In a report: of the thread that stopped, and of each of the others.
 pub(crate) const MOST_FRAMES: usize = 250_000;

@@ -1,4 +1,7 @@
 //! Joins the two accounts of a stack: the unwinder's, and the record of calls where there is one.
+//!
+//! The record is certain of call instructions. Whether a jump was a call it can only judge, so there a table that
+//! leads to a recorded frame overrules it. A table is blamed only where it leads to no such frame.
 
 use trapbox_unwind::{self as unwind, CodeAddress, End, Frame, Method, Unwinder};
 
@@ -6,6 +9,9 @@ use super::{
     Target,
     recorder::{Calls, Entry, Kind, Root},
 };
+
+/// The most frames in a row that the tables may add to the record.
+const MOST_UNRECORDED_FRAMES: usize = 256;
 
 /// A frame without its names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,13 +91,17 @@ impl Walker<'_> {
     /// Adds the recorded frames, and says what lies below them.
     fn follow(&mut self, calls: &Calls) -> Root {
         let mut leap = None;
-        for entry in calls.entries.iter().rev() {
+        for (index, entry) in calls.entries.iter().enumerate().rev() {
             if entry.kind == Kind::Leap {
                 leap = Some(entry);
-            } else if entry.kind == Kind::Call && self.target.is_host_page(entry.address) {
-                return Root::ThreadStart;
             } else {
-                let found = self.unwinder.caller(&self.frame).ok().filter(|caller| agrees(caller, entry));
+                let found = self.caller_by_unwinding(entry);
+                if entry.kind == Kind::Call && self.target.is_host_page(entry.address) {
+                    return Root::ThreadStart;
+                }
+                if found.is_none() && entry.by_jump && self.is_passed_over(&calls.entries[..index]) {
+                    continue;
+                }
                 if leap.take().filter(|_| found.is_none()).is_some_and(|leap| self.is_new_stack(leap, entry)) {
                     return Root::NewContext;
                 }
@@ -99,6 +109,36 @@ impl Walker<'_> {
             }
         }
         calls.root
+    }
+
+    /// The entry's frame, if unwinding leads there. Adds any frames on the way that the record has missed.
+    fn caller_by_unwinding(&mut self, entry: &Entry) -> Option<Frame> {
+        let caller = self.unwinder.caller(&self.frame).ok();
+        if caller.as_ref().is_some_and(|caller| agrees(caller, entry)) {
+            return caller;
+        }
+        let through_jumps = |caller| frames_through_jumps(self.unwinder, caller, entry.sp, entry.address);
+        let Some(mut frames) = caller.and_then(through_jumps) else { return self.caller_after_jump(entry) };
+        let found = frames.pop();
+        self.walked.steps.extend(frames.iter().map(Step::from));
+        found
+    }
+
+    /// A caller's row is looked up just before its return address. After `push; jmp` that row counts the pushed word,
+    /// rightly so for the jump itself, and only the row at the return address describes the frame.
+    fn caller_after_jump(&self, entry: &Entry) -> Option<Frame> {
+        let is_returned_to = matches!(self.frame.address, CodeAddress::Return(_));
+        if !is_returned_to || self.target.arch.pushed_by_call() == 0 || self.unwinder.was_left_by_call(&self.frame) {
+            return None;
+        }
+        let resumed = self.unwinder.frame_at(self.frame.registers.clone(), true);
+        self.unwinder.caller(&resumed).ok().filter(|caller| agrees(caller, entry))
+    }
+
+    /// Whether the table leads straight to the youngest of these entries, so that a jump after it was no call.
+    fn is_passed_over(&self, older: &[Entry]) -> bool {
+        let Some(Ok(claim)) = self.unwinder.claim(&self.frame) else { return false };
+        older.iter().rfind(|entry| entry.kind != Kind::Leap).is_some_and(|entry| agrees(&claim, entry))
     }
 
     /// For a frame whose caller, by unwinding, is not the entry below the leap. Without symbols, its table is believed.
@@ -149,6 +189,25 @@ impl Walker<'_> {
     }
 }
 
+/// The frames from `first` to the one at `address` and `sp`, if tables lead there through calls that were made by
+/// jumping. Those the record may have missed; a call instruction it would have seen.
+pub(crate) fn frames_through_jumps(unwinder: &Unwinder<'_>, first: Frame, sp: u64, address: u64) -> Option<Vec<Frame>> {
+    let mut frames = Vec::new();
+    for frame in unwinder.walk_from(first).take(MOST_UNRECORDED_FRAMES) {
+        let is_goal = frame.address.value() == address && frame.registers.sp() == Some(sp);
+        let is_by_table = matches!(frame.method, Method::EhFrame | Method::DebugFrame | Method::Exidx);
+        let may_be_missed = !frame.is_signal && frame.registers.sp()? < sp && !unwinder.was_left_by_call(&frame);
+        if !is_by_table || !(is_goal || may_be_missed) {
+            return None;
+        }
+        frames.push(frame);
+        if is_goal {
+            return Some(frames);
+        }
+    }
+    None
+}
+
 fn agrees(caller: &Frame, entry: &Entry) -> bool {
     caller.address.value() == entry.address && caller.registers.sp().is_none_or(|sp| sp == entry.sp)
 }
@@ -161,7 +220,7 @@ impl Target<'_> {
     }
 
     /// `None` where no symbol holds the address.
-    fn starts_function(&self, address: u64) -> Option<bool> {
+    pub(super) fn starts_function(&self, address: u64) -> Option<bool> {
         let (binary, bias) = self.binary_at(address)?;
         let symbol = binary.symbol_at(address.wrapping_sub(bias))?;
         Some(symbol.address.wrapping_add(bias) == address && symbol.size > 0 && !symbol.name.contains(".cold"))

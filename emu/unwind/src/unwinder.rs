@@ -225,6 +225,18 @@ impl Unwinder<'_> {
         self.frame_at(registers, is_interrupted)
     }
 
+    /// Whether a call instruction ends at this pointer. On arm its low bit selects Thumb.
+    pub fn follows_call(&self, arch: Arch, pointer: u64) -> bool {
+        let mut registers = Registers::unknown(arch, 0);
+        registers.jump(pointer);
+        self.is_return_site(&registers)
+    }
+
+    /// The same for the address of a frame.
+    pub fn was_left_by_call(&self, frame: &Frame) -> bool {
+        self.is_return_site(&frame.registers)
+    }
+
     pub fn instructions_read(&self) -> usize {
         (FUEL - self.fuel.get()) as usize
     }

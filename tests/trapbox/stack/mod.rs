@@ -4,6 +4,7 @@ mod cfi;
 pub mod cores;
 mod debug_files;
 mod generated;
+mod jumps;
 mod shapes;
 
 use std::path::PathBuf;

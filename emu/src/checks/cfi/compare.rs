@@ -3,12 +3,18 @@
 use trapbox_machine::{Arch, Register, Registers, Slot};
 use trapbox_unwind::{self as unwind, End, Frame, Method};
 
-use crate::{Cause, Fault, stack::Target};
+use crate::{
+    Cause, Fault,
+    checks::abi::saved_bits,
+    stack::{Target, frames_through_jumps},
+};
 
 /// What the running function's caller really is.
 pub(super) struct Truth<'a> {
     pub cfa: u64,
     pub return_address: u64,
+    /// The same two, if the jump that was taken for the function's call was none.
+    pub otherwise: Option<(u64, u64)>,
     /// The values of [`saved_registers`] when the function was entered, if that was seen.
     pub at_entry: Option<&'a [u64]>,
 }
@@ -43,6 +49,7 @@ impl Examiner<'_> {
             let difference = match self.target.unwinder().methods([method]).claim(&frame) {
                 // The table declines to name a caller, which is no lie.
                 None | Some(Err(End::Outermost | End::NoUnwindInfo(_))) => continue,
+                Some(Ok(claim)) if self.overrules_record(&claim) => None,
                 Some(Ok(claim)) => self.difference(&claim),
                 Some(Err(error)) => Some(self.unusable(&error)),
             };
@@ -57,6 +64,15 @@ impl Examiner<'_> {
         comparison
     }
 
+    /// Whether the table differs from the record only on which jumps were calls. The table knows that better.
+    fn overrules_record(&self, claim: &Frame) -> bool {
+        let Truth { cfa, return_address, otherwise, .. } = self.truth;
+        let claimed = claim.registers.sp().map(|sp| (sp, claim.address.value()));
+        let leads_there =
+            || frames_through_jumps(&self.target.unwinder(), claim.clone(), cfa, return_address).is_some();
+        claimed != Some((cfa, return_address)) && (claimed.is_some() && claimed == otherwise || leads_there())
+    }
+
     fn difference(&self, claim: &Frame) -> Option<Fault> {
         if claim.registers.sp() != Some(self.truth.cfa) {
             return Some(self.wrong_cfa(claim.registers.sp().unwrap_or_default(), claim.method));
@@ -66,7 +82,8 @@ impl Examiner<'_> {
         }
         self.saved.iter().zip(self.truth.at_entry?).find_map(|(register, &expected)| {
             let claimed = claim.registers.by_dwarf_number(register.dwarf?).filter(|claimed| *claimed != expected)?;
-            Some(self.wrong_register(register, claimed, expected, claim.method))
+            let is_wrong = (claimed ^ expected) & saved_bits(self.target, self.registers.pc, register) != 0;
+            is_wrong.then(|| self.wrong_register(register, claimed, expected, claim.method))
         })
     }
 

@@ -15,7 +15,7 @@ use trapbox_machine::{Arch, Branch, Flow, Prot, Register, SpaceId};
 use crate::{
     Fault,
     runner::{Instrument, LONGEST_INSTRUCTION, Needs, Now, Scene, Verdict},
-    stack::{CallRecorder, Registrations, Target, pushed_by_call},
+    stack::{CallRecorder, Registrations, RunningCall, Target, pushed_by_call},
 };
 
 const MOST_ACTIVATIONS: usize = 1 << 18;
@@ -66,7 +66,7 @@ impl CfiCheck {
     }
 
     fn examine(&mut self, now: &Now<'_>, target: &Target<'_>) -> Option<Box<Fault>> {
-        let (cfa, return_address) = self.recorder.running_call(target, now.thread)?;
+        let RunningCall { cfa, return_address, otherwise } = self.recorder.running_call(target, now.thread)?;
         let key = (now.thread, (cfa, return_address));
         if now.registers.sp(now.arch).wrapping_add(self.pushed) == cfa {
             if self.at_entry.len() == MOST_ACTIVATIONS {
@@ -75,7 +75,7 @@ impl CfiCheck {
             let values = || self.saved.iter().map(|register| now.registers.get(register.slot) as u64).collect();
             self.at_entry.entry(key).or_insert_with(values);
         }
-        let truth = Truth { cfa, return_address, at_entry: self.at_entry.get(&key).map(Vec::as_slice) };
+        let truth = Truth { cfa, return_address, otherwise, at_entry: self.at_entry.get(&key).map(Vec::as_slice) };
         let examiner = Examiner { target, registers: now.registers, saved: &self.saved, truth };
         let comparison = examiner.compare(now.arch == Arch::Arm && is_at_call(now));
         self.has_compared |= !matches!(comparison, Comparison::NoTable);
@@ -108,12 +108,19 @@ impl Instrument for CfiCheck {
     }
 
     fn branch(&mut self, thread: ThreadId, branch: &Branch) -> Flow {
-        self.recorder.branch(thread, branch);
+        let flow = self.recorder.branch(thread, branch);
         if branch.kind.is_call() {
             let activation = (branch.sp.wrapping_add(self.pushed), branch.from.wrapping_add(branch.length.into()));
             self.at_entry.remove(&(thread, activation));
         }
-        if self.scope.surely_excludes(branch.to) { Flow::Continue } else { Flow::Stop }
+        if self.scope.surely_excludes(branch.to) { flow } else { Flow::Stop }
+    }
+
+    fn landed(&mut self, now: &Now<'_>, branch: &Branch) -> Verdict {
+        if let Some(activation) = self.recorder.examine_jump(now, branch) {
+            self.at_entry.remove(&(now.thread, activation));
+        }
+        Verdict::Continue
     }
 
     fn breakpoint(&mut self, now: &Now<'_>) -> Verdict {

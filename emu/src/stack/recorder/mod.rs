@@ -1,5 +1,6 @@
 //! The true call stacks of all threads, from their branches and the kernel's events.
 
+mod jumps;
 mod parked;
 mod shadow;
 
@@ -23,6 +24,16 @@ pub(crate) struct CallRecorder {
     threads: HashMap<ThreadId, Rc<RefCell<Thread>>>,
     /// So that a branch costs no look-up.
     running: Option<Rc<RefCell<Thread>>>,
+    /// Whether the engine was stopped for a jump that may be a call, and is not yet on record.
+    is_examining: bool,
+}
+
+/// The call of the function that a thread is in.
+pub(crate) struct RunningCall {
+    pub cfa: u64,
+    pub return_address: u64,
+    /// Where the call was a jump: the CFA and the return address that hold if that jump was no call after all.
+    pub otherwise: Option<(u64, u64)>,
 }
 
 struct Thread {
@@ -44,14 +55,32 @@ impl CallRecorder {
         Some(thread.shadow.below(pc, sp, !target.is_code(pc), &thread.process.borrow(), most))
     }
 
-    /// The CFA and the return address of the function that a thread is in, if its call was seen.
-    pub fn running_call(&self, target: &Target<'_>, thread: ThreadId) -> Option<(u64, u64)> {
+    /// `None` where the call wasn't seen.
+    pub fn running_call(&self, target: &Target<'_>, thread: ThreadId) -> Option<RunningCall> {
         let thread = self.threads.get(&thread)?.borrow();
         let entries = &thread.shadow.calls.entries;
         let index = entries.iter().rposition(|entry| entry.kind != Kind::Leap)?;
         let (call, leaps) = entries[index..].split_first()?;
         let is_sure = call.kind == Kind::Call && call.inferred.is_none();
-        (is_sure && !leaps.iter().any(|leap| target.began_a_stack(leap, call))).then_some((call.sp, call.address))
+        let outer = call.by_jump.then(|| entries[..index].iter().rfind(|entry| entry.kind != Kind::Leap)).flatten();
+        let otherwise = outer.map(|outer| (outer.sp, outer.address));
+        let running = RunningCall { cfa: call.sp, return_address: call.address, otherwise };
+        (is_sure && !leaps.iter().any(|leap| target.began_a_stack(leap, call))).then_some(running)
+    }
+
+    /// Records the jump at which the engine was stopped. If it was a call, returns its CFA and return address.
+    pub fn examine_jump(&mut self, now: &Now<'_>, branch: &Branch) -> Option<(u64, u64)> {
+        let thread = self.running.as_ref().filter(|_| self.is_examining)?;
+        self.is_examining = false;
+        let Thread { shadow, process } = &mut *thread.borrow_mut();
+        let shared = &mut *process.borrow_mut();
+        let cfa = branch.sp.wrapping_add(shared.pushed);
+        let return_address = shared.jumps.examine(now, branch, shadow);
+        match return_address {
+            Some(address) => shadow.call_by_jump(address, cfa, shared),
+            None => shadow.branch(*branch, shared),
+        }
+        Some((cfa, return_address?))
     }
 
     fn add(&mut self, thread: ThreadId, calls: Calls, process: Rc<RefCell<Shared>>) {
@@ -68,6 +97,7 @@ impl CallRecorder {
             let calls = if now.moment.instructions == 0 { Calls::none() } else { infer(&target, view.registers) };
             let process = processes.entry(view.space).or_insert_with(|| new_process(now.arch));
             self.add(view.id, calls, Rc::clone(process));
+            self.threads[&view.id].borrow_mut().shadow.old_links[0] = target.link(view.registers).unwrap_or(0);
         }
     }
 
@@ -102,7 +132,7 @@ fn infer(target: &Target<'_>, registers: &Registers) -> Calls {
     let walked = walk(target, registers, None, MOST_INFERRED_FRAMES);
     let entries = walked.steps.windows(2).map_while(|pair| {
         let kind = if pair[0].is_signal { Kind::Interrupted } else { Kind::Call };
-        Some(Entry { address: pair[1].address.value(), sp: pair[1].sp?, kind, inferred: pair[1].method })
+        Some(Entry { inferred: pair[1].method, ..Entry::new(kind, pair[1].address.value(), pair[1].sp?) })
     });
     let mut entries: Vec<_> = entries.collect();
     entries.reverse();
@@ -121,13 +151,22 @@ impl Instrument for CallRecorder {
 
     #[inline]
     fn branch(&mut self, _: ThreadId, branch: &Branch) -> Flow {
-        if branch.kind != BranchKind::Jump
-            && let Some(thread) = &self.running
-        {
-            let Thread { shadow, process } = &mut *thread.borrow_mut();
-            shadow.branch(*branch, &mut process.borrow_mut());
+        let Some(thread) = &self.running else { return Flow::Continue };
+        let Thread { shadow, process } = &mut *thread.borrow_mut();
+        let shared = &mut *process.borrow_mut();
+        if !branch.kind.is_call() && !shadow.expects_return(branch) && shared.jumps.may_be_call(branch, shadow) {
+            self.is_examining = true;
+            return Flow::Stop;
+        }
+        if branch.kind != BranchKind::Jump {
+            shadow.branch(*branch, shared);
         }
         Flow::Continue
+    }
+
+    fn landed(&mut self, now: &Now<'_>, branch: &Branch) -> Verdict {
+        self.examine_jump(now, branch);
+        Verdict::Continue
     }
 
     fn event(&mut self, scene: &Scene<'_>, event: &Event) -> Verdict {

@@ -1,12 +1,15 @@
 //! One thread's true call stack, kept up from its branches alone.
 //!
-//! Calls push and returns pop. Every other way to leave a function (`longjmp`, an exception, a switch of context)
+//! Calls push and returns pop; [`super::jumps`] says which jumps are calls. Every other way to leave a function (`longjmp`, an exception, a switch of context)
 //! is an indirect branch that moves the stack pointer, and is told by where the stack pointer lands.
 
 use trapbox_machine::{Branch, BranchKind};
 use trapbox_unwind::Method;
 
-use super::parked::{Parked, ReturnSites};
+use super::{
+    jumps::JumpSites,
+    parked::{Parked, ReturnSites},
+};
 
 /// Past this many frames the older half is forgotten. An 8 MiB stack holds half as many.
 const DEPTH_LIMIT: usize = 1 << 20;
@@ -25,6 +28,20 @@ pub(crate) struct Entry {
     pub kind: Kind,
     /// For a frame that is older than the recording: how it was found when recording began.
     pub inferred: Option<Method>,
+    /// For a call: whether it was a jump that is taken for one.
+    pub by_jump: bool,
+}
+
+impl Entry {
+    pub fn new(kind: Kind, address: u64, sp: u64) -> Self {
+        Self { address, sp, kind, inferred: None, by_jump: false }
+    }
+
+    /// Millicode and stack probes return with another stack pointer than they were called with. Calls by jump may
+    /// share one return address, so there a lower one means a younger call.
+    fn is_returned_to(&self, address: u64, sp: u64) -> bool {
+        self.address == address && self.kind == Kind::Call && is_near(self.sp, sp) && !(self.by_jump && sp < self.sp)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +111,8 @@ pub(super) struct Shadow {
     left: Option<(u64, Left)>,
     /// The last call whose target was the next instruction.
     call_to_next: Option<Entry>,
+    /// Where the last call was to return to, and where the last return went. A link register keeps either.
+    pub old_links: [u64; 2],
 }
 
 /// What the threads of a process share.
@@ -103,11 +122,28 @@ pub(super) struct Shared {
     pub pushed: u64,
     pub parked: Parked,
     pub return_sites: ReturnSites,
+    pub jumps: JumpSites,
 }
 
 impl Shadow {
     pub fn new(calls: Calls) -> Self {
-        Self { calls, left: None, call_to_next: None }
+        Self { calls, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn expects_return(&self, branch: &Branch) -> bool {
+        branch.kind == BranchKind::Return
+            && self.calls.entries.last().is_some_and(|top| top.is_returned_to(branch.to, branch.sp))
+    }
+
+    /// The call of the running function, or its interruption.
+    pub fn running(&self) -> Option<&Entry> {
+        self.calls.entries.iter().rfind(|entry| entry.kind != Kind::Leap)
+    }
+
+    /// A jump was a call that returns to `address`, with the stack pointer at `sp`.
+    pub fn call_by_jump(&mut self, address: u64, sp: u64, shared: &Shared) {
+        self.call(Entry { by_jump: true, ..Entry::new(Kind::Call, address, sp) }, shared);
     }
 
     #[inline]
@@ -117,13 +153,16 @@ impl Shadow {
         match kind {
             BranchKind::Jump => {}
             BranchKind::Call | BranchKind::IndirectCall => {
-                self.call(branch.from.wrapping_add(branch.length.into()), to, sp.wrapping_add(shared.pushed), shared);
+                let address = branch.from.wrapping_add(branch.length.into());
+                let entry = Entry::new(Kind::Call, address, sp.wrapping_add(shared.pushed));
+                self.call(entry, shared);
+                if to == address {
+                    self.call_to_next = Some(entry);
+                }
             }
-            // Millicode and stack probes return with another stack pointer than they were called with.
-            BranchKind::Return
-                if top.is_some_and(|top| top.address == to && top.kind == Kind::Call && is_near(top.sp, sp)) =>
-            {
+            BranchKind::Return if self.expects_return(&branch) => {
                 self.calls.entries.pop();
+                self.old_links[1] = to;
                 shared.return_sites.insert(to);
             }
             // A switch statement, or on x86_64 a tail call.
@@ -134,18 +173,16 @@ impl Shadow {
     }
 
     #[inline]
-    fn call(&mut self, address: u64, target: u64, sp: u64, shared: &Shared) {
+    fn call(&mut self, entry: Entry, shared: &Shared) {
+        let sp = entry.sp;
         // Code that wants its own address calls the next instruction and never returns. Where calls push, the
         // stack pointer shows that the return address is gone. Elsewhere a call without a frame gives it away.
         let is_dead = |top: &mut Entry| {
-            let is_given_up = sp > top.sp || shared.pushed > 0 || self.call_to_next == Some(*top);
+            let is_given_up = sp > top.sp || shared.pushed > 0 || top.by_jump || self.call_to_next == Some(*top);
             sp.wrapping_sub(top.sp) <= LANDING_SLACK && top.kind == Kind::Call && is_given_up
         };
         while self.calls.entries.pop_if(is_dead).is_some() {}
-        let entry = Entry { address, sp, kind: Kind::Call, inferred: None };
-        if target == address {
-            self.call_to_next = Some(entry);
-        }
+        self.old_links[0] = entry.address;
         self.push(entry);
     }
 
@@ -163,7 +200,7 @@ impl Shadow {
         if self.stays_or_returns(to, sp, is_return, shared) {
             return;
         }
-        let marker = Entry { address: to, sp, kind: Kind::Leap, inferred: None };
+        let marker = Entry::new(Kind::Leap, to, sp);
         let is_return_site = shared.return_sites.contains(to);
         if let Some(calls) = shared.parked.take_awaiting(to, sp) {
             shared.return_sites.insert(to);
@@ -231,7 +268,7 @@ impl Shadow {
     /// A handler begins, with its CFA at `handler.sp`, and will return to a trampoline at `handler.address`.
     pub fn enter_handler(&mut self, interrupted: (u64, u64), handler: (u64, u64)) {
         for ((address, sp), kind) in [(interrupted, Kind::Interrupted), (handler, Kind::Call)] {
-            self.push(Entry { address, sp, kind, inferred: None });
+            self.push(Entry::new(kind, address, sp));
         }
     }
 
@@ -264,6 +301,6 @@ impl Shadow {
     }
 }
 
-fn is_near(one: u64, other: u64) -> bool {
+pub(super) fn is_near(one: u64, other: u64) -> bool {
     one.abs_diff(other) < SMALLEST_STACK
 }
