@@ -24,5 +24,6 @@ mod outputs;
 mod promises;
 mod scan;
 mod stack;
+mod stale_code;
 mod suite;
 mod trace;

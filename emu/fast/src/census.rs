@@ -1,4 +1,4 @@
-//! How much of a program the fast engine leaves to its fallback.
+//! How much of a program translated code leaves to the interpreter.
 
 use std::{
     cmp::Reverse,
@@ -7,56 +7,46 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use trapbox_machine::{Arch, Engine, EngineError, Job, Mode, Progress};
+use trapbox_machine::{Arch, Memory, Mode, SpaceId};
+use trapbox_semantics::{FrontEnd, LONGEST_INSTRUCTION, Position};
 
-use crate::FastEngine;
-
-/// How many of the commonest mnemonics a summary names.
+/// How many of the commonest instructions a summary names.
 const LISTED: usize = 10;
 
-/// Counts the instructions that an engine retires, by the encoding that each run starts with. Clones share the counts.
-#[derive(Clone, Debug, Default)]
-pub struct Census(Arc<Mutex<BTreeMap<u32, u64>>>);
-
-struct Counted {
-    engine: Box<dyn Engine>,
-    census: Census,
+#[derive(Debug)]
+struct Entry {
+    text: String,
+    count: u64,
 }
 
+/// Counts by address the instructions that go to the interpreter for a reason of their own, not for want of budget.
+/// Clones share the counts.
+#[derive(Clone, Debug, Default)]
+pub struct Census(Arc<Mutex<BTreeMap<u64, Entry>>>);
+
 impl Census {
-    pub fn counting(&self, engine: Box<dyn Engine>) -> Box<dyn Engine> {
-        Box::new(Counted { engine, census: self.clone() })
+    pub(crate) fn count(&self, arch: Arch, at: Position, memory: &Memory, space: SpaceId) {
+        let describe = || {
+            let mut bytes = [0; LONGEST_INSTRUCTION];
+            let length = memory.peek(space, at.pc, &mut bytes);
+            let is_thumb = u64::from(at.state.0) & FrontEnd::of(arch).pointer_state_bits != 0;
+            let mode = if is_thumb { Mode::Thumb } else { Mode::Standard };
+            Entry { text: trapbox_isa::disassemble(arch, mode, &bytes[..length], at.pc).text, count: 0 }
+        };
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(at.pc).or_insert_with(describe).count += 1;
     }
 
     /// The share that was counted of `total` instructions, and a line for each of the commonest.
-    pub fn summary(&self, arch: Arch, total: u64) -> String {
-        let mut by_mnemonic = BTreeMap::<String, u64>::new();
-        for (word, count) in self.0.lock().unwrap_or_else(PoisonError::into_inner).iter() {
-            let text = trapbox_isa::disassemble(arch, Mode::Standard, &word.to_le_bytes(), 0).text;
-            *by_mnemonic.entry(text.split_whitespace().next().unwrap_or_default().into()).or_default() += count;
-        }
-        let mut commonest = Vec::from_iter(by_mnemonic);
-        commonest.sort_by_key(|&(_, count)| Reverse(count));
-        let counted: u64 = commonest.iter().map(|(_, count)| count).sum();
+    pub fn summary(&self, total: u64) -> String {
+        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut commonest = Vec::from_iter(entries.iter());
+        commonest.sort_by_key(|(_, entry)| Reverse(entry.count));
+        let counted: u64 = entries.values().map(|entry| entry.count).sum();
         let percent = 100.0 * counted as f64 / total.max(1) as f64;
-        let mut summary = format!("{counted} of {total} instructions ({percent:.4}%) ran on Unicorn");
-        if !FastEngine::supports(arch) {
-            return summary;
-        }
-        for (mnemonic, count) in commonest.iter().take(LISTED).filter(|(_, count)| *count > 0) {
-            let _ = write!(summary, "\n{count:>12}  {mnemonic}");
+        let mut summary = format!("{counted} of {total} instructions ({percent:.4}%) were left to the interpreter");
+        for (pc, Entry { text, count }) in commonest.into_iter().take(LISTED) {
+            let _ = write!(summary, "\n{count:>12}  {pc:#x}  {text}");
         }
         summary
-    }
-}
-
-impl Engine for Counted {
-    fn run(&mut self, job: Job<'_>) -> Result<Progress, EngineError> {
-        let mut bytes = [0; 4];
-        job.memory.peek(job.space, job.registers.pc, &mut bytes);
-        let progress = self.engine.run(job)?;
-        let mut counts = self.census.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *counts.entry(u32::from_le_bytes(bytes)).or_default() += progress.retired;
-        Ok(progress)
     }
 }

@@ -2,67 +2,25 @@
 
 use std::{
     io,
-    ops::{Deref, DerefMut, Index, IndexMut},
+    ops::{Deref, DerefMut},
     ptr::{self, NonNull},
 };
 
 use rustix::mm::{self, MapFlags, ProtFlags};
+use trapbox_semantics::passes::MOST_GROUPS;
 
-use crate::{
-    ir::{Reg, Source, Vreg},
-    tlb::TlbTables,
-};
+use crate::{State, host::HostData, ir::LARGEST_ACCESS, tlb::TlbTables};
 
-/// Groups of accesses that one block can have.
-pub const POINTER_SLOTS: usize = 64;
 /// Guest pages that the cache can hold code from.
 pub const CODE_PAGES: usize = 1 << 16;
 pub const JUMP_ENTRIES: usize = 1 << 16;
 pub const CONSTANTS: usize = 1 << 15;
-/// The most bytes that one instruction accesses.
-pub const LARGEST_ACCESS: usize = 64;
 
-/// The guest's registers, and temporaries.
-#[repr(C)]
-pub struct State {
-    pub words: [u64; Reg::COUNT],
-    pub vectors: [u128; Vreg::COUNT],
-}
-
-impl State {
-    pub fn source(&self, source: Source) -> u128 {
-        match source {
-            Source::Reg(reg) => self[reg],
-            Source::Constant(bytes) => u128::from_le_bytes(bytes),
-        }
-    }
-}
-
-macro_rules! index_by {
-    ($register:ty, $field:ident, $value:ty) => {
-        impl Index<$register> for State {
-            type Output = $value;
-
-            fn index(&self, reg: $register) -> &$value {
-                &self.$field[usize::from(reg.0)]
-            }
-        }
-
-        impl IndexMut<$register> for State {
-            fn index_mut(&mut self, reg: $register) -> &mut $value {
-                &mut self.$field[usize::from(reg.0)]
-            }
-        }
-    };
-}
-index_by!(Reg, words, u64);
-index_by!(Vreg, vectors, u128);
-
-/// Where the code for a guest address is, for indirect jumps.
+/// Where the code for a code pointer of the guest's is, for indirect jumps.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct JumpEntry {
-    pub pc: u64,
+    pub pointer: u64,
     pub code: usize,
 }
 
@@ -74,13 +32,14 @@ pub struct Context {
     pub budget: i64,
     /// What translated code passes when it calls back.
     pub runtime: *mut (),
-    /// For the host's own use.
-    pub scratch: [u128; 16],
-    /// The guest's status bits for each combination of the host's exception flags.
-    pub float_flags: [u8; 64],
-    /// Stands in for guest memory that can't be accessed in place.
+    /// For a call to a helper.
+    pub arguments: [u64; 3],
+    /// As the guest's memory has it.
+    pub awaits_context_synchronization: bool,
+    pub host: HostData,
+    /// Stands in for guest memory that can't be read in place.
     pub bounce: [u8; LARGEST_ACCESS],
-    pub pointers: [usize; POINTER_SLOTS],
+    pub pointers: [usize; MOST_GROUPS],
     /// For each page in the cache: whether its code is what the guest would fetch now.
     pub live: [bool; CODE_PAGES],
     pub constants: [u128; CONSTANTS],

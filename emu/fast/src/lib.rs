@@ -1,61 +1,50 @@
 //! The engine of trapbox that translates guest code to host code.
 //!
-//! A decoder for each guest (`arch`) turns a block of instructions into simple operations (`ir`), which the
-//! emitter (`host`) turns into machine code for the `cache`. The dispatcher (`run`) enters that code, and serves it
-//! when it needs memory, an observer or an exact computation (`soft`).
+//! The front ends of `trapbox_semantics` turn a block of instructions into operations (`decode`), which the emitter
+//! (`host`) turns into machine code for the `cache`. The dispatcher (`run`) enters that code, and serves it when it
+//! needs memory, an observer or an exact computation. Whatever is rare, a fault above all, goes to the interpreter.
 
 #![allow(unsafe_code)]
 
-mod arch;
 mod cache;
 mod census;
 mod context;
+mod decode;
 mod host;
-mod ir;
 mod lockstep;
 mod run;
-mod soft;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 mod tlb;
 
-use arch::Guest;
 pub use census::Census;
 use host::Features;
 pub use lockstep::Lockstep;
 use run::Translator;
 use trapbox_isa::Cpu;
-use trapbox_machine::{Arch, Engine, EngineError, Job, Progress};
+use trapbox_machine::{Engine, EngineError, Job, Progress};
+use trapbox_semantics::{ExecutionState, FrontEnd, Position, State, ir, soft};
 
 /// Bytes of host code.
 const CACHE_CAPACITY: u32 = 128 << 20;
 
-/// Translates guest code to host code, and leaves what it can't translate to another engine.
-pub struct FastEngine {
-    /// `None` where the host can't run translated code, or won't map it.
-    translator: Option<Box<Translator>>,
-    fallback: Box<dyn Engine>,
-}
+/// Translates guest code to host code.
+pub struct FastEngine(Box<Translator>);
 
 impl FastEngine {
-    /// Whether this host can run translated code of `arch`.
-    pub fn supports(arch: Arch) -> bool {
-        Guest::of(arch).is_some() && Features::detect().is_some()
+    /// `None` where the host can't run translated code, or won't map it.
+    pub fn new(cpu: Cpu) -> Option<Self> {
+        let capacity = trapbox_machine::memory::code_buffer_size(CACHE_CAPACITY);
+        Translator::new(cpu, Features::detect()?, capacity).ok().map(Self)
     }
 
-    /// `fallback` must be for the same CPU.
-    pub fn new(cpu: Cpu, fallback: Box<dyn Engine>) -> Self {
-        let capacity = trapbox_machine::memory::code_buffer_size(CACHE_CAPACITY);
-        let translator = Features::detect().and_then(|features| Translator::new(cpu, features, capacity));
-        Self { translator, fallback }
+    pub fn count_into(&mut self, census: Census) {
+        self.0.census = Some(census);
     }
 }
 
 impl Engine for FastEngine {
     fn run(&mut self, job: Job<'_>) -> Result<Progress, EngineError> {
-        match &mut self.translator {
-            Some(translator) => translator.run(job, &mut *self.fallback),
-            None => self.fallback.run(job),
-        }
+        Ok(self.0.run(job))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use trapbox_machine::memory::PAGE_SIZE;
+use trapbox_machine::{Arch, memory::PAGE_SIZE};
 
 /// Pages that are a multiple of 256 MiB apart share an entry.
 pub const ENTRIES: usize = 1 << 16;
@@ -18,8 +18,8 @@ pub struct TlbTables {
 
 /// Keeps track of the entries in use, so that emptying the tables costs only as much as filling them did.
 pub struct Tlb {
-    /// The bits of an address that count.
-    address_mask: u64,
+    /// Tags keep the bits of an address that this architecture ignores.
+    arch: Arch,
     used: Vec<u16>,
     /// One bit an entry: whether it is in `used`.
     listed: Box<[u64; ENTRIES / 64]>,
@@ -41,9 +41,9 @@ impl TlbTables {
 }
 
 impl Tlb {
-    pub fn new(tables: &mut TlbTables, address_mask: u64) -> Self {
+    pub fn new(tables: &mut TlbTables, arch: Arch) -> Self {
         tables.evict(0);
-        Self { address_mask, used: Vec::new(), listed: Box::new([0; _]) }
+        Self { arch, used: Vec::new(), listed: Box::new([0; _]) }
     }
 
     pub fn fill(&mut self, tables: &mut TlbTables, address: u64, host: *mut u8, writable: bool) {
@@ -71,7 +71,7 @@ impl Tlb {
         let mut evict = |index: usize| {
             let listed = self.listed[index / 64] >> (index % 64) & 1 != 0;
             any_listed |= listed;
-            if listed && pages.contains(&((tables.read_tags[index] & self.address_mask) / PAGE_SIZE)) {
+            if listed && pages.contains(&(self.arch.untagged(tables.read_tags[index]) / PAGE_SIZE)) {
                 tables.evict(index);
             }
         };

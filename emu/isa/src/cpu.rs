@@ -78,6 +78,12 @@ impl Cpu {
         self.catalog().find(extension).is_some_and(|set| self.allowed.contains(set))
     }
 
+    /// Whether it checks the targets of indirect branches in guarded pages.
+    #[inline]
+    pub fn has_bti(&self) -> bool {
+        self.arch == Arch::Aarch64 && self.allowed.contains(arch::aarch64::BTI)
+    }
+
     /// Whether the CPU has the extension and trapbox can run it. Only then is the guest told of it.
     pub fn advertises(&self, extension: &str) -> bool {
         self.catalog().find(extension).is_some_and(|set| self.advertised.contains(set))

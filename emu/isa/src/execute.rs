@@ -1,8 +1,6 @@
 //! Instructions that an engine has declined: each is emulated here, or traps.
 
-use std::ops::Range;
-
-use trapbox_machine::{Arch, Exception, MemoryFault, Registers, memory::CacheOperation};
+use trapbox_machine::{Arch, Exception, MemoryFault, Registers};
 
 use crate::{
     Cpu,
@@ -14,8 +12,6 @@ use crate::{
 pub trait Platform {
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryFault>;
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault>;
-    fn flush_range(&mut self, range: Range<u64>, operation: CacheOperation);
-    fn flush_all(&mut self);
     fn nanoseconds(&self) -> u64;
     fn random(&mut self) -> u64;
 }

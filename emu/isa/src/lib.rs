@@ -9,6 +9,7 @@
 mod alignment;
 mod arch;
 mod bits;
+mod caches;
 mod cpu;
 mod decode;
 mod disassemble;
@@ -24,10 +25,11 @@ pub use arch::{
     arm::condition,
     x86_64::encoding as x86_64,
 };
+pub use caches::{Replacement, replacement};
 pub use cpu::{Cpu, System, profiles};
 pub use decode::{Class, Route, Shape, classify};
 pub use disassemble::{Instruction, Reader, disassemble, disassemble_run};
 pub use execute::{Platform, Trap, execute};
 pub use parse::CpuError;
-pub use rules::{is_failing_store_conditional, may_replace_unflushed, strip_pointer};
+pub use rules::strip_pointer;
 pub use signal::{TrapSignal, signal_for};

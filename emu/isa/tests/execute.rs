@@ -1,9 +1,7 @@
 //! Emulated instructions and refused encodings. The expected values are those of a real x86-64 CPU and of qemu-user.
 
-use std::ops::Range;
-
 use trapbox_isa::{Cpu, Platform, Route, execute};
-use trapbox_machine::{Arch, MemoryFault, Mode, Registers, memory::CacheOperation};
+use trapbox_machine::{Arch, MemoryFault, Mode, Registers};
 
 const INDEFINITE: u128 = 0xffff_c000_0000_0000_0000;
 const ONE: u128 = 0x3fff_8000_0000_0000_0000;
@@ -20,8 +18,6 @@ impl Platform for Cell {
         self.0 = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte));
         Ok(())
     }
-    fn flush_range(&mut self, _: Range<u64>, _: CacheOperation) {}
-    fn flush_all(&mut self) {}
     fn nanoseconds(&self) -> u64 {
         0
     }

@@ -73,7 +73,8 @@ impl Kernel {
         let Config { cpu, seed, page_size, va_bits, limits, track_icache, view, streams, interrupt } = config;
         let arch = cpu.arch();
         let layout = Layout::new(arch, page_size, va_bits).map_err(Error::Config)?;
-        let options = Options { limit: limits.memory, guest_page_size: page_size, track_icache };
+        let icache_has_aliases = cpu.icache_has_aliases(page_size);
+        let options = Options { limit: limits.memory, guest_page_size: page_size, track_icache, icache_has_aliases };
         let mut memory = Memory::new(options).map_err(Error::Memory)?;
         let file_limits = FileLimits { descriptors: limits.descriptors, ..FileLimits::default() };
         Ok(Self {

@@ -1,4 +1,21 @@
 //! The contract between the run loop and whatever executes instructions.
+//!
+//! An instruction that doesn't retire leaves no trace, but for progress that its architecture defines. Where it could
+//! fail in several ways, the first of these wins:
+//!
+//! 1. pc is misaligned.
+//! 2. Its bytes can't be fetched. The next page counts only if the instruction reaches it.
+//! 3. Its bytes are stale.
+//! 4. It is no landing pad for the branch that led to it.
+//! 5. It isn't legal on the CPU.
+//! 6. The stack pointer is misaligned, and then the address.
+//! 7. Memory faults, at the lowest byte that can't be accessed. An access that reads and writes is a read first.
+//! 8. The operation itself fails, as a division does.
+//!
+//! Only the engine on Unicorn may have made some of an instruction's accesses before one that faults, as the
+//! architectures allow.
+//!
+//! Each turn of an x86 `rep` counts as an instruction, and so does one that an arm condition skips.
 
 use std::{collections::BTreeSet, ops::Range};
 
@@ -27,6 +44,19 @@ pub struct Job<'a> {
     pub probes: Probes<'a>,
 }
 
+impl Job<'_> {
+    /// The same job with another budget and for a shorter time, so that a run can be made of several.
+    pub fn part(&mut self, budget: u64) -> Job<'_> {
+        Job {
+            registers: self.registers,
+            memory: self.memory,
+            space: self.space,
+            budget,
+            probes: self.probes.reborrow(),
+        }
+    }
+}
+
 /// Instruments. With all of them off, which is the default, they cost nothing.
 #[derive(Default)]
 pub struct Probes<'a> {
@@ -46,6 +76,13 @@ impl Probes<'_> {
     pub fn reborrow(&mut self) -> Probes<'_> {
         let branches = self.branches.as_mut().map(|observer| &mut **observer as &mut dyn BranchObserver);
         Probes { branches, ..*self }
+    }
+
+    /// Whether a breakpoint stops a run that has retired so many instructions, and has come to `pc`.
+    #[inline]
+    pub fn stops_before(&self, pc: u64, retired: u64) -> bool {
+        self.breakpoints.is_some_and(|addresses| addresses.contains(&pc))
+            && !(self.step_over_breakpoint && retired == 0)
     }
 
     pub fn is_watched(&self, access: &DataAccess) -> bool {
@@ -140,8 +177,8 @@ pub enum Stop {
     Observer,
     /// pc is at a breakpoint of the probes.
     Breakpoint,
-    /// The instruction at pc has not run, since it isn't the engine's to run: the CPU profile doesn't call it
-    /// native, its bytes are stale, or it is a RISC-V `sc` without a reservation.
+    /// The instruction at pc has not run, since it isn't the engine's to run: it isn't legal, its bytes are
+    /// stale, or it needs the platform.
     Declined,
     /// The instruction at pc has not retired.
     Memory(MemoryFault),

@@ -2,12 +2,14 @@
 //! contract of an engine.
 
 pub mod arch;
+mod bits;
 mod engine;
 pub mod memory;
 mod random;
 mod registers;
 
 pub use arch::{Arch, Convention, FloatPassing, Mode, UnknownArch};
+pub use bits::{Bits, sign_extend};
 pub use engine::{
     Branch, BranchKind, BranchObserver, DataAccess, Engine, EngineError, Exception, Flow, Job, Probes, Progress, Stop,
     Watch,

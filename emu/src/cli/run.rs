@@ -68,7 +68,7 @@ impl Run {
         let mut sandbox = self.program.load(terminal::attend(settings)?.inherit_stdio())?;
         self.debug.run(&mut sandbox, &targets)?;
         if let Some(census) = census {
-            Stream::Stderr.print(census.summary(sandbox.machine_arch(), sandbox.instructions()) + "\n")?;
+            Stream::Stderr.print(census.summary(sandbox.instructions()) + "\n")?;
         }
         conclude(sandbox, &self.output)
     }

@@ -8,10 +8,11 @@ use trapbox_machine::{
     Access, Arch, Engine, Exception, FaultKind, Job, Memory, MemoryFault, Probes, Random, Registers, SpaceId, Stop,
     memory::PAGE_SIZE,
 };
+use trapbox_semantics::{Interpreter, Refusal};
 use trapbox_unicorn::UnicornEngine;
 
 use super::arch::Operand;
-use crate::runner::{Assisted, LONGEST_INSTRUCTION, Surroundings, assist};
+use crate::runner::{LONGEST_INSTRUCTION, World, emulate};
 
 pub(super) struct Crash<'a> {
     pub cpu: &'a Cpu,
@@ -102,12 +103,14 @@ impl Crash<'_> {
         let (mut memory, mut registers) = (self.memory.clone(), self.registers.clone());
         let trap = match UnicornEngine::new(cpu.clone()).run(self.job(&mut registers, &mut memory)).ok()?.stop {
             Stop::Declined | Stop::Exception(Exception::Undefined) => {
-                let job = self.job(&mut registers, &mut memory);
-                let Assisted::Trapped(trap) = assist(cpu, job, Surroundings { nanoseconds: 0, entropy: Random(0) })
-                else {
-                    return None;
-                };
-                trap
+                let mut world = World::new(0, Random(0));
+                match Interpreter::new(cpu.clone()).step(self.job(&mut registers, &mut memory), Some(&mut world)) {
+                    Err(Refusal::Trap(Trap::NotEmulated(_))) => {
+                        emulate(cpu, self.job(&mut registers, &mut memory), &mut world).err()?
+                    }
+                    Err(Refusal::Trap(trap)) => trap,
+                    _ => return None,
+                }
             }
             Stop::Memory(fault) => Trap::Memory(fault),
             Stop::Exception(exception) => Trap::Exception(exception),

@@ -1,131 +1,112 @@
-//! Runs, outside any engine, the one instruction that an engine has declined.
+//! The instructions that engines decline: those that need the clock, the kernel or entropy, and those that trap.
 
 use std::ops::Range;
 
-use trapbox_isa::{Cpu, Platform, Trap};
+use trapbox_isa::Trap;
+use trapbox_linux::ThreadId;
 use trapbox_machine::{
-    Access, Branch, DataAccess, Job, Memory, MemoryFault, Random, SpaceId,
-    memory::{CacheOperation, PAGE_SIZE},
+    Exception, Job, Probes, Random, Stop,
+    memory::{CACHE_LINE, CacheOperation},
+};
+use trapbox_semantics::{
+    Platform, Refusal,
+    ir::{CacheMaintenance, Query},
 };
 
-/// The longest instruction of any architecture.
-pub(crate) const LONGEST_INSTRUCTION: usize = 15;
+use super::{End, Guest, Runner, Stretch, stale};
+use crate::checks::stale_code;
 
-pub(crate) enum Assisted {
-    Retired {
-        watched: Vec<DataAccess>,
-        flushed: Option<Range<u64>>,
-    },
-    /// The bytes were replaced in a way that needs no flush. The engine may now run them.
-    Refreshed,
-    Stale,
-    Trapped(Trap),
+/// What one instruction may learn of the world, and what it has asked of it.
+pub(crate) struct World {
+    nanoseconds: u64,
+    entropy: Random,
+    maintenance: Option<(CacheMaintenance, u64)>,
 }
 
-/// What an emulated instruction may learn of the world.
-#[derive(Clone, Copy)]
-pub(crate) struct Surroundings {
-    pub nanoseconds: u64,
-    pub entropy: Random,
+impl World {
+    pub fn new(nanoseconds: u64, entropy: Random) -> Self {
+        Self { nanoseconds, entropy, maintenance: None }
+    }
 }
 
-pub(crate) fn assist(cpu: &Cpu, job: Job<'_>, surroundings: Surroundings) -> Assisted {
-    let Job { registers, memory, space, probes, .. } = job;
-    let (arch, pc) = (cpu.arch(), registers.pc);
-    let mode = registers.mode(arch);
-    let mut buffer = [0; LONGEST_INSTRUCTION];
-    let (available, fetch_fault) = match memory.fetch(space, pc, first_page(&mut buffer, pc)) {
-        Ok(()) => (first_page(&mut buffer, pc).len(), None),
-        Err(fault) => (0, Some(fault)),
-    };
-    let shape = match (cpu.shape(mode, &buffer[..available]), fetch_fault) {
-        (Some(shape), _) => shape,
-        (None, Some(fault)) => return Assisted::Trapped(fault.into()),
-        (None, None) => match (memory.fetch(space, pc, &mut buffer), cpu.shape(mode, &buffer)) {
-            (Err(fault), _) => return Assisted::Trapped(fault.into()),
-            (Ok(()), None) => return Assisted::Trapped(Trap::Undefined),
-            (Ok(()), Some(shape)) => shape,
-        },
-    };
-    let bytes = &buffer[..shape.length.into()];
-    let next = pc.wrapping_add(shape.length.into());
+impl Platform for World {
+    fn answer(&mut self, query: Query) -> u64 {
+        match query {
+            Query::Counter { hertz } => (u128::from(self.nanoseconds) * u128::from(hertz) / 1_000_000_000) as u64,
+            Query::Random => self.entropy.bits(),
+        }
+    }
 
-    if memory.options().track_icache {
-        let mut flushed = [0; LONGEST_INSTRUCTION];
-        memory.peek_flushed(space, pc, &mut flushed[..bytes.len()]);
-        if !flushed.starts_with(bytes) {
-            if !trapbox_isa::may_replace_unflushed(arch, mode, &flushed[..bytes.len()], bytes) {
-                return Assisted::Stale;
+    fn maintain(&mut self, operation: CacheMaintenance, address: u64) {
+        self.maintenance = Some((operation, address));
+    }
+}
+
+impl Runner {
+    /// Runs the instruction at the thread's pc in the interpreter.
+    pub(super) fn assist(
+        &mut self,
+        guest: &mut Guest,
+        thread: ThreadId,
+        mut probes: Probes<'_>,
+        stretch: &mut Stretch,
+    ) {
+        let entropy = Random(self.seed.rotate_left(32) ^ guest.kernel.instructions());
+        let mut world = World::new(guest.kernel.nanoseconds(), entropy);
+        let (registers, memory, space) = guest.kernel.context(thread);
+        let mut job = Job { registers, memory, space, budget: 1, probes: probes.reborrow() };
+        let outcome = match self.interpreter.step(job.part(1), Some(&mut world)) {
+            Err(Refusal::Trap(Trap::NotEmulated(_) | Trap::Exception(Exception::Misaligned { .. }))) => {
+                super::emulate::emulate(&self.cpu, job, &mut world).map_err(Refusal::Trap)
             }
-            memory.flush_range(space, pc..next, CacheOperation::Both);
-            return Assisted::Refreshed;
-        }
-    }
-
-    let mut bus = Bus { memory, space, surroundings, accesses: Vec::new(), flushed: None };
-    if let Err(trap) = trapbox_isa::execute(cpu, registers, bytes, &mut bus) {
-        return Assisted::Trapped(trap);
-    }
-    bus.accesses.retain(|access| probes.is_watched(access));
-    if let (Some(kind), Some(observer)) = (shape.branch, probes.branches) {
-        observer.branch(Branch { kind, from: pc, length: shape.length, to: registers.pc, sp: registers.sp(arch) });
-    }
-    Assisted::Retired { watched: bus.accesses, flushed: bus.flushed }
-}
-
-/// The part of `buffer` that lies in pc's own page: the next page is touched only if the instruction reaches it.
-fn first_page(buffer: &mut [u8], pc: u64) -> &mut [u8] {
-    let length = buffer.len().min((PAGE_SIZE - pc % PAGE_SIZE) as usize);
-    &mut buffer[..length]
-}
-
-struct Bus<'a> {
-    memory: &'a mut Memory,
-    space: SpaceId,
-    surroundings: Surroundings,
-    accesses: Vec<DataAccess>,
-    flushed: Option<Range<u64>>,
-}
-
-impl Bus<'_> {
-    fn record(&mut self, access: Access, address: u64, size: usize) {
-        match self.accesses.last_mut() {
-            Some(last) if last.access == access && last.address.wrapping_add(last.size) == address => {
-                last.size += size as u64;
+            outcome => outcome,
+        };
+        match outcome {
+            Ok(stop) => {
+                guest.kernel.retire(thread, 1);
+                stretch.retired += 1;
+                if let Some(Stop::Watched { pc, accesses }) = stop {
+                    stretch.watched = Some((pc, accesses));
+                }
+                stretch.flushed =
+                    world.maintenance.and_then(|(operation, address)| maintain(guest, thread, operation, address));
             }
-            _ => self.accesses.push(DataAccess { access, address, size: size as u64 }),
+            Err(Refusal::Trap(trap)) => self.raise(guest, thread, trap),
+            Err(Refusal::Stale(length)) if stale::tolerate(&mut guest.kernel, thread, length) => {}
+            Err(Refusal::Stale(length)) => {
+                let fault = self.scene(guest).thread(thread).map(|now| stale_code::violation(&now, length));
+                guest.end = fault.map(|fault| End::Violation(thread, Box::new(fault)));
+            }
+            Err(Refusal::NeedsPlatform) => unreachable!("it was given one"),
+        }
+    }
+
+    /// Ends the run if the thread's syscall is its exit, and it still owes the flush of a live patch.
+    pub(super) fn check_flush_before_exit(&self, guest: &mut Guest, thread: ThreadId) {
+        if let Some(patch) = guest.kernel.memory().unflushed_patch()
+            && matches!(guest.kernel.requested_syscall(thread).name, Some("exit" | "exit_group"))
+        {
+            let fault = self.scene(guest).thread(thread).map(|now| stale_code::abandoned_patch(&now, patch));
+            guest.end = fault.map(|fault| End::Violation(thread, Box::new(fault)));
         }
     }
 }
 
-impl Platform for Bus<'_> {
-    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<(), MemoryFault> {
-        self.record(Access::Read, address, buffer.len());
-        self.memory.read(self.space, address, buffer)
-    }
-
-    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
-        self.record(Access::Write, address, bytes.len());
-        self.memory.write(self.space, address, bytes)
-    }
-
-    fn flush_range(&mut self, range: Range<u64>, operation: CacheOperation) {
-        if operation != CacheOperation::CleanData {
-            self.flushed = Some(range.clone());
+/// Returns the addresses whose instructions the operation is meant to flush.
+fn maintain(guest: &mut Guest, thread: ThreadId, operation: CacheMaintenance, address: u64) -> Option<Range<u64>> {
+    let (_, memory, space) = guest.kernel.context(thread);
+    match operation {
+        CacheMaintenance::CleanDataLine => memory.issue_cache_operation(space, address, CacheOperation::CleanData),
+        CacheMaintenance::Complete => memory.complete_cache_operations(),
+        CacheMaintenance::InvalidateInstructionLine => {
+            memory.issue_cache_operation(space, address, CacheOperation::InvalidateInstructions);
+            let line = address / CACHE_LINE * CACHE_LINE;
+            return Some(line..line.saturating_add(CACHE_LINE));
         }
-        self.memory.flush_range(self.space, range, operation);
+        CacheMaintenance::FlushHart => {
+            guest.kernel.fence_i(thread);
+            return Some(0..u64::MAX);
+        }
     }
-
-    fn flush_all(&mut self) {
-        self.flushed = Some(0..u64::MAX);
-        self.memory.flush_all();
-    }
-
-    fn nanoseconds(&self) -> u64 {
-        self.surroundings.nanoseconds
-    }
-
-    fn random(&mut self) -> u64 {
-        self.surroundings.entropy.bits()
-    }
+    None
 }

@@ -11,7 +11,7 @@ const MOST_NOTES: usize = 4;
 
 impl Runner {
     pub(super) fn misaligned(
-        &self,
+        &mut self,
         guest: &mut Guest,
         thread: ThreadId,
         address: u64,

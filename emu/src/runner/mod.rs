@@ -1,19 +1,24 @@
 //! The one run loop. The kernel names a thread and a budget, the engine runs it, and the kernel handles the stop.
 
 mod assist;
+mod emulate;
 mod guest;
 mod instrument;
 mod misaligned;
+mod stale;
 
-pub(crate) use assist::{Assisted, LONGEST_INSTRUCTION, Surroundings, assist};
+pub(crate) use assist::World;
+pub(crate) use emulate::emulate;
 pub(crate) use guest::{End, Guest, Moment, Raised};
 use instrument::Observer;
 pub(crate) use instrument::{Instrument, Instruments, Needs, Now, Scene, Verdict};
 use trapbox_isa::{Cpu, Trap};
 use trapbox_linux::{Ending, Limit, Next, Signal, SignalInfo, ThreadId};
-use trapbox_machine::{Branch, BranchObserver, DataAccess, Engine, Exception, FaultKind, Job, Probes, Random, Stop};
+use trapbox_machine::{Branch, BranchObserver, DataAccess, Engine, Exception, FaultKind, Job, Probes, Stop};
+use trapbox_semantics::Interpreter;
+pub(crate) use trapbox_semantics::LONGEST_INSTRUCTION;
 
-use crate::{Error, checks::stale_code, stack::Modules};
+use crate::{Error, stack::Modules};
 
 /// Why [`Runner::drive`] has returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +36,8 @@ pub(crate) struct Runner {
     pub cpu: Cpu,
     pub modules: Modules,
     engine: Box<dyn Engine>,
+    /// For what the engine declines.
+    interpreter: Interpreter,
     seed: u64,
     strict_alignment: bool,
 }
@@ -48,7 +55,7 @@ struct Stretch {
 
 impl Runner {
     pub fn new(cpu: Cpu, engine: Box<dyn Engine>, modules: Modules, seed: u64, strict_alignment: bool) -> Self {
-        Self { cpu, modules, engine, seed, strict_alignment }
+        Self { interpreter: Interpreter::new(cpu.clone()), cpu, modules, engine, seed, strict_alignment }
     }
 
     pub fn scene<'a>(&'a self, guest: &'a Guest) -> Scene<'a> {
@@ -158,6 +165,7 @@ impl Runner {
         let mut observer = Observer { instruments, thread, stopped_at: None };
         let reported = guest.reported_breakpoint;
         let (registers, memory, space) = guest.kernel.context(thread);
+        memory.switch_to(thread.0, space);
         let mut probes = Probes {
             breakpoints: Some(&needs.breakpoints).filter(|addresses| !addresses.is_empty()),
             step_over_breakpoint: reported == Some((moment, registers.pc)),
@@ -181,7 +189,12 @@ impl Runner {
                 if let Some(now) = needs.events.then(|| self.scene(guest).thread(thread)).flatten() {
                     observer.instruments.iter_mut().for_each(|each| each.syscall(&now));
                 }
-                guest.kernel.syscall(thread);
+                // An exception is a context synchronization event.
+                guest.kernel.memory_mut().synchronize_context();
+                self.check_flush_before_exit(guest, thread);
+                if guest.end.is_none() {
+                    guest.kernel.syscall(thread);
+                }
             }
             Stop::Watched { pc, accesses } => stretch.watched = Some((pc, accesses)),
             Stop::Breakpoint => {
@@ -199,27 +212,6 @@ impl Runner {
         Ok(stretch)
     }
 
-    fn assist(&self, guest: &mut Guest, thread: ThreadId, mut probes: Probes<'_>, stretch: &mut Stretch) {
-        let entropy = Random(self.seed.rotate_left(32) ^ guest.kernel.instructions());
-        let surroundings = Surroundings { nanoseconds: guest.kernel.nanoseconds(), entropy };
-        let (registers, memory, space) = guest.kernel.context(thread);
-        let pc = registers.pc;
-        match assist(&self.cpu, Job { registers, memory, space, budget: 1, probes: probes.reborrow() }, surroundings) {
-            Assisted::Retired { watched, flushed } => {
-                guest.kernel.retire(thread, 1);
-                stretch.retired += 1;
-                stretch.watched = (!watched.is_empty()).then_some((pc, watched));
-                stretch.flushed = flushed;
-            }
-            Assisted::Refreshed => {}
-            Assisted::Stale => {
-                let fault = self.scene(guest).thread(thread).map(|now| stale_code::violation(&now));
-                guest.end = fault.map(|fault| End::Violation(thread, Box::new(fault)));
-            }
-            Assisted::Trapped(trap) => self.raise(guest, thread, trap),
-        }
-    }
-
     /// Hands a trap to the guest as the signal that Linux would send.
     fn raise(&self, guest: &mut Guest, thread: ThreadId, trap: Trap) {
         match trap {
@@ -231,6 +223,7 @@ impl Runner {
         }
         let (registers, memory, space) = guest.kernel.context(thread);
         let (pc, mode) = (registers.pc, registers.mode(self.cpu.arch()));
+        memory.synchronize_context();
         let mut bytes = [0; LONGEST_INSTRUCTION];
         let length = memory.peek(space, pc, &mut bytes);
         let signal = trapbox_isa::signal_for(self.cpu.arch(), mode, &trap, &bytes[..length]);

@@ -23,6 +23,8 @@ pub enum Engine {
     Unicorn,
     /// The fast engine, checked against the reference. Running fails at the first block where they differ.
     Lockstep,
+    /// The definition of every instruction, which runs slowly on any host.
+    Interpreter,
 }
 
 impl FromStr for Engine {
@@ -32,7 +34,12 @@ impl FromStr for Engine {
         crate::names::choose(
             "engine",
             name,
-            &[(Self::Auto, "auto"), (Self::Unicorn, "unicorn"), (Self::Lockstep, "lockstep")],
+            &[
+                (Self::Auto, "auto"),
+                (Self::Unicorn, "unicorn"),
+                (Self::Lockstep, "lockstep"),
+                (Self::Interpreter, "interpreter"),
+            ],
         )
     }
 }

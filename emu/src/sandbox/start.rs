@@ -6,6 +6,7 @@ use trapbox_fast::{FastEngine, Lockstep};
 use trapbox_isa::Cpu;
 use trapbox_linux::{Config, Kernel, Output, Stdin, Streams, ThreadId, View};
 use trapbox_machine::Arch;
+use trapbox_semantics::{Assisted, Interpreter};
 use trapbox_unicorn::UnicornEngine;
 
 use super::{Builder, Engine, Sandbox};
@@ -94,17 +95,21 @@ impl Builder {
     }
 
     fn new_engine(&self, cpu: Cpu) -> Box<dyn trapbox_machine::Engine> {
-        let mut reference: Box<dyn trapbox_machine::Engine> = Box::new(UnicornEngine::new(cpu.clone()));
-        if let Some(census) = &self.census {
-            reference = census.counting(reference);
-        }
-        match self.engine {
-            Engine::Auto if FastEngine::supports(cpu.arch()) => Box::new(FastEngine::new(cpu, reference)),
-            Engine::Lockstep if FastEngine::supports(cpu.arch()) => {
-                let fast = FastEngine::new(cpu.clone(), Box::new(UnicornEngine::new(cpu.clone())));
-                Box::new(Lockstep::new(cpu, Box::new(fast), reference))
+        let reference = || Box::new(Assisted::new(cpu.clone(), UnicornEngine::new(cpu.clone())));
+        let interpreter = || Box::new(Interpreter::new(cpu.clone()));
+        let fastest = || -> Box<dyn trapbox_machine::Engine> {
+            let Some(mut fast) = FastEngine::new(cpu.clone()) else { return interpreter() };
+            if let Some(census) = &self.census {
+                fast.count_into(census.clone());
             }
-            Engine::Auto | Engine::Lockstep | Engine::Unicorn => reference,
+            Box::new(fast)
+        };
+        let has_front_end = matches!(cpu.arch(), trapbox_machine::Arch::Riscv64 | trapbox_machine::Arch::Aarch64);
+        match self.engine {
+            Engine::Auto if has_front_end => fastest(),
+            Engine::Auto | Engine::Unicorn => reference(),
+            Engine::Interpreter => interpreter(),
+            Engine::Lockstep => Box::new(Lockstep::new(cpu.clone(), fastest(), reference())),
         }
     }
 }

@@ -148,7 +148,10 @@ impl Fetched {
         };
         let (buffer, effects) = (self.buffer, Effects::empty());
         let mut instruction = Instruction { address, effects, buffer, length, mode, route, branch, it_state: 0 };
-        if route == Route::Native {
+        if route == Route::Native && arch::declines(cpu, &instruction) {
+            instruction.route = Route::Declined;
+        }
+        if instruction.route == Route::Native {
             instruction.effects = arch::effects(cpu.arch(), &instruction);
         }
         Ok(instruction)

@@ -5,14 +5,13 @@ mod chance;
 mod encodings;
 mod stream;
 
-use std::ops::Range;
-
 pub use chance::Chance;
 pub use encodings::{Encoding, Encodings, SLOT};
 use stream::Guest;
 use trapbox_fast::{FastEngine, Lockstep};
 use trapbox_isa::{Cpu, Platform};
-use trapbox_machine::{Arch, Engine, MemoryFault, Mode, memory::CacheOperation};
+use trapbox_machine::{Arch, Engine, MemoryFault, Mode};
+use trapbox_semantics::{Assisted, Interpreter};
 use trapbox_unicorn::UnicornEngine;
 
 pub fn setting(name: &str, default: u64) -> u64 {
@@ -33,8 +32,6 @@ impl Platform for Zeros {
     fn write(&mut self, _: u64, _: &[u8]) -> Result<(), MemoryFault> {
         Ok(())
     }
-    fn flush_range(&mut self, _: Range<u64>, _: CacheOperation) {}
-    fn flush_all(&mut self) {}
     fn nanoseconds(&self) -> u64 {
         0
     }
@@ -44,18 +41,25 @@ impl Platform for Zeros {
 }
 
 fn failures_on(cpu: &Cpu, streams: u64, chance: &mut Chance) -> Vec<String> {
-    let unicorn = || UnicornEngine::new(cpu.clone());
+    let unicorn = || Assisted::new(cpu.clone(), UnicornEngine::new(cpu.clone()));
     let mut engines: Vec<(_, Box<dyn Engine>)> = vec![("Unicorn", Box::new(unicorn()))];
-    if FastEngine::supports(cpu.arch()) {
-        engines.push(("the fast engine", Box::new(FastEngine::new(cpu.clone(), Box::new(unicorn())))));
+    if matches!(cpu.arch(), Arch::Riscv64 | Arch::Aarch64) {
+        engines.push(("the interpreter", Box::new(Interpreter::new(cpu.clone()))));
+        engines.extend(FastEngine::new(cpu.clone()).map(|fast| ("the fast engine", Box::new(fast) as _)));
     }
     let attempts = (streams as usize * 100).min(100_000);
     let all: Vec<_> =
         modes(cpu.arch()).iter().map(|&mode| (mode, Encodings::explore(cpu, mode, attempts, chance))).collect();
     let mut failures = Vec::new();
     for (name, engine) in engines {
-        let mut guest =
-            Guest::new(cpu, Lockstep::new(cpu.clone(), engine, Box::new(UnicornEngine::stepping(cpu.clone()))));
+        let mut guest = Guest::new(
+            cpu,
+            Lockstep::new(
+                cpu.clone(),
+                engine,
+                Box::new(Assisted::new(cpu.clone(), UnicornEngine::stepping(cpu.clone()))),
+            ),
+        );
         for _ in 0..streams {
             let (mode, encodings) = &all[chance.below(all.len())];
             guest.load(*mode, encodings, chance);

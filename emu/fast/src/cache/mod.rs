@@ -13,10 +13,11 @@ use rustc_hash::FxHashMap;
 use trapbox_machine::memory::{FrameId, PAGE_SIZE};
 
 use crate::{
-    arch::{Guest, Instruments},
-    context::{CODE_PAGES, CONSTANTS, Context, JumpEntry},
-    host::{self, BlockSetting, Callbacks, Emitter, Entry, Features, Link, Parts, SiteKind, Tables},
-    ir::{Op, Variant},
+    ExecutionState, FrontEnd, Position,
+    context::{CODE_PAGES, CONSTANTS, Context, JUMP_ENTRIES, JumpEntry},
+    decode::{Instruments, Variant},
+    host::{self, BlockSetting, Callbacks, Emitter, Entry, Features, HostData, Link, Parts, SiteKind, Tables},
+    ir::Op,
 };
 
 /// More than any block takes of either part of the buffer, and of the constants.
@@ -37,16 +38,19 @@ pub struct PageKey {
     pub instruments: Instruments,
 }
 
+/// Tells a block from the others of its page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BlockKey {
     offset: u16,
+    state: ExecutionState,
     variant: Variant,
+    /// Where its one instruction goes on in another page, and else zero.
     second_page: PageId,
 }
 
 impl BlockKey {
-    pub fn new(pc: u64, variant: Variant, second_page: Option<PageId>) -> Self {
-        Self { offset: (pc % PAGE_SIZE) as u16, variant, second_page: second_page.unwrap_or(0) }
+    pub fn new(at: Position, variant: Variant, second_page: Option<PageId>) -> Self {
+        Self { offset: (at.pc % PAGE_SIZE) as u16, state: at.state, variant, second_page: second_page.unwrap_or(0) }
     }
 }
 
@@ -76,7 +80,7 @@ struct Pages {
 }
 
 pub struct Cache {
-    guest: &'static Guest,
+    guest: &'static FrontEnd,
     buffer: CodeBuffer,
     emitter: Emitter,
     pages: Pages,
@@ -88,19 +92,19 @@ pub struct Cache {
 
 fn empty_jump(context: &mut Context, index: u16) {
     // An address that belongs to another entry.
-    context.jumps[usize::from(index)].pc = if index == 0 { u64::MAX } else { 0 };
+    context.jumps[usize::from(index)].pointer = if index == 0 { u64::MAX } else { 0 };
 }
 
 impl Cache {
     pub fn new(
-        guest: &'static Guest,
+        guest: &'static FrontEnd,
         features: Features,
         capacity: u32,
         callbacks: &Callbacks,
         context: &mut Context,
     ) -> io::Result<Self> {
         let (mut buffer, mut emitter) = (CodeBuffer::new(capacity as usize)?, Emitter::new(guest, features));
-        emitter.prepare_context(context);
+        context.host = HostData::new(guest);
         empty_jump(context, 0);
         let thunks = emitter.thunks(callbacks);
         buffer.write(0, thunks);
@@ -221,7 +225,7 @@ impl Cache {
         let new_constants = &self.emitter.tables.constants[constants..];
         context.constants[constants..][..new_constants.len()].copy_from_slice(new_constants);
 
-        let key = BlockKey::new(setting.pc, setting.variant, setting.second_page);
+        let key = BlockKey::new(setting.at, setting.variant, setting.second_page);
         self.pages.all[usize::from(page)].blocks.insert(key, origins.hot);
         self.link_to_known_blocks(sites);
         self.unreleased += lengths.hot + lengths.cold;
@@ -237,8 +241,8 @@ impl Cache {
         for index in first_site..self.tables().sites.len() {
             let site = self.tables().sites[index];
             if let SiteKind::Link(link) = site.kind
-                && let Some(page) = self.live_page(site.pc)
-                && let Some(target) = self.find(page, BlockKey::new(site.pc, link.variant, None))
+                && let Some(page) = self.live_page(site.at.pc)
+                && let Some(target) = self.find(page, BlockKey::new(site.at, link.variant, None))
             {
                 self.link(link, target);
             }
@@ -252,16 +256,25 @@ impl Cache {
         }
     }
 
+    /// The address of the block that an indirect jump would find here.
+    pub fn published(&self, context: &Context, at: Position) -> Option<usize> {
+        let pointer = self.guest.pointer(at)?;
+        let entry = context.jumps[self.guest.hash(pointer) % JUMP_ENTRIES];
+        (entry.pointer == pointer).then_some(entry.code)
+    }
+
     /// Lets indirect jumps find the block.
-    pub fn publish(&mut self, context: &mut Context, pc: u64, block: Block) {
-        let (index, code) = (self.guest.jump_index(pc), self.address(block));
+    pub fn publish(&mut self, context: &mut Context, at: Position, block: Block) {
+        let Some(pointer) = self.guest.pointer(at) else { return };
+        let index = self.guest.hash(pointer) % JUMP_ENTRIES;
+        let code = self.address(block);
         let page = &mut self.pages.all[usize::from(block.page)];
         // Two addresses that share an entry would make the list grow for ever.
         if page.jumps.len() == PAGE_SIZE as usize {
             page.withdraw_jumps(context);
         }
         page.jumps.push(index as u16);
-        context.jumps[index] = JumpEntry { pc, code };
+        context.jumps[index] = JumpEntry { pointer, code };
     }
 }
 

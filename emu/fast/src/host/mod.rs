@@ -1,18 +1,34 @@
 //! From operations to the host's machine code, and what that code expects of the rest of the engine.
+//!
+//! A host provides these, and nothing else in the crate knows which host it is:
+//!
+//! | Name | Job |
+//! |---|---|
+//! | `Features` | says whether this machine can run the code, and what it may use |
+//! | `Emitter` | `thunks` writes the [`Entry`] and the shared code; `emit` writes a block |
+//! | `patch_link` | gives the words that send a [`Link`] to its target, anywhere in the buffer |
+//! | `HostData` | its part of the context; `import` and `export` convert the flags and the floating-point status |
+//!
+//! The code buffer is written through one mapping and run through another. x86-64 needs no flush for that; a host
+//! that does must add one to `CodeBuffer::write`.
 
 mod x86_64;
 
 use rustc_hash::FxHashMap;
 use trapbox_machine::BranchKind;
-pub use x86_64::{Emitter, Features, condition_flags, patch_link, set_condition_flags, take_float_flags};
+pub use x86_64::{Emitter, Features, HostData, patch_link};
 
-use crate::ir::{Custom, Float, Usage, Variant, Vector};
+use crate::{
+    Position,
+    decode::Variant,
+    ir::{Call, Float, Helper, Usage, Vector},
+};
 
 /// A place at which translated code leaves or calls back.
 #[derive(Clone, Copy, Debug)]
 pub struct Site {
     /// Where the guest goes on. For an access or a branch, its instruction.
-    pub pc: u64,
+    pub at: Position,
     /// Instructions that were taken from the budget and haven't retired.
     pub refund: u8,
     pub kind: SiteKind,
@@ -23,7 +39,8 @@ pub enum SiteKind {
     Resume,
     /// The budget doesn't cover the block.
     Short,
-    Defer,
+    /// The instruction is for the interpreter.
+    Interpret,
     Syscall,
     Link(Link),
     Access(Request),
@@ -57,7 +74,8 @@ pub struct Request {
 pub enum Routine {
     Vector(Vector),
     Float(Float),
-    Custom(Custom),
+    /// It takes its inputs from the context's `arguments`, and leaves its result in the first.
+    Helper(Call<Helper>),
 }
 
 /// What translated code refers to by number.
@@ -82,7 +100,7 @@ impl Tables {
 pub struct Callbacks {
     /// Takes a site and a guest address. Returns the host address, or zero to leave at that site.
     pub locate: unsafe extern "C" fn(*mut (), u32, u64) -> usize,
-    /// Takes a site, the branch's target and the stack pointer. Returns whether to stop.
+    /// Takes a site, the code pointer that the branch leads to, and the stack pointer. Returns whether to stop.
     pub observe: unsafe extern "C" fn(*mut (), u32, u64, u64) -> bool,
     pub routine: unsafe extern "C" fn(*mut (), u32),
 }
@@ -90,8 +108,8 @@ pub struct Callbacks {
 /// How translated code returns.
 #[repr(C)]
 pub struct Exit {
-    /// Only where `site` is none of the table's.
-    pub pc: u64,
+    /// A code pointer of the guest's, where `site` is none of the table's.
+    pub pointer: u64,
     pub site: u32,
 }
 
@@ -114,7 +132,7 @@ pub struct Parts<T> {
 /// What the emitter must know of a block besides its operations.
 #[derive(Clone, Copy, Debug)]
 pub struct BlockSetting {
-    pub pc: u64,
+    pub at: Position,
     pub variant: Variant,
     pub observed: bool,
     /// The cached page that holds the rest of an instruction which lies in two.

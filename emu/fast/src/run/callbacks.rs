@@ -6,8 +6,9 @@ use trapbox_machine::{Branch, BranchKind, Flow};
 
 use super::Run;
 use crate::{
+    context::Context,
     host::{Callbacks, Routine, Site, SiteKind},
-    ir::Custom,
+    ir::{Call, Reg},
     soft,
 };
 
@@ -33,9 +34,11 @@ unsafe extern "C" fn locate(run: *mut (), number: u32, address: u64) -> usize {
 unsafe extern "C" fn observe(run: *mut (), number: u32, to: u64, sp: u64) -> bool {
     // SAFETY: see the module's comment.
     let run = unsafe { &mut *run.cast::<Run<'_, '_>>() };
-    let Site { pc: from, kind: SiteKind::Branch { kind, length }, .. } = site(run, number) else {
+    let Site { at, kind: SiteKind::Branch { kind, length }, .. } = site(run, number) else {
         unreachable!("only branches are observed")
     };
+    let from = at.pc;
+    let to = run.translator.guest.position(to).pc;
     if to == from.wrapping_add(length.into()) && matches!(kind, BranchKind::Jump | BranchKind::IndirectJump) {
         return false;
     }
@@ -46,10 +49,13 @@ unsafe extern "C" fn observe(run: *mut (), number: u32, to: u64, sp: u64) -> boo
 unsafe extern "C" fn routine(run: *mut (), number: u32) {
     // SAFETY: see the module's comment.
     let translator = &mut *unsafe { &mut *run.cast::<Run<'_, '_>>() }.translator;
-    let state = &mut translator.context.state;
+    let Context { state, arguments, .. } = &mut *translator.context;
     match &translator.cache.tables().routines[number as usize] {
         Routine::Vector(vector) => soft::vector(state, vector),
         Routine::Float(float) => soft::float(state, float, &translator.guest.float),
-        Routine::Custom(Custom(function, argument)) => function(state, *argument),
+        Routine::Helper(Call { function, inputs, argument, .. }) => {
+            let inputs = std::array::from_fn(|index| if inputs[index] == Reg::ZERO { 0 } else { arguments[index] });
+            arguments[0] = function.call(state, inputs, *argument);
+        }
     }
 }

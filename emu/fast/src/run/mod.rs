@@ -4,20 +4,26 @@ mod access;
 mod blocks;
 mod callbacks;
 
-use std::{collections::BTreeSet, ptr};
-
-use trapbox_isa::{Cpu, Route};
-use trapbox_machine::{
-    DataAccess, Engine, EngineError, Job, MemoryFault, Mode, Progress, SpaceId, Stop, Watch,
-    memory::{Change, Cursor, PAGE_SIZE},
+use std::{
+    collections::BTreeSet,
+    io,
+    ops::ControlFlow::{self, Break, Continue},
+    ptr,
 };
 
+use trapbox_isa::Cpu;
+use trapbox_machine::{
+    Arch, Job, Progress, SpaceId, Stop, Watch,
+    memory::{Change, Cursor, PAGE_SIZE},
+};
+use trapbox_semantics::{Interpreter, Retired, Surroundings};
+
 use crate::{
-    arch::{Decoder, Guest, Instruments},
+    Census, FrontEnd, Position,
     cache::Cache,
-    context::ContextBox,
-    host::{self, Exit, Features, Link, SiteKind},
-    ir::{Reg, Variant},
+    context::{Context, ContextBox},
+    decode::{Decoder, Instruments, Variant},
+    host::{Exit, Features, Link, SiteKind},
     tlb::Tlb,
 };
 
@@ -26,9 +32,11 @@ const SMALLEST_BLOCK_BUDGET: i64 = 2;
 
 /// All that lasts from one run to the next.
 pub struct Translator {
-    guest: &'static Guest,
+    arch: Arch,
+    guest: &'static FrontEnd,
     context: ContextBox,
     decoder: Decoder,
+    interpreter: Interpreter,
     cache: Cache,
     tlb: Tlb,
     cursor: Cursor,
@@ -37,17 +45,18 @@ pub struct Translator {
     instruments: Instruments,
     breakpoints: BTreeSet<u64>,
     watches: Vec<Watch>,
+    /// Who wants to know of each instruction that translated code has left to the interpreter.
+    pub census: Option<Census>,
 }
 
-/// What the dispatcher does at pc.
+/// What the dispatcher does next.
 #[derive(Clone, Copy, Debug)]
 enum Next {
     Enter(Variant),
     /// Enter, and patch this jump to do so from now on.
     Follow(Link),
-    /// Leave one instruction to the fallback engine.
-    Defer,
-    Fault(MemoryFault),
+    /// Leave one instruction to the interpreter.
+    Interpret,
 }
 
 const NORMALLY: Next = Next::Enter(Variant::Normal);
@@ -56,43 +65,81 @@ const NORMALLY: Next = Next::Enter(Variant::Normal);
 struct Run<'a, 'job> {
     translator: &'a mut Translator,
     job: Job<'job>,
-    pc: u64,
-    /// The budget is too small for a block, so the rest of it goes in steps.
+    at: Position,
+    /// The budget is too small for a block, so the interpreter spends the rest of it.
     is_short: bool,
-    /// The instruction being stepped.
-    step: Option<Step>,
-    /// Why an access was refused.
+    /// Whether the state is in the form that translated code keeps it in.
+    is_imported: bool,
+    /// What to do about an access that was refused.
     refusal: Next,
 }
 
-/// What only an instruction that runs alone can leave for later.
-#[derive(Default)]
-struct Step {
-    watched: Vec<DataAccess>,
-    /// Where the bounce buffer is to be written, and how much of it.
-    store: Option<(u64, usize)>,
-}
-
 impl Translator {
-    pub fn new(cpu: Cpu, features: Features, capacity: u32) -> Option<Box<Self>> {
-        let guest = Guest::of(cpu.arch())?;
-        let mut context = ContextBox::new().ok()?;
-        let cache = Cache::new(guest, features, capacity, &callbacks::CALLBACKS, &mut context).ok()?;
-        let tlb = Tlb::new(&mut context.tlb, guest.address_mask);
-        let (cursor, space, instruments, breakpoints, watches) = Default::default();
-        let decoder = Decoder::new(guest, cpu);
-        Some(Box::new(Self { guest, context, decoder, cache, tlb, cursor, space, instruments, breakpoints, watches }))
+    pub fn new(cpu: Cpu, features: Features, capacity: u32) -> io::Result<Box<Self>> {
+        let arch = cpu.arch();
+        let guest = FrontEnd::of(arch);
+        let mut context = ContextBox::new()?;
+        Ok(Box::new(Self {
+            arch,
+            guest,
+            cache: Cache::new(guest, features, capacity, &callbacks::CALLBACKS, &mut context)?,
+            tlb: Tlb::new(&mut context.tlb, arch),
+            context,
+            decoder: Decoder::new(cpu.clone()),
+            interpreter: Interpreter::new(cpu),
+            cursor: Cursor::default(),
+            space: None,
+            instruments: Instruments::default(),
+            breakpoints: BTreeSet::new(),
+            watches: Vec::new(),
+            census: None,
+        }))
     }
 
-    pub fn run(&mut self, job: Job<'_>, fallback: &mut dyn Engine) -> Result<Progress, EngineError> {
+    pub fn run(&mut self, job: Job<'_>) -> Progress {
         self.adopt(&job);
         let budget = i64::try_from(job.budget).unwrap_or(i64::MAX);
         self.context.budget = budget;
-        let mut run = Run { translator: self, job, pc: 0, is_short: false, step: None, refusal: NORMALLY };
-        run.load_registers();
-        let stop = run.dispatch(fallback)?;
-        run.store_registers();
-        Ok(Progress { retired: (budget - self.context.budget) as u64, stop })
+        let at = self.guest.load(job.registers, &mut self.context.state);
+        let mut run = Run { translator: self, job, at, is_short: false, is_imported: false, refusal: NORMALLY };
+        let stop = run.dispatch();
+        run.set_form(false);
+        run.translator.guest.store(&run.translator.context.state, run.at, run.job.registers);
+        Progress { retired: (budget - self.context.budget) as u64, stop }
+    }
+
+    /// Runs these operations once, as the block at their first instruction. Returns where they leave, and after how
+    /// many instructions.
+    #[cfg(test)]
+    pub fn run_block(
+        &mut self,
+        job: Job<'_>,
+        ops: &[crate::ir::Op],
+        variant: Variant,
+        state: &mut crate::State,
+    ) -> (Position, u64) {
+        let crate::ir::Op::Instruction { at, .. } = ops[0] else { panic!("a block starts with an instruction") };
+        self.adopt(&job);
+        self.cache.clear(&mut self.context);
+        self.context.state.clone_from(state);
+        self.context.budget = job.budget as i64;
+        let mut run = Run { translator: self, job, at, is_short: false, is_imported: false, refusal: NORMALLY };
+        run.follow_changes();
+        let page = run.live_page(at.pc).unwrap();
+        let Translator { cache, context, .. } = &mut *run.translator;
+        let block = cache.insert(
+            context,
+            page,
+            ops,
+            crate::host::BlockSetting { at, variant, observed: false, second_page: None },
+        );
+        let code = cache.address(block);
+        // SAFETY: the block has just been inserted, and all changes were followed before.
+        let exit = unsafe { run.enter(code) };
+        let _ = run.leave(exit);
+        run.set_form(false);
+        state.clone_from(&run.translator.context.state);
+        (run.at, run.job.budget - run.translator.context.budget as u64)
     }
 
     /// Drops what doesn't hold under this job's address space and probes.
@@ -126,16 +173,16 @@ impl Translator {
 }
 
 impl Run<'_, '_> {
-    fn load_registers(&mut self) {
-        self.translator.guest.load(self.job.registers, &mut self.translator.context.state);
-        self.pc = self.job.registers.pc;
-    }
-
-    fn store_registers(&mut self) {
-        let context = &mut *self.translator.context;
-        context.state[Reg::FLOAT_STATUS] |= host::take_float_flags(context);
-        self.translator.guest.store(&context.state, self.job.registers);
-        self.job.registers.pc = self.pc;
+    fn set_form(&mut self, is_imported: bool) {
+        let Context { host, state, awaits_context_synchronization, .. } = &mut *self.translator.context;
+        match (std::mem::replace(&mut self.is_imported, is_imported), is_imported) {
+            (false, true) => {
+                host.import(state);
+                *awaits_context_synchronization = self.job.memory.awaits_context_synchronization();
+            }
+            (true, false) => host.export(state),
+            _ => {}
+        }
     }
 
     /// Returns whether something that running code may rely on has changed.
@@ -164,104 +211,92 @@ impl Run<'_, '_> {
         disturbed
     }
 
-    fn dispatch(&mut self, fallback: &mut dyn Engine) -> Result<Stop, EngineError> {
-        let (mut next, whole_budget) = (NORMALLY, self.translator.context.budget);
+    fn dispatch(&mut self) -> Stop {
+        let whole_budget = self.translator.context.budget;
+        let mut next = NORMALLY;
         loop {
             let budget = self.translator.context.budget;
             if budget == 0 {
-                return Ok(Stop::Budget);
+                return Stop::Budget;
             }
-            let at_breakpoint = self.translator.breakpoints.contains(&self.pc);
-            if at_breakpoint && !(self.job.probes.step_over_breakpoint && budget == whole_budget) {
-                return Ok(Stop::Breakpoint);
+            if self.job.probes.stops_before(self.at.pc, (whole_budget - budget) as u64) {
+                return Stop::Breakpoint;
             }
-            let must_step = at_breakpoint || self.is_short || budget < SMALLEST_BLOCK_BUDGET;
+            let passes_breakpoint = self.translator.breakpoints.contains(&self.at.pc);
             let outcome = match next {
-                Next::Fault(fault) => return Ok(Stop::Memory(fault)),
-                Next::Defer => self.defer(fallback)?,
-                _ if must_step => self.execute(Variant::Step, None),
+                _ if passes_breakpoint || self.is_short || budget < SMALLEST_BLOCK_BUDGET => self.interpret(),
+                Next::Interpret => {
+                    if let Some(census) = &self.translator.census {
+                        census.count(self.translator.arch, self.at, self.job.memory, self.job.space);
+                    }
+                    self.interpret()
+                }
                 Next::Enter(variant) => self.execute(variant, None),
                 Next::Follow(link) => self.execute(link.variant, Some(link)),
             };
             match outcome {
-                Ok(then) => next = then,
-                Err(stop) => return Ok(stop),
+                Continue(then) => next = then,
+                Break(stop) => return stop,
             }
         }
     }
 
-    /// Runs translated code from pc.
-    fn execute(&mut self, variant: Variant, link: Option<Link>) -> Result<Next, Stop> {
+    /// Runs translated code from here.
+    fn execute(&mut self, variant: Variant, link: Option<Link>) -> ControlFlow<Stop, Next> {
         let code = match self.find_code(variant, link) {
             Ok(code) => code,
-            Err(outcome) => return outcome,
+            Err(instead) => return Continue(instead),
         };
-        let (pc, budget) = (self.pc, self.translator.context.budget);
-        self.step = (variant == Variant::Step).then(Step::default);
-        let exit = self.enter(code);
-        let outcome = self.interpret(exit);
-        match self.step.take() {
-            Some(Step { watched, store }) if self.translator.context.budget < budget => {
-                self.finish_store(store)?;
-                if watched.is_empty() { outcome } else { Err(Stop::Watched { pc, accesses: watched }) }
-            }
-            _ => outcome,
-        }
+        // SAFETY: `find_code` gives a block of a live page, and has followed all changes.
+        let exit = unsafe { self.enter(code) };
+        self.leave(exit)
     }
 
-    fn enter(&mut self, code: usize) -> Exit {
-        let (entry, context) = (self.translator.cache.entry(), self.translator.context.as_ptr());
-        // SAFETY: `code` is a block of a live page. It touches only the context, to which no reference exists, and
-        // frames that the TLB names, which are current since all changes have been followed. Its callbacks get
-        // this run back through the pointer, and `self` isn't used until it returns.
+    /// # Safety
+    ///
+    /// `code` must be the address of a block in the cache, and the TLB must hold nothing that a change has made void.
+    unsafe fn enter(&mut self, code: usize) -> Exit {
+        self.set_form(true);
+        let entry = self.translator.cache.entry();
+        let context = self.translator.context.as_ptr();
+        // SAFETY: a block touches only the context, to which no reference exists, and frames that the TLB names. Its
+        // callbacks get this run back through the pointer, and `self` isn't used until it returns.
         unsafe {
             (*context).runtime = ptr::from_mut(self).cast();
             entry(context, code)
         }
     }
 
-    fn interpret(&mut self, exit: Exit) -> Result<Next, Stop> {
+    fn leave(&mut self, exit: Exit) -> ControlFlow<Stop, Next> {
         let Some(&site) = self.translator.cache.tables().sites.get(exit.site as usize) else {
-            self.pc = exit.pc;
-            return if exit.site == Exit::OBSERVER { Err(Stop::Observer) } else { Ok(NORMALLY) };
+            self.at = self.translator.guest.position(exit.pointer);
+            return if exit.site == Exit::OBSERVER { Break(Stop::Observer) } else { Continue(NORMALLY) };
         };
-        self.pc = site.pc;
+        self.at = site.at;
         self.translator.context.budget += i64::from(site.refund);
         self.is_short |= matches!(site.kind, SiteKind::Short);
         match site.kind {
-            SiteKind::Syscall => Err(Stop::Syscall),
-            SiteKind::Defer => Ok(Next::Defer),
-            SiteKind::Link(link) => Ok(Next::Follow(link)),
-            SiteKind::Access(_) => Ok(self.refusal),
-            SiteKind::Resume | SiteKind::Short | SiteKind::Branch { .. } => Ok(NORMALLY),
+            SiteKind::Syscall => Break(Stop::Syscall),
+            SiteKind::Interpret => Continue(Next::Interpret),
+            SiteKind::Link(link) => Continue(Next::Follow(link)),
+            SiteKind::Access(_) => Continue(self.refusal),
+            SiteKind::Resume | SiteKind::Short | SiteKind::Branch { .. } => Continue(NORMALLY),
         }
     }
 
-    fn defer(&mut self, fallback: &mut dyn Engine) -> Result<Result<Next, Stop>, EngineError> {
-        if self.is_plainly_declined() {
-            return Ok(Err(Stop::Declined));
+    /// Runs one instruction.
+    fn interpret(&mut self) -> ControlFlow<Stop, Next> {
+        self.set_form(false);
+        let Translator { interpreter, context, .. } = &mut *self.translator;
+        let Job { memory, space, probes, .. } = &mut self.job;
+        let around = Surroundings { memory, space: *space, probes, platform: None };
+        match interpreter.step_state(&mut context.state, self.at, around) {
+            Ok(Retired { next, stop }) => {
+                self.at = next;
+                context.budget -= 1;
+                stop.map_or(Continue(NORMALLY), Break)
+            }
+            Err(refusal) => Break(refusal.into()),
         }
-        self.store_registers();
-        let Job { registers, memory, space, probes, .. } = &mut self.job;
-        let mut probes = probes.reborrow();
-        probes.breakpoints = None;
-        let Progress { retired, stop } = fallback.run(Job { registers, memory, space: *space, budget: 1, probes })?;
-        self.load_registers();
-        self.translator.context.budget -= retired as i64;
-        Ok(if stop == Stop::Budget { Ok(NORMALLY) } else { Err(stop) })
-    }
-
-    /// Whether the fallback engine would only decline, so that it needn't be started for that.
-    fn is_plainly_declined(&self) -> bool {
-        let mut bytes = [0; 4];
-        let length = self.job.memory.peek(self.job.space, self.pc, &mut bytes);
-        let shape = self.translator.decoder.cpu().shape(Mode::Standard, &bytes[..length]);
-        self.may_decline() && shape.is_some_and(|shape| shape.route == Route::Declined)
-    }
-
-    /// Whether no exception can come before declining.
-    fn may_decline(&self) -> bool {
-        self.pc.is_multiple_of(self.translator.guest.instruction_alignment)
-            && self.translator.context.state[Reg::BRANCH_TYPE] == 0
     }
 }

@@ -6,7 +6,7 @@ use trapbox_isa::Cpu;
 use trapbox_machine::{
     Arch, Branch, BranchObserver, Engine, EngineError, Exception, Flow, Job, Memory, Probes, Progress, Prot, Registers,
     SpaceId, Stop,
-    memory::{CacheOperation, Mapping, Options, PAGE_SIZE},
+    memory::{Mapping, Options, PAGE_SIZE},
 };
 use trapbox_unicorn::UnicornEngine;
 
@@ -65,7 +65,7 @@ fn a_store_to_a_later_instruction_of_the_block_takes_effect() {
         (machine.registers.gpr[A1], machine.registers.gpr[A2]) = (CODE + 8, add(amount).into());
         assert_eq!(machine.result_from(CODE), u64::from(1 + amount));
     }
-    assert_eq!(machine.fallbacks.get(), 0);
+    assert!(machine.census.summary(8).starts_with("2 of 8 instructions"), "only the stores are interpreted");
 }
 
 #[test]
@@ -77,9 +77,8 @@ fn stale_code_is_declined_until_it_is_flushed() {
     machine.memory.write(machine.space, CODE + 4, &add(5).to_le_bytes()).unwrap();
     machine.registers.pc = CODE;
     assert_eq!(machine.run(10, Probes::default()).unwrap(), Progress { retired: 1, stop: Stop::Declined });
-    machine.memory.flush_range(machine.space, CODE..CODE + 8, CacheOperation::Both);
+    machine.memory.flush_range(machine.space, CODE..CODE + 8);
     assert_eq!(machine.result_from(CODE), 6);
-    assert_eq!(machine.fallbacks.get(), 0);
 }
 
 #[test]
@@ -235,15 +234,6 @@ fn sp_is_checked_again_once_it_has_moved_by_less_than_16() {
     (machine.registers.pc, machine.registers.gpr[31]) = (CODE, DATA + 64);
     let progress = machine.run(9, Probes { strict_alignment: true, ..Probes::default() }).unwrap();
     assert_eq!(progress, Progress { retired: 2, stop: Stop::Exception(Exception::Misaligned { address: DATA + 40 }) });
-}
-
-#[test]
-fn a_byte_stored_exclusively_to_the_last_address_faults() {
-    let mut machine = aarch64();
-    // stxrb w1, w2, [x0]
-    machine.place(CODE, &[0x0801_7c02]);
-    (machine.registers.pc, machine.registers.gpr[0]) = (CODE, u64::MAX);
-    assert!(matches!(machine.run(9, Probes::default()).unwrap().stop, Stop::Memory(_)));
 }
 
 #[test]

@@ -1,19 +1,19 @@
 //! The fast engine against the one on Unicorn, in lockstep.
 
 mod contract;
+mod operations;
 mod random;
 mod values;
-
-use std::{cell::Cell, rc::Rc};
 
 use trapbox_isa::Cpu;
 use trapbox_machine::{
     Arch, Engine, EngineError, Job, Memory, Probes, Progress, Prot, Registers, SpaceId,
     memory::{Mapping, Options, PAGE_SIZE},
 };
+use trapbox_semantics::Assisted;
 use trapbox_unicorn::UnicornEngine;
 
-use crate::{FastEngine, Lockstep, host::Features, run::Translator};
+use crate::{Census, FastEngine, Lockstep, host::Features, run::Translator};
 
 const CODE: u64 = 0x10_0000;
 const CODE_SIZE: u64 = 4 * PAGE_SIZE;
@@ -23,20 +23,10 @@ const DATA_SIZE: u64 = 5 * PAGE_SIZE;
 /// So small that the tests evict.
 const CAPACITY: u32 = 3 << 19;
 
-/// Counts how often it is asked to run.
-struct Counted(UnicornEngine, Rc<Cell<u64>>);
-
-impl Engine for Counted {
-    fn run(&mut self, job: Job<'_>) -> Result<Progress, EngineError> {
-        self.1.set(self.1.get() + 1);
-        self.0.run(job)
-    }
-}
-
 struct Machine {
     cpu: Cpu,
     engines: Lockstep,
-    fallbacks: Rc<Cell<u64>>,
+    census: Census,
     memory: Memory,
     space: SpaceId,
     registers: Registers,
@@ -44,16 +34,18 @@ struct Machine {
 
 impl Machine {
     fn new(arch: Arch, cpu: &str, features: Features, options: Options) -> Self {
-        let (cpu, fallbacks) = (Cpu::parse(arch, cpu).unwrap(), Rc::default());
-        let fallback = Box::new(Counted(UnicornEngine::new(cpu.clone()), Rc::clone(&fallbacks)));
-        let fast = FastEngine { translator: Some(Translator::new(cpu.clone(), features, CAPACITY).unwrap()), fallback };
-        let engines = Lockstep::new(cpu.clone(), Box::new(fast), Box::new(UnicornEngine::new(cpu.clone())));
+        let cpu = Cpu::parse(arch, cpu).unwrap();
+        let census = Census::default();
+        let mut fast = FastEngine(Translator::new(cpu.clone(), features, CAPACITY).unwrap());
+        fast.count_into(census.clone());
+        let reference = Assisted::new(cpu.clone(), UnicornEngine::new(cpu.clone()));
+        let engines = Lockstep::new(cpu.clone(), Box::new(fast), Box::new(reference));
         let mut memory = Memory::new(options).unwrap();
         let space = memory.create_space();
         memory.map(space, Mapping::zeros(CODE..CODE + CODE_SIZE, Prot::RX));
         memory.map(space, Mapping::zeros(DATA..DATA + DATA_SIZE, Prot::RW));
         memory.protect(space, DATA + DATA_SIZE - PAGE_SIZE..DATA + DATA_SIZE, Prot::READ);
-        Self { cpu, engines, fallbacks, memory, space, registers: Registers::new(arch) }
+        Self { cpu, engines, census, memory, space, registers: Registers::new(arch) }
     }
 
     /// Returns where each instruction starts.

@@ -9,12 +9,13 @@ use trapbox_machine::{
     Arch, Branch, BranchObserver, Flow, Mode, Probes, Prot, Watch,
     memory::{Options, PAGE_SIZE},
 };
+use trapbox_semantics::Fetched;
 
 use super::{CODE, CODE_SIZE, DATA, DATA_SIZE, Machine, values};
 use crate::{
-    arch::{Decoder, Guest},
+    FrontEnd,
     host::Features,
-    ir::Size,
+    ir::{Op, Size},
 };
 
 /// A family of encodings: the bits that are fixed, and their value.
@@ -101,7 +102,6 @@ const ARM_BRANCHES: &[Family] = &[
 
 struct Generator {
     rng: Rng,
-    decoder: Decoder,
     machine: Machine,
     /// The first failure for each mnemonic.
     failures: BTreeMap<String, String>,
@@ -116,20 +116,20 @@ impl BranchObserver for Impatient {
     }
 }
 
-fn scaled(count: u32) -> u32 {
+pub fn scaled(count: u32) -> u32 {
     count * std::env::var("TRAPBOX_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap())
 }
 
 impl Generator {
     fn new(arch: Arch, cpu: &str, features: Features) -> Self {
         let mut machine = Machine::new(arch, cpu, features, Options::default());
-        let (mut rng, decoder) = (Rng::with_seed(9), Decoder::new(Guest::of(arch).unwrap(), machine.cpu.clone()));
+        let mut rng = Rng::with_seed(9);
         // In this order, some neighbouring pages aren't neighbours on the host.
         for page in [0, 1, 3, 2, 4] {
             let bytes: Vec<_> = (0..512).flat_map(|_| values::integer(&mut rng, Size::B64).to_le_bytes()).collect();
             machine.memory.poke(machine.space, DATA + page * PAGE_SIZE, &bytes).unwrap();
         }
-        Self { rng, decoder, machine, failures: BTreeMap::new() }
+        Self { rng, machine, failures: BTreeMap::new() }
     }
 
     /// With `crowded`, register numbers come from a few, so that instructions depend on each other.
@@ -140,11 +140,21 @@ impl Generator {
             let (fixed, value) = group[self.rng.usize(..group.len())];
             for _ in 0..50 {
                 let word = self.rng.u32(..) & !fixed & if crowded { !spare_bits } else { !0 } | value;
-                if self.decoder.translates(word) {
+                if self.is_translated(word) {
                     return word;
                 }
             }
         }
+    }
+
+    fn is_translated(&self, word: u32) -> bool {
+        let cpu = &self.machine.cpu;
+        let bytes = &word.to_le_bytes();
+        let fetched =
+            Fetched { cpu, at: CODE.into(), bytes, starts_block: true, is_guarded: false, strict_alignment: false };
+        let mut builder = FrontEnd::of(cpu.arch()).builder();
+        FrontEnd::of(cpu.arch()).translate(&mut builder, &fetched);
+        !builder.ops.iter().any(|op| matches!(op, Op::Trap(None, _)))
     }
 
     fn text(&self, word: u32) -> String {

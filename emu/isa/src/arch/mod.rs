@@ -8,7 +8,7 @@ pub mod x86_64;
 use trapbox_machine::{Arch, Mode, Registers};
 
 use crate::{
-    Cpu, System, Trap, TrapSignal,
+    Cpu, Replacement, System, Trap, TrapSignal,
     alignment::{Rescue, Rules},
     decode::Decoded,
     disassemble::Disassembler,
@@ -38,7 +38,8 @@ pub(crate) struct Isa {
     /// Given the instruction's address.
     pub alignment: fn(Mode, &[u8], u64) -> Rules,
     pub rescue: fn(&Cpu, &[u8], &Registers) -> Option<Rescue>,
-    pub may_replace_unflushed: fn(Mode, &[u8], &[u8]) -> bool,
+    /// Given the address, the old bytes and the new.
+    pub replacement: fn(Mode, u64, &[u8], &[u8]) -> Replacement,
 }
 
 #[inline]

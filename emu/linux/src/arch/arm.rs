@@ -1,4 +1,4 @@
-use trapbox_machine::{Access, Arch, Registers, Slot, memory::CacheOperation};
+use trapbox_machine::{Access, Arch, Registers, Slot};
 
 use super::Abi;
 use crate::{
@@ -171,7 +171,7 @@ fn cacheflush(call: &mut Call<'_>) -> SysResult {
     require(start <= end && flags == 0, Errno::EINVAL)?;
     let mapped_end = call.kernel.mapped_end(call.space, start..end);
     let lines = start / LINE * LINE..mapped_end.next_multiple_of(LINE);
-    call.kernel.memory.flush_range(call.space, lines, CacheOperation::Both);
+    call.kernel.memory.flush_range(call.space, lines);
     require(mapped_end == end, Errno::EFAULT)?;
     Ok(0)
 }

@@ -80,7 +80,11 @@ fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedCont
 fn flush_icache(call: &mut Call<'_>) -> SysResult {
     const THIS_THREAD_ONLY: u64 = 1;
     require(call.args[2] & !THIS_THREAD_ONLY == 0, Errno::EINVAL)?;
-    call.kernel.memory.flush_all();
+    if call.args[2] == THIS_THREAD_ONLY {
+        call.kernel.flush_thread(call.thread);
+    } else {
+        call.kernel.flush_process(call.thread);
+    }
     Ok(0)
 }
 

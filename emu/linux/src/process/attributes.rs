@@ -22,6 +22,7 @@ named_bits! { OPTIONS: i32;
     PR_SET_NO_NEW_PRIVS = 38, PR_GET_NO_NEW_PRIVS = 39, PR_GET_TID_ADDRESS = 40, PR_SET_THP_DISABLE = 41,
     PR_GET_THP_DISABLE = 42, PR_CAP_AMBIENT = 47, PR_PAC_RESET_KEYS = 54, PR_SET_TAGGED_ADDR_CTRL = 55,
     PR_GET_TAGGED_ADDR_CTRL = 56, PR_SET_SYSCALL_USER_DISPATCH = 59, PR_PAC_SET_ENABLED_KEYS = 60, PR_SET_MDWE = 65,
+    PR_RISCV_SET_ICACHE_FLUSH_CTX = 71,
     PR_GET_AUXV = 0x4155_5856, PR_SET_PTRACER = 0x5961_6d61,
 }
 
@@ -99,6 +100,9 @@ fn prctl(call: &mut Call<'_>) -> SysResult {
         PR_GET_NAME => {
             let name = call.kernel.threads[call.thread].name.clone();
             call.encode(value, |fields| fields.bytes(&name).pad_to(NAME_LENGTH + 1))?;
+        }
+        PR_RISCV_SET_ICACHE_FLUSH_CTX if arch == trapbox_machine::Arch::Riscv64 => {
+            return crate::vm::caches::set_icache_flush_context(call);
         }
         PR_GET_TID_ADDRESS => call.write_word(value, call.kernel.threads[call.thread].clear_on_exit)?,
         _ => return prctl_without_state(call),

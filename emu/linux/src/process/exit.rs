@@ -67,6 +67,7 @@ impl Kernel {
         self.stop_sleeping(id);
         self.leave_processor(id);
         self.release_futexes(id);
+        self.memory.forget_thread(id.0);
         self.discard_pending(Target::Thread(id), |_| true);
         let Some(thread) = self.threads.remove(id) else { return };
         self.processes[thread.pid].threads.remove(&id);

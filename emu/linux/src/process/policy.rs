@@ -11,7 +11,7 @@ use crate::{
 pub(crate) const SYSCALLS: Subject = syscalls! { "Scheduling";
     sched_yield() => sched_yield;
     sched_getaffinity(Int, Size, Pointer) => get_affinity;
-    sched_setaffinity(Int, Size, Pointer) => set_affinity, "kept, without effect";
+    sched_setaffinity(Int, Size, Pointer) => set_affinity, "kept; only `fence.i` depends on it";
     sched_getscheduler(Int) => get_scheduler;
     sched_setscheduler(Int, Enum(CLASSES), Pointer) => set_scheduler, "kept, without effect; real time is denied";
     sched_getparam(Int, Pointer) => get_parameter;
@@ -47,18 +47,29 @@ pub(crate) struct Policy {
     resets_on_fork: bool,
     pub nice: i32,
     pub affinity: u64,
+    /// Whether the kernel flushes the instruction cache of each RISC-V hart that the thread moves to.
+    pub flushes_at_migration: bool,
+    /// Whether the thread has run `fence.i` while it was free to move without that.
+    pub has_run_bare_fence_i: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { class: SCHED_OTHER, resets_on_fork: false, nice: 0, affinity: ALL_PROCESSORS }
+        Self {
+            class: SCHED_OTHER,
+            resets_on_fork: false,
+            nice: 0,
+            affinity: ALL_PROCESSORS,
+            flushes_at_migration: false,
+            has_run_bare_fence_i: false,
+        }
     }
 }
 
 impl Policy {
     /// Nobody here has a privileged class or priority to lose.
     pub(super) fn inherited(self) -> Self {
-        Self { resets_on_fork: false, ..self }
+        Self { resets_on_fork: false, has_run_bare_fence_i: false, ..self }
     }
 }
 

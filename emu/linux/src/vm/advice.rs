@@ -74,8 +74,11 @@ fn advise(call: &mut Call<'_>, advice: i32, mapping: &Mapping, range: Range<u64>
         (MADV_WIPEONFORK | MADV_KEEPONFORK, _) => {
             memory.set_mapping_flags(space, range, MappingFlags::WIPE_ON_FORK, advice == MADV_WIPEONFORK);
         }
-        (MADV_POPULATE_READ, _) => require(mapping.prot.allows(Access::Read), Errno::EINVAL)?,
-        (MADV_POPULATE_WRITE, _) => require(mapping.prot.allows(Access::Write), Errno::EINVAL)?,
+        (MADV_POPULATE_READ | MADV_POPULATE_WRITE, _) => {
+            let access = if advice == MADV_POPULATE_READ { Access::Read } else { Access::Write };
+            require(mapping.prot.allows(access), Errno::EINVAL)?;
+            memory.populate(space, range, access);
+        }
         _ => {}
     }
     Ok(())
@@ -137,7 +140,7 @@ pub(crate) fn membarrier(call: &mut Call<'_>) -> SysResult {
         _ => call.kernel.spaces[call.space].barriers |= command & REGISTRATIONS,
     }
     if command == SYNC_CORE && crate::arch::abi(call.arch).sync_core_flushes {
-        call.kernel.memory.flush_all();
+        call.kernel.flush_process(call.thread);
     }
     Ok(0)
 }

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use trapbox_machine::memory::{Mapping, MappingFlags};
+use trapbox_machine::{
+    Access,
+    memory::{Mapping, MappingFlags},
+};
 
 use crate::{
     Errno,
@@ -46,8 +49,11 @@ pub(super) fn lock(call: &mut Call<'_>, flags: u32) -> SysResult {
     let range = touched_pages(call)?;
     require_allowance(call, &range, Errno::ENOMEM)?;
     set_locked(call, range.clone(), true)?;
-    let can_fill = call.kernel.memory.mappings_in(call.space, range).all(|mapping| !mapping.prot.is_empty());
+    let can_fill = call.kernel.memory.mappings_in(call.space, range.clone()).all(|mapping| !mapping.prot.is_empty());
     require(can_fill || flags == ON_FAULT, Errno::ENOMEM)?;
+    if flags != ON_FAULT {
+        call.kernel.memory.populate(call.space, range, Access::Write);
+    }
     Ok(0)
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use trapbox_machine::{
-    Prot,
+    Access, Prot,
     memory::{Backing, Label, Mapping, MappingFlags},
 };
 
@@ -130,7 +130,12 @@ fn mmap(call: &mut Call<'_>, offset: u64) -> SysResult {
     if flags & MAP_NORESERVE == 0 && (holds_data(&mapping) || is_shared && matches!(file, Mappable::Zeros)) {
         call.require_commitment(length)?;
     }
-    install(call, mapping, file, offset)
+    let range = mapping.range();
+    let start = install(call, mapping, file, offset)?;
+    if flags & MAP_LOCKED != 0 || flags & (MAP_POPULATE | MAP_NONBLOCK) == MAP_POPULATE {
+        call.kernel.memory.populate(call.space, range, Access::Write);
+    }
+    Ok(start)
 }
 
 /// Gives a mapping of zeros its backing, and adds it to the caller's space.

@@ -1,6 +1,7 @@
 //! Address spaces as Linux lays them out.
 
 pub(crate) mod advice;
+pub(crate) mod caches;
 mod lock;
 pub(crate) mod map;
 mod remap;

@@ -160,6 +160,13 @@ impl Arch {
         u64::MAX >> (64 - 8 * self.word_size())
     }
 
+    /// The address that a data pointer leads to. aarch64 ignores the top byte, except in the kernel's half: Linux sets
+    /// TCR_EL1.TBI0, and `untagged_addr` in arch/arm64/include/asm/memory.h does the same.
+    #[inline]
+    pub const fn untagged(self, pointer: u64) -> u64 {
+        if matches!(self, Self::Aarch64) { pointer & crate::sign_extend(pointer, 56) as u64 } else { pointer }
+    }
+
     /// The address of the instruction that a function pointer leads to: on arm, without the Thumb bit.
     pub const fn code_address(self, pointer: u64) -> u64 {
         if matches!(self, Self::Arm) { pointer & !1 } else { pointer }

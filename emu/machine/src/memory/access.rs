@@ -52,15 +52,18 @@ impl Memory {
     /// Writes as the guest would. On a fault nothing is written.
     pub fn write(&mut self, space: SpaceId, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
         if offset_in_page(address) + bytes.len() > PAGE_SIZE as usize {
-            for (address, _) in page_pieces(address, bytes.len()) {
-                self.writable_page(space, address)?;
-            }
+            self.prepare_write(space, address, bytes.len())?;
         }
         for (address, piece) in page_pieces(address, bytes.len()) {
             let (page, _) = self.writable_page(space, address)?;
             self.store(page, offset_in_page(address), &bytes[piece]);
         }
         Ok(())
+    }
+
+    /// Touches the pages as a write would, so that one to these bytes then can't fault.
+    pub fn prepare_write(&mut self, space: SpaceId, address: u64, length: usize) -> Result<(), MemoryFault> {
+        page_pieces(address, length).try_for_each(|(address, _)| self.writable_page(space, address).map(drop))
     }
 
     /// Reads as a debugger does: whatever the protection, and with no effect that the guest could see.
@@ -106,7 +109,7 @@ impl Memory {
             let page = page.map_err(|kind| MemoryFault { address, access: Access::Write, kind })?;
             let offset = offset_in_page(address);
             self.store(page, offset, &bytes[piece.clone()]);
-            self.flush_page(page, offset..offset + piece.len(), super::CacheOperation::Both);
+            self.note_debugger_write(page, offset..offset + piece.len());
         }
         Ok(())
     }
@@ -181,8 +184,11 @@ impl Memory {
             (Err(FaultKind::OutOfMemory), _) => return Err(fault(self.pages.out_of_memory())),
             (Err(kind), _) => return Err(fault(kind)),
         };
-        if let (Found::Page(page), true) = (&found, place.prot.contains(Prot::EXEC)) {
-            self.start_caching(*page);
+        if place.prot.contains(Prot::EXEC) {
+            self.touch_executable(space, address, false);
+            if let Found::Page(page) = found {
+                self.start_caching_at(space, address, page);
+            }
         }
         Ok((found, place.prot))
     }
@@ -252,16 +258,21 @@ impl Memory {
                 page
             }
             _ => {
+                let is_flushed = place.private.is_none() && self.is_part_of_flushed_page(space, address);
                 let original = self.find(place)?.map(|found| self.frame(&found).clone());
                 let copy = self.pages.create(&self.arena, original.as_ref().map(Frame::bytes))?;
                 self.edit_page_table(space, |private| private.set(address / PAGE_SIZE, copy));
                 place.private.into_iter().for_each(|page| self.pages.release(page));
                 self.retranslate(space, start..start + PAGE_SIZE);
+                if is_flushed {
+                    self.start_caching_at(space, address, copy);
+                }
                 copy
             }
         };
-        if place.prot.contains(Prot::EXEC) && self.start_caching(page) {
-            self.pages.unflushed.insert(page);
+        if place.prot.contains(Prot::EXEC) {
+            self.touch_executable(space, address, true);
+            self.start_caching_at(space, address, page);
         }
         Ok(page)
     }

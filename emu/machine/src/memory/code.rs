@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Access, Change, FrameId, Memory, MemoryFault, PAGE_SIZE, PageBytes, SpaceId, Translation, access::Found};
+use super::{
+    Access, Change, FrameId, Memory, MemoryFault, PAGE_SIZE, PageBytes, SpaceId, Translation, access::Found,
+    icache::Fetcher,
+};
 
 /// A frame that takes this many stores beside its code has probably become data. Its code is dropped, so that
 /// stores go straight to it again.
@@ -27,6 +30,7 @@ pub struct CodePage<'a> {
     pub translation: Translation,
     memory: &'a Memory,
     found: Found,
+    fetcher: Fetcher,
 }
 
 impl CodePage<'_> {
@@ -38,7 +42,7 @@ impl CodePage<'_> {
     pub fn is_stale(&self, range: Range<usize>) -> bool {
         let Found::Page(page) = self.found else { return false };
         let caches = self.memory.pages.get(page).caches.as_ref();
-        caches.is_some_and(|caches| caches.instruction[range.clone()] != self.bytes()[range])
+        caches.is_some_and(|caches| caches.stale_view(self.fetcher, self.bytes(), range).is_some())
     }
 }
 
@@ -46,7 +50,8 @@ impl Memory {
     /// Call it only where the guest really fetches, and again after any change to the page's translation.
     pub fn code_page(&mut self, space: SpaceId, address: u64) -> Result<CodePage<'_>, MemoryFault> {
         let (found, prot) = self.readable_page(space, address, Access::Fetch)?;
-        Ok(CodePage { translation: self.lend(self.frame(&found), prot, false), memory: self, found })
+        let fetcher = self.fetcher(space, address);
+        Ok(CodePage { translation: self.lend(self.frame(&found), prot, false), memory: self, found, fetcher })
     }
 
     /// Asks for a [`Change::Code`] when any of these bytes of the frame is written or flushed.

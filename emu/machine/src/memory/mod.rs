@@ -28,7 +28,7 @@ pub use arena::FrameId;
 pub use cap::{address_space_cap, code_buffer_size};
 pub use changes::{Change, Cursor};
 pub use code::CodePage;
-pub use icache::CacheOperation;
+pub use icache::{CACHE_LINE, CacheOperation, Staleness, UnflushedPatch};
 pub use mapping::{Backing, FileLabel, Label, Mapping, MappingFlags, Prot};
 pub use object::{ObjectError, ObjectId, Source};
 pub use space::STACK_GUARD;
@@ -84,11 +84,13 @@ pub struct Options {
     pub guest_page_size: u64,
     /// Whether to model instruction caches, so that stale code can be told.
     pub track_icache: bool,
+    /// Whether that cache is virtually indexed, so that each address of a page has lines of its own.
+    pub icache_has_aliases: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { limit: 8 << 30, guest_page_size: PAGE_SIZE, track_icache: false }
+        Self { limit: 8 << 30, guest_page_size: PAGE_SIZE, track_icache: false, icache_has_aliases: false }
     }
 }
 
@@ -104,6 +106,8 @@ pub struct Memory {
     /// In all spaces together.
     mapping_count: u64,
     page_table_bytes: u64,
+    /// The thread whose turn it is, and its space. Only instruction caches tell threads apart.
+    running: Option<(u32, SpaceId)>,
 }
 
 impl Memory {
@@ -121,6 +125,7 @@ impl Memory {
             objects: Table::new(),
             mapping_count: 0,
             page_table_bytes: 0,
+            running: None,
         })
     }
 

@@ -65,6 +65,8 @@ pub(super) struct Object {
     written: PageTable,
     holders: u32,
     mappings: u32,
+    /// Whether a page of it has ever been touched through an executable mapping.
+    was_executable: bool,
 }
 
 impl Object {
@@ -93,6 +95,7 @@ impl Memory {
             written: PageTable::default(),
             holders: 1,
             mappings: 0,
+            was_executable: false,
         }))
     }
 
@@ -138,7 +141,7 @@ impl Memory {
         for (place, piece) in page_pieces(offset, bytes.len()) {
             let page = self.writable_object_page(id, place / PAGE_SIZE)?;
             self.store(page, offset_in_page(place), &bytes[piece.clone()]);
-            self.kernel_flush(page);
+            self.note_kernel_write(page);
             let object = self.objects.get_mut(id.0);
             object.length = object.length.max(offset + piece.end as u64);
         }
@@ -148,6 +151,7 @@ impl Memory {
     pub fn resize_object(&mut self, id: ObjectId, length: u64) -> Result<(), ObjectError> {
         let object = self.objects.get_mut(id.0);
         let kept = length.min(object.length);
+        let is_shrunk = length < object.length;
         object.length = length;
         if let Some(original) = object.original.as_mut().filter(|original| original.length > length) {
             (original.length, original.clean) = (length, Rc::default());
@@ -156,6 +160,9 @@ impl Memory {
             self.pages.release(page);
         }
         self.retranslate_object(id);
+        if is_shrunk {
+            self.drop_object_entries(id, kept.next_multiple_of(self.options.guest_page_size)..u64::MAX);
+        }
         if self.written_object_page(id, kept / PAGE_SIZE).is_some() {
             let page = self.writable_object_page(id, kept / PAGE_SIZE)?;
             self.store(page, offset_in_page(kept), &[0; PAGE_SIZE as usize][offset_in_page(kept)..]);
@@ -172,6 +179,8 @@ impl Memory {
             self.pages.release(page);
         }
         self.retranslate_object(id);
+        let size = self.options.guest_page_size;
+        self.drop_object_entries(id, range.start.next_multiple_of(size)..range.end / size * size);
         let numbers = page_numbers(&range);
         let written = self.objects.get(id.0).written.range(numbers.start.max(from_source)..numbers.end);
         let edges: Vec<_> = written.map(|(number, _)| number).collect();
@@ -194,6 +203,20 @@ impl Memory {
     /// Whether a mapping can reach this offset without SIGBUS.
     pub(super) fn object_reaches(&self, id: ObjectId, offset: u64) -> bool {
         offset / self.options.guest_page_size < self.object_length(id).div_ceil(self.options.guest_page_size)
+    }
+
+    /// Whether this page is no hole.
+    pub(super) fn object_has_data(&self, id: ObjectId, number: u64) -> bool {
+        let object = self.objects.get(id.0);
+        object.original_of(number).is_some() || object.written.get(number).is_some()
+    }
+
+    pub(super) fn mark_object_executable(&mut self, id: ObjectId) {
+        self.objects.get_mut(id.0).was_executable = true;
+    }
+
+    pub(super) fn was_object_executable(&self, id: ObjectId) -> bool {
+        self.is_object_mapped(id) && self.objects.get(id.0).was_executable
     }
 
     pub(super) fn written_object_page(&self, id: ObjectId, number: u64) -> Option<PageId> {
@@ -234,6 +257,7 @@ impl Memory {
         }
         let page = self.pages.create(&self.arena, contents.as_ref()).map_err(|_| ObjectError::OutOfMemory)?;
         self.objects.get_mut(id.0).written.set(number, page);
+        self.adopt_object_page(page, id, number * PAGE_SIZE);
         Ok(page)
     }
 

@@ -1,11 +1,11 @@
 //! The pages that the guest has written, with their count against the limit.
 
-use std::{collections::BTreeSet, num::NonZeroU32, rc::Rc};
+use std::{num::NonZeroU32, rc::Rc};
 
 use super::{
     FaultKind, PageBytes,
     arena::{Arena, Frame},
-    icache::CacheViews,
+    icache::{CacheViews, Worklists},
     table::Table,
 };
 
@@ -18,7 +18,7 @@ pub(super) struct Page {
     /// Spaces and objects that hold it. More than one only after a fork.
     holders: u32,
     /// `None` until the page is first executable.
-    pub caches: Option<CacheViews>,
+    pub caches: Option<Box<CacheViews>>,
 }
 
 #[derive(Clone)]
@@ -26,13 +26,12 @@ pub(super) struct Pages {
     table: Table<Page>,
     limit: u64,
     exhausted: bool,
-    /// Pages with cache views that may have been written since all caches were last flushed.
-    pub unflushed: BTreeSet<PageId>,
+    pub worklists: Worklists,
 }
 
 impl Pages {
     pub fn new(limit: u64) -> Self {
-        Self { table: Table::new(), limit, exhausted: false, unflushed: BTreeSet::new() }
+        Self { table: Table::new(), limit, exhausted: false, worklists: Worklists::default() }
     }
 
     pub fn count(&self) -> u64 {
@@ -67,6 +66,13 @@ impl Pages {
         self.table.get_mut(id.0.get() - 1)
     }
 
+    /// The views of a page that has been executable, with its bytes.
+    pub fn caches_mut(&mut self, id: PageId) -> Option<(&mut CacheViews, &PageBytes, &mut Worklists)> {
+        self.get(id).caches.as_ref()?;
+        let Page { frame, caches, .. } = self.table.get_mut(id.0.get() - 1);
+        Some((caches.as_mut()?, frame.bytes(), &mut self.worklists))
+    }
+
     pub fn has_other_holders(&self, id: PageId) -> bool {
         self.get(id).holders > 1
     }
@@ -78,18 +84,22 @@ impl Pages {
     pub fn release(&mut self, id: PageId) {
         let page = self.get_mut(id);
         page.holders -= 1;
-        if page.holders == 0 {
-            self.table.remove(id.0.get() - 1);
-            self.unflushed.remove(&id);
+        if page.holders == 0 && self.table.remove(id.0.get() - 1).caches.is_some() {
+            self.worklists.forget(id);
         }
     }
 
-    /// Readies a page for writing: it gets a frame that no checkpoint shares.
-    /// Returns whether an engine may hold a translation to a frame that the page has just left.
+    /// Readies a page for writing. Returns what [`Self::unshare`] does.
     pub fn prepare_write(&mut self, arena: &Rc<Arena>, id: PageId) -> Result<bool, FaultKind> {
         if self.get(id).caches.is_some() {
-            self.unflushed.insert(id);
+            self.worklists.note_write(id);
         }
+        self.unshare(arena, id)
+    }
+
+    /// Gives a page a frame that no checkpoint shares.
+    /// Returns whether an engine may hold a translation to a frame that the page has just left.
+    pub fn unshare(&mut self, arena: &Rc<Arena>, id: PageId) -> Result<bool, FaultKind> {
         let page = self.get_mut(id);
         if !page.frame.is_shared() {
             return Ok(false);

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, ops::Range, rc::Rc};
 use super::{
     Backing, Change, Mapping, MappingFlags, Memory, PAGE_SIZE, Prot, SpaceId,
     gaps::Gaps,
+    icache::PageTableEntries,
     page_table::{ALL_PAGES, PageTable, page_numbers},
 };
 
@@ -27,21 +28,28 @@ pub(super) struct Space {
     layout: Rc<Layout>,
     /// Only pages that were written privately. All others are found through their mapping.
     pub private: PageTable,
+    pub entries: PageTableEntries,
 }
 
 impl Memory {
     pub fn create_space(&mut self) -> SpaceId {
         let layout = Rc::new(Layout { mappings: BTreeMap::new(), gaps: Gaps::everything() });
-        SpaceId(self.spaces.insert(Space { layout, private: PageTable::default() }))
+        SpaceId(self.spaces.insert(Space {
+            layout,
+            private: PageTable::default(),
+            entries: PageTableEntries::default(),
+        }))
     }
 
     pub fn destroy_space(&mut self, space: SpaceId) {
         self.unmap(space, 0..u64::MAX);
+        self.forget_process(space);
         self.spaces.remove(space.0);
     }
 
     /// A copy of `parent` that shares its private pages until either writes.
     pub fn fork_space(&mut self, parent: SpaceId) -> SpaceId {
+        self.spaces.get_mut(parent.0).entries.share_private_pages();
         let copy = self.spaces.get(parent.0).clone();
         copy.private.range(ALL_PAGES).for_each(|(_, page)| self.pages.hold(page));
         self.page_table_bytes += copy.private.bytes();
@@ -140,14 +148,16 @@ impl Memory {
         for (_, page) in self.edit_page_table(space, |private| private.take(page_numbers(&range))) {
             self.pages.release(page);
         }
+        self.spaces.get_mut(space.0).entries.remove(&range);
         self.retranslate(space, range);
     }
 
     /// Changes the parts of `range` that are mapped.
     pub fn protect(&mut self, space: SpaceId, range: Range<u64>, prot: Prot) {
+        let is_changed = self.mappings_in(space, range.clone()).any(|mapping| mapping.prot != prot);
         self.edit(space, range.clone(), |mapping| mapping.prot = prot);
-        if prot.contains(Prot::EXEC) {
-            self.first_executable(space, range);
+        if is_changed && prot.contains(Prot::EXEC) && self.options.track_icache {
+            self.protect_executable(space, range);
         }
     }
 
@@ -172,6 +182,7 @@ impl Memory {
                 private.set(moved(number * PAGE_SIZE) / PAGE_SIZE, page);
             }
         });
+        self.move_entries(space, &from, to);
         self.unmap(space, from);
     }
 

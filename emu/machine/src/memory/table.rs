@@ -52,6 +52,11 @@ impl<T: Clone> Table<T> {
         self.slot(id).as_mut().expect("a live id")
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        let slots = self.chunks.iter().flat_map(|chunk| chunk.iter());
+        (0..).zip(slots).filter_map(|(id, slot)| Some((id, slot.as_ref()?)))
+    }
+
     fn slot(&mut self, id: u32) -> &mut Option<T> {
         &mut Rc::make_mut(&mut self.chunks[id as usize / CHUNK])[id as usize % CHUNK]
     }

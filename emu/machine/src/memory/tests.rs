@@ -110,10 +110,16 @@ fn code_written_through_another_mapping_is_stale_until_both_caches_are_flushed()
     memory.write(space, BASE, &[1; 4]).unwrap();
     assert!(!is_stale(&mut memory), "the first fetch flushes");
     memory.write(space, BASE, &[2; 4]).unwrap();
-    memory.flush_range(space, code..code + 64, CacheOperation::InvalidateInstructions);
+    let operate = |memory: &mut Memory, address, operation| {
+        memory.issue_cache_operation(space, address, operation);
+        memory.complete_cache_operations();
+        memory.synchronize_context();
+    };
+    operate(&mut memory, code, CacheOperation::InvalidateInstructions);
     assert!(is_stale(&mut memory));
-    memory.flush_range(space, BASE..BASE + 64, CacheOperation::CleanData);
-    memory.flush_range(space, code..code + 64, CacheOperation::InvalidateInstructions);
+    operate(&mut memory, BASE, CacheOperation::CleanData);
+    assert!(is_stale(&mut memory));
+    operate(&mut memory, code, CacheOperation::InvalidateInstructions);
     assert!(!is_stale(&mut memory));
 }
 

@@ -72,6 +72,14 @@ fn is_javascript_conversion(word: u32) -> bool {
     word & 0xffff_fc00 == 0x1e7e_0000
 }
 
+/// Store-exclusives and ordered accesses, whose alignment Unicorn doesn't check.
+pub fn declines(instruction: &Instruction) -> bool {
+    let word = instruction.word();
+    let is_ordered =
+        word & 0x3fa0_0000 == 0x0880_0000 || word & 0x3fff_fc00 == 0x38bf_c000 || word & 0x3f20_0c00 == 0x1900_0000;
+    is_ordered || is_exclusive(word) && !is_load_exclusive(word)
+}
+
 pub fn effects(word: u32) -> Effects {
     let (rd, base) = (Effects::gpr(word), Effects::gpr(word >> 5));
     match word >> 25 & 0xf {

@@ -113,6 +113,10 @@ fn is_javascript_conversion(word: u32) -> bool {
     word & 0x0fbf_0fd0 == 0x0eb9_0bc0 && word >> 28 != 15
 }
 
+pub fn declines(_: &Instruction) -> bool {
+    false
+}
+
 pub fn effects(instruction: &Instruction) -> Effects {
     if instruction.length == 2 {
         return Effects::GPRS;

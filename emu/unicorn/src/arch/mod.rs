@@ -91,6 +91,16 @@ pub fn layout(arch: Arch) -> &'static Layout {
     }
 }
 
+/// Whether a legal instruction is left to the interpreter, since Unicorn lacks it or runs it wrongly.
+pub fn declines(cpu: &Cpu, instruction: &Instruction) -> bool {
+    match cpu.arch() {
+        Arch::Riscv64 => riscv64::declines(instruction),
+        Arch::Aarch64 => aarch64::declines(instruction),
+        Arch::Arm => arm::declines(instruction),
+        Arch::X86_64 => x86_64::declines(instruction),
+    }
+}
+
 /// It may name too much, never too little.
 pub fn effects(arch: Arch, instruction: &Instruction) -> Effects {
     match arch {

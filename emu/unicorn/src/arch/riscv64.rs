@@ -104,6 +104,11 @@ fn is_load_reserved(word: u32) -> bool {
     word & 0xf800_007f == 0x1000_002f
 }
 
+/// A failing `sc` skips its permission check.
+pub fn declines(instruction: &Instruction) -> bool {
+    instruction.word() & 0xf800_007f == 0x1800_002f
+}
+
 pub fn effects(instruction: &Instruction) -> Effects {
     let word = instruction.word();
     let (rd, fd) = (Effects::gpr(word >> 7), Effects::vector(word >> 7));
@@ -126,8 +131,6 @@ pub fn effects(instruction: &Instruction) -> Effects {
             let needs_repair = singles(word) != (0, false) || is_min_or_max(word) || is_fused(word);
             rd | fd | Effects::FLOAT | Effects::TAP.when(needs_repair)
         }
-        // Only the stepper knows whether an `sc` has its reservation.
-        0x2f if word >> 27 == 3 => rd | Effects::RESERVATION | Effects::STEP,
         0x2f => rd | Effects::RESERVATION.when(word >> 28 == 1) | Effects::TAP.when(is_load_reserved(word)),
         0x73 => rd | Effects::FLOAT,
         _ => rd,

@@ -77,9 +77,7 @@ impl Stepper {
         if run.misses_landing_pad(&instruction) {
             return Err(Stop::Exception(Exception::BranchTarget));
         }
-        if instruction.route == Route::Declined
-            || trapbox_isa::is_failing_store_conditional(run.arch, instruction.bytes(), run.registers)
-        {
+        if instruction.route == Route::Declined {
             return Err(Stop::Declined);
         }
         if run.arch == Arch::X86_64 && flags & x86_64::TRAP_FLAG != 0 {

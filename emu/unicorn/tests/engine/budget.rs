@@ -56,8 +56,6 @@ fn syscall_sets_rcx_and_r11() {
 #[test]
 fn a_reservation_lives_in_the_registers() {
     for (arch, source, size) in [
-        (Arch::Riscv64, "nop; lr.w x3, (x1); ecall; nop; nop; sc.w x5, x4, (x1); ecall", 4),
-        (Arch::Aarch64, "nop; ldxp x3, x6, [x1]; svc 0; nop; nop; stxp w5, x4, x6, [x1]; svc 0", 16),
         (Arch::Arm, "nop; ldrexh r3, [r1]; svc 0; nop; nop; strexh r5, r4, [r1]; svc 0", 2),
         (Arch::Arm, ".thumb; nop; ldrexd r3, r6, [r1]; svc 0; nop; nop; strexd r5, r4, r6, [r1]; svc 0", 8),
     ] {

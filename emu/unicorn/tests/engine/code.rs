@@ -3,7 +3,7 @@
 use trapbox_isa::Cpu;
 use trapbox_machine::{
     Arch, Prot, Stop,
-    memory::{Backing, CacheOperation, Mapping, MappingFlags, Options},
+    memory::{Backing, Mapping, MappingFlags, Options},
 };
 
 use crate::guest::{CODE, DATA, Guest, SIZE, assemble};
@@ -127,7 +127,7 @@ fn stale_bytes_are_declined_until_they_are_flushed() {
     guest.registers.pc = CODE;
     assert_eq!(guest.run(), (2, Stop::Declined));
     assert_eq!(guest.run(), (0, Stop::Declined));
-    guest.memory.flush_range(guest.space, CODE..CODE + 64, CacheOperation::Both);
+    guest.memory.flush_range(guest.space, CODE..CODE + 64);
     assert_eq!(guest.run(), (2, Stop::Syscall));
     assert_eq!(result(&mut guest), 2);
 }

@@ -12,8 +12,8 @@ const WORTHWHILE_USES: u32 = 48;
 /// Of one operation, with a bit for each guest register.
 #[derive(Clone, Copy)]
 struct Uses {
-    reads: u32,
-    writes: u32,
+    reads: u64,
+    writes: u64,
     may_leave: bool,
 }
 
@@ -23,7 +23,7 @@ pub(super) struct Allocation {
     /// The guest register in each pinned one.
     residents: [u8; PINNED.len()],
     /// Residents whose word in the context is out of date.
-    dirty: u32,
+    dirty: u64,
 }
 
 /// A resident that could give way.
@@ -35,14 +35,14 @@ struct Victim {
     is_dead: bool,
 }
 
-fn mask_of(registers: &[u8]) -> u32 {
+fn mask_of(registers: &[u8]) -> u64 {
     registers.iter().fold(0, |mask, reg| mask | 1 << reg)
 }
 
 impl Allocation {
     fn choose_victim(&self, now: Uses) -> Victim {
         let (mut candidates, mut is_visible) = (mask_of(&self.residents) & !(now.reads | now.writes), now.may_leave);
-        let first = |mask: u32| mask.trailing_zeros() as u8;
+        let first = |mask: u64| mask.trailing_zeros() as u8;
         for (idle, uses) in self.ahead.iter().rev().enumerate() {
             is_visible |= uses.may_leave;
             let unread = candidates & !uses.reads;
@@ -61,7 +61,7 @@ impl Allocation {
     fn reads_ahead(&self, reg: u8, operations: usize) -> u32 {
         let mut count = 0;
         for uses in self.ahead.iter().rev().take(operations) {
-            count += uses.reads >> reg & 1;
+            count += (uses.reads >> reg & 1) as u32;
             if uses.writes >> reg & 1 != 0 {
                 break;
             }
@@ -71,20 +71,27 @@ impl Allocation {
 }
 
 impl Emitter {
+    /// The registers that are pinned between blocks.
+    fn owners(&self) -> [u8; PINNED.len()] {
+        self.guest.busiest.map(|reg| reg.0)
+    }
+
     /// `ops` start with a stretch of straight code.
     pub(super) fn consider_lending(&mut self, ops: &[Op]) {
-        let stretch = &ops[..ops.iter().position(|op| op.is_branch() || op.ends_block()).unwrap_or(0)];
+        let stretch = &ops[..ops.iter().position(|op| op.is_branch() || op.always_leaves()).unwrap_or(0)];
         if stretch.len() < WORTHWHILE_USES as usize || stretch.iter().any(|op| matches!(op, Op::SkipIf(_))) {
             return;
         }
+        let usual = mask_of(&self.owners());
+        let lendable = usual | u64::from(u32::MAX);
         let uses = |op: &Op| {
-            let writes = op.destination().map_or(0, Reg::guest_bit);
-            Uses { reads: op.guest_sources(), writes, may_leave: op.may_leave() }
+            let writes = op.destination().map_or(0, Reg::bit);
+            Uses { reads: op.sources() & lendable, writes: writes & lendable, may_leave: op.may_leave() }
         };
-        let (ahead, usual): (Vec<_>, _) = (stretch.iter().rev().map(uses).collect(), mask_of(&self.guest.busiest));
+        let ahead: Vec<_> = stretch.iter().rev().map(uses).collect();
         let in_memory = |uses: &Uses| (uses.reads & !usual).count_ones() + (uses.writes & !usual).count_ones();
         if ahead.iter().map(in_memory).sum::<u32>() >= WORTHWHILE_USES {
-            self.block.allocation = Some(Allocation { ahead, residents: self.guest.busiest, dirty: usual });
+            self.block.allocation = Some(Allocation { ahead, residents: self.owners(), dirty: usual });
         }
     }
 
@@ -112,7 +119,7 @@ impl Emitter {
         let Some(allocation) = &mut self.block.allocation else { return };
         let victim = allocation.choose_victim(now);
         let must_store = allocation.dirty >> victim.reg & 1 != 0 && !victim.is_dead;
-        let saved = allocation.reads_ahead(reg, victim.idle) + (now.writes >> reg & 1);
+        let saved = allocation.reads_ahead(reg, victim.idle) + (now.writes >> reg & 1) as u32;
         let Some(slot) = allocation.residents.iter().position(|&resident| resident == victim.reg) else { return };
         if saved <= u32::from(must_store) {
             return;
@@ -132,7 +139,7 @@ impl Emitter {
     /// Writes the moves that put registers in their usual places, without taking that for done.
     pub(super) fn return_registers(&mut self) {
         let Some(&Allocation { residents, dirty, .. }) = self.block.allocation.as_ref() else { return };
-        let slots = PINNED.into_iter().zip(residents).zip(self.guest.busiest);
+        let slots = PINNED.into_iter().zip(residents).zip(self.owners());
         let lent: Vec<((Gpr, u8), u8)> = slots.filter(|&((_, resident), owner)| resident != owner).collect();
         for &((host, resident), _) in lent.iter().filter(|((_, resident), _)| dirty >> resident & 1 != 0) {
             self.asm.store(B64, self.home(Reg(resident)), host);

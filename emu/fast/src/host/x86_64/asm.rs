@@ -1,5 +1,6 @@
 //! Encodes the x86-64 instructions that the emitter uses.
 
+use super::opcodes::{self as op, Grouped, Opcode, short};
 use crate::ir::Size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,7 @@ impl Mem {
     }
 
     pub const fn indexed(self, index: Gpr, shift: u8) -> Self {
+        assert!(shift <= 3, "a SIB byte scales by at most eight");
         Self { index: Some((index, shift)), ..self }
     }
 
@@ -64,6 +66,7 @@ impl From<Mem> for Rm {
     }
 }
 
+/// In the order of their opcodes, and of their digits in a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Alu {
     Add,
@@ -76,17 +79,7 @@ pub enum Alu {
     Cmp,
 }
 
-/// The instructions of opcode `f7`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unary {
-    Not = 2,
-    Neg,
-    Mul,
-    Imul,
-    Div,
-    Idiv,
-}
-
+/// By their digits in a group.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rotate {
     Rol,
@@ -115,10 +108,6 @@ impl Cc {
         Self(self.0 ^ 1)
     }
 }
-
-/// A mandatory prefix or zero, and the opcode's bytes from the most significant one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Opcode(pub u8, pub u32);
 
 /// A jump whose target isn't known yet: where its displacement ends.
 #[must_use]
@@ -162,7 +151,7 @@ impl Assembler {
         }
         let rex = u8::from(wide) << 3 | extensions(reg, rm);
         if rex != 0 || byte_register {
-            self.byte(0x40 | rex);
+            self.byte(short::REX | rex);
         }
         if opcode > 0xffff {
             self.byte((opcode >> 16) as u8);
@@ -199,8 +188,8 @@ impl Assembler {
     }
 
     /// An integer instruction whose opcode is one less for bytes.
-    fn sized(&mut self, size: Size, opcode: u32, reg: u8, rm: Rm) {
-        let (prefix, bytes) = (if size == Size::B16 { 0x66 } else { 0 }, size == Size::B8);
+    fn sized(&mut self, size: Size, Opcode(_, opcode): Opcode, reg: u8, rm: Rm) {
+        let (prefix, bytes) = (if size == Size::B16 { short::OPERAND_SIZE } else { 0 }, size == Size::B8);
         let byte_register = bytes && (reg >= 4 || matches!(rm, Rm::Reg(4..)));
         self.encode(Opcode(prefix, opcode - u32::from(bytes)), size == Size::B64, reg, rm, byte_register);
     }
@@ -219,13 +208,17 @@ impl Assembler {
         };
         let prefix = [0, 0x66, 0xf3, 0xf2].iter().position(|&byte| byte == prefix).unwrap_or(0) as u8;
         let fields = [!extensions(reg, rm) << 5 | map, u8::from(wide) << 7 | (!second & 15) << 3 | prefix];
-        self.code.extend_from_slice(&[0xc4, fields[0], fields[1], opcode as u8]);
+        self.code.extend_from_slice(&[short::VEX3, fields[0], fields[1], opcode as u8]);
         self.operands(reg, rm);
     }
 
     /// Any instruction that leaves the flags alone.
     pub fn plain(&mut self, opcode: Opcode, size: Size, reg: u8, rm: impl Into<Rm>) {
         self.encode(opcode, size == Size::B64, reg, rm.into(), false);
+    }
+
+    pub fn grouped(&mut self, Grouped(opcode, digit): Grouped, rm: impl Into<Rm>) {
+        self.plain(opcode, Size::B32, digit, rm);
     }
 
     pub fn flagged(&mut self, opcode: Opcode, size: Size, reg: u8, rm: impl Into<Rm>) {
@@ -243,34 +236,34 @@ impl Assembler {
     }
 
     pub fn mov(&mut self, size: Size, dst: Gpr, src: impl Into<Rm>) {
-        self.sized(size, 0x8b, dst.0, src.into());
+        self.sized(size, op::MOV, dst.0, src.into());
     }
 
     pub fn store(&mut self, size: Size, dst: impl Into<Rm>, src: Gpr) {
-        self.sized(size, 0x89, src.0, dst.into());
+        self.sized(size, op::MOV_STORE, src.0, dst.into());
     }
 
     pub fn store_immediate(&mut self, size: Size, dst: impl Into<Rm>, value: i32) {
-        self.sized(size, 0xc7, 0, dst.into());
+        self.sized(size, op::MOV_IMMEDIATE.0, op::MOV_IMMEDIATE.1, dst.into());
         self.immediate(size, value);
     }
 
     /// Leaves the flags alone.
     pub fn mov_immediate(&mut self, dst: Gpr, value: i64) {
         if let Ok(value) = u32::try_from(value) {
-            self.short_form(0xb8, false, dst);
+            self.short_form(short::MOV_IMMEDIATE, false, dst);
             self.dword(value as i32);
         } else if let Ok(value) = i32::try_from(value) {
             self.store_immediate(Size::B64, dst, value);
         } else {
-            self.short_form(0xb8, true, dst);
+            self.short_form(short::MOV_IMMEDIATE, true, dst);
             self.code.extend_from_slice(&value.to_le_bytes());
         }
     }
 
     fn short_form(&mut self, opcode: u8, wide: bool, reg: Gpr) {
         if wide || reg.0 >= 8 {
-            self.byte(0x40 | u8::from(wide) << 3 | reg.0 >> 3);
+            self.byte(short::REX | u8::from(wide) << 3 | reg.0 >> 3);
         }
         self.byte(opcode | reg.0 & 7);
     }
@@ -279,116 +272,120 @@ impl Assembler {
     pub fn extend(&mut self, to: Size, dst: Gpr, from: Size, signed: bool, src: impl Into<Rm>) {
         let src = src.into();
         let opcode = match (from, signed) {
-            (Size::B8 | Size::B16, false) => 0x0fb6 + from as u32,
-            (Size::B8 | Size::B16, true) => 0x0fbe + from as u32,
-            (Size::B32, true) if to == Size::B64 => 0x63,
+            (Size::B8, false) => op::MOVZX_BYTE,
+            (Size::B16, false) => op::MOVZX_WORD,
+            (Size::B8, true) => op::MOVSX_BYTE,
+            (Size::B16, true) => op::MOVSX_WORD,
+            (Size::B32, true) if to == Size::B64 => op::MOVSXD,
             _ => return self.mov(from.min(to), dst, src),
         };
         let byte_register = from == Size::B8 && matches!(src, Rm::Reg(4..));
-        self.encode(Opcode(0, opcode), signed && to == Size::B64, dst.0, src, byte_register);
+        self.encode(opcode, signed && to == Size::B64, dst.0, src, byte_register);
     }
 
     pub fn lea(&mut self, size: Size, dst: Gpr, address: Mem) {
-        self.plain(Opcode(0, 0x8d), size, dst.0, address);
+        self.plain(op::LEA, size, dst.0, address);
     }
 
     pub fn alu(&mut self, op: Alu, size: Size, dst: Gpr, src: impl Into<Rm>) {
         self.flag_writes += 1;
-        self.sized(size, op as u32 * 8 + 3, dst.0, src.into());
+        self.sized(size, op::ADD.plus(op as u8 * 8), dst.0, src.into());
     }
 
     pub fn alu_into(&mut self, op: Alu, size: Size, dst: impl Into<Rm>, src: Gpr) {
         self.flag_writes += 1;
-        self.sized(size, op as u32 * 8 + 1, src.0, dst.into());
+        self.sized(size, op::ADD_STORE.plus(op as u8 * 8), src.0, dst.into());
     }
 
     pub fn alu_immediate(&mut self, op: Alu, size: Size, dst: impl Into<Rm>, value: i32) {
         self.flag_writes += 1;
         let short = size != Size::B8 && i8::try_from(value).is_ok();
-        self.sized(size, if short { 0x83 } else { 0x81 }, op as u8, dst.into());
+        self.sized(size, if short { op::ADD_SHORT_IMMEDIATE } else { op::ADD_IMMEDIATE }, op as u8, dst.into());
         self.immediate(if short { Size::B8 } else { size }, value);
     }
 
     pub fn test(&mut self, size: Size, left: impl Into<Rm>, right: Gpr) {
         self.flag_writes += 1;
-        self.sized(size, 0x85, right.0, left.into());
+        self.sized(size, op::TEST, right.0, left.into());
     }
 
     pub fn test_immediate(&mut self, size: Size, left: impl Into<Rm>, mask: i32) {
         self.flag_writes += 1;
-        self.sized(size, 0xf7, 0, left.into());
+        self.sized(size, op::TEST_IMMEDIATE.0, op::TEST_IMMEDIATE.1, left.into());
         self.immediate(size, mask);
     }
 
-    pub fn unary(&mut self, op: Unary, size: Size, operand: impl Into<Rm>) {
-        self.flag_writes += u32::from(op != Unary::Not);
-        self.sized(size, 0xf7, op as u8, operand.into());
+    pub fn unary(&mut self, opcode: Grouped, size: Size, operand: impl Into<Rm>) {
+        self.flag_writes += u32::from(opcode != op::NOT);
+        self.sized(size, opcode.0, opcode.1, operand.into());
     }
 
     pub fn imul(&mut self, size: Size, dst: Gpr, src: impl Into<Rm>) {
-        self.flagged(Opcode(0, 0x0faf), size, dst.0, src);
+        self.flagged(op::IMUL, size, dst.0, src);
     }
 
     pub fn shift(&mut self, op: Rotate, size: Size, operand: Gpr, amount: u8) {
         if amount != 0 {
-            self.flagged(Opcode(0, 0xc1), size, op as u8, operand);
+            self.flagged(op::ROL_IMMEDIATE, size, op as u8, operand);
             self.byte(amount);
         }
     }
 
     pub fn shift_by_cl(&mut self, op: Rotate, size: Size, operand: Gpr) {
-        self.flagged(Opcode(0, 0xd3), size, op as u8, operand);
+        self.flagged(op::ROL_CL, size, op as u8, operand);
     }
 
     pub fn swap_bytes(&mut self, size: Size, reg: Gpr) {
-        self.code.extend_from_slice(&[0x40 | u8::from(size == Size::B64) << 3 | reg.0 >> 3, 0x0f, 0xc8 | reg.0 & 7]);
+        let rex = short::REX | u8::from(size == Size::B64) << 3 | reg.0 >> 3;
+        self.code.extend_from_slice(&[rex, short::ESCAPE, short::BSWAP | reg.0 & 7]);
     }
 
-    pub fn set(&mut self, cc: Cc, dst: Gpr) {
-        self.encode(Opcode(0, 0x0f90 + u32::from(cc.0)), false, 0, dst.into(), dst.0 >= 4);
+    pub fn set(&mut self, cc: Cc, dst: impl Into<Rm>) {
+        let dst = dst.into();
+        self.encode(op::SETO.plus(cc.0), false, 0, dst, matches!(dst, Rm::Reg(4..)));
     }
 
     pub fn cmov(&mut self, cc: Cc, size: Size, dst: Gpr, src: impl Into<Rm>) {
-        self.plain(Opcode(0, 0x0f40 + u32::from(cc.0)), size, dst.0, src);
+        self.plain(op::CMOVO.plus(cc.0), size, dst.0, src);
     }
 
     /// `cdq` or `cqo`.
     pub fn extend_into_rdx(&mut self, size: Size) {
-        self.code.extend_from_slice(if size == Size::B64 { &[0x48, 0x99] } else { &[0x99] });
+        self.short_form(short::CDQ, size == Size::B64, RAX);
     }
 
     pub fn complement_carry(&mut self) {
         self.flag_writes += 1;
-        self.byte(0xf5);
+        self.byte(short::CMC);
     }
 
     pub fn lahf(&mut self) {
-        self.byte(0x9f);
+        self.byte(short::LAHF);
     }
 
     pub fn sahf(&mut self) {
         self.flag_writes += 1;
-        self.byte(0x9e);
+        self.byte(short::SAHF);
     }
 
     pub fn stmxcsr(&mut self, dst: Mem) {
-        self.plain(Opcode(0, 0x0fae), Size::B32, 3, dst);
+        self.grouped(op::STMXCSR, dst);
     }
 
     pub fn ldmxcsr(&mut self, src: Mem) {
-        self.plain(Opcode(0, 0x0fae), Size::B32, 2, src);
+        self.grouped(op::LDMXCSR, src);
     }
 
     pub fn push(&mut self, reg: Gpr) {
-        self.short_form(0x50, false, reg);
+        self.short_form(short::PUSH, false, reg);
     }
 
     pub fn pop(&mut self, reg: Gpr) {
-        self.short_form(0x58, false, reg);
+        self.short_form(short::POP, false, reg);
     }
 
     pub fn ret(&mut self) {
-        self.byte(0xc3);
+        self.byte(short::RET);
     }
 
     fn displacement_to(&mut self, target: u32) {
@@ -398,29 +395,29 @@ impl Assembler {
     /// Always with a 32-bit displacement, so that it can be patched.
     pub fn jump(&mut self, condition: Option<Cc>, target: u32) {
         match condition {
-            Some(cc) => self.code.extend_from_slice(&[0x0f, 0x80 | cc.0]),
-            None => self.byte(0xe9),
+            Some(cc) => self.code.extend_from_slice(&[short::ESCAPE, short::JO_NEAR | cc.0]),
+            None => self.byte(short::JMP_NEAR),
         }
         self.displacement_to(target);
     }
 
     pub fn jump_to(&mut self, target: impl Into<Rm>) {
-        self.plain(Opcode(0, 0xff), Size::B32, 4, target);
+        self.grouped(op::JMP, target);
     }
 
     pub fn call(&mut self, target: u32) {
         self.flag_writes += 1;
-        self.byte(0xe8);
+        self.byte(short::CALL);
         self.displacement_to(target);
     }
 
     pub fn call_to(&mut self, target: Gpr) {
-        self.flagged(Opcode(0, 0xff), Size::B32, 2, target);
+        self.flagged(op::CALL.0, Size::B32, op::CALL.1, target);
     }
 
     /// Over at most 127 bytes.
     pub fn skip(&mut self, condition: Option<Cc>) -> Forward {
-        self.code.extend_from_slice(&[condition.map_or(0xeb, |cc| 0x70 | cc.0), 0]);
+        self.code.extend_from_slice(&[condition.map_or(short::JMP, |cc| short::JO | cc.0), 0]);
         Forward { end: self.code.len(), short: true }
     }
 

@@ -9,12 +9,14 @@ use trapbox_machine::{BranchKind, memory::PAGE_SIZE};
 
 use super::{
     BUDGET, Emitter,
-    asm::{Alu, Cc, Mem, RAX, RCX},
+    asm::{Alu, Cc, Mem, RAX, RCX, Rotate},
 };
 use crate::{
+    Position,
     context::{Context, JUMP_ENTRIES, JumpEntry},
+    decode::Variant,
     host::{Link, SiteKind},
-    ir::{Op, Size::*, Target, Test, Variant},
+    ir::{Op, Size::*, Target, Test},
 };
 
 /// From the end of a far link's jump back to the end of the displacement that names the page.
@@ -48,8 +50,10 @@ impl Emitter {
         self.block.charged = charged_at_once;
     }
 
-    pub(super) fn start_instruction(&mut self, pc: u64, length: u8, is_first: bool, rest: &[Op]) {
-        (self.block.pc, self.block.length) = (pc, length);
+    pub(super) fn start_instruction(&mut self, at: Position, length: u8, is_first: bool, rest: &[Op]) {
+        self.block.at = at;
+        self.block.length = length;
+        self.block.located = 0;
         self.block.charged -= u8::from(!is_first);
         if self.block.charged == 0 {
             self.block.charged = 1 + first_stretch(rest);
@@ -75,8 +79,8 @@ impl Emitter {
         }
     }
 
-    fn exit(&mut self, condition: Option<Cc>, pc: u64, refund: u8, kind: SiteKind) {
-        let site = self.site(pc, refund, kind);
+    fn exit(&mut self, condition: Option<Cc>, at: Position, refund: u8, kind: SiteKind) {
+        let site = self.site(at, refund, kind);
         if !self.in_cold {
             self.asm.jump(condition, self.next_cold());
         }
@@ -87,23 +91,20 @@ impl Emitter {
     }
 
     /// Only the hot part may give a condition.
-    fn link(&mut self, condition: Option<Cc>, pc: u64, variant: Variant) {
-        if self.block.stepping {
-            return self.exit(condition, pc, 0, SiteKind::Resume);
-        }
-        if pc / PAGE_SIZE == self.block.start / PAGE_SIZE {
+    fn link(&mut self, condition: Option<Cc>, to: Position, variant: Variant) {
+        if to.pc / PAGE_SIZE == self.block.start.pc / PAGE_SIZE {
             // The jump that is patched is the one to the exit.
             let end = self.asm.here() + if condition.is_some() { 6 } else { 5 };
             if self.in_cold {
                 self.asm.jump(None, end);
             }
-            return self.exit(condition, pc, 0, SiteKind::Link(Link { end, variant, far: false }));
+            return self.exit(condition, to, 0, SiteKind::Link(Link { end, variant, far: false }));
         }
         self.leave(condition, |this| {
             // No page has the number zero, so this isn't taken until it is patched.
             this.check_page(0);
             this.asm.jump(Some(Cc::NE), this.thunks.exit);
-            this.exit(None, pc, 0, SiteKind::Link(Link { end: this.asm.here(), variant, far: true }));
+            this.exit(None, to, 0, SiteKind::Link(Link { end: this.asm.here(), variant, far: true }));
         });
     }
 
@@ -111,47 +112,63 @@ impl Emitter {
     pub(super) fn restart_as(&mut self, variant: Variant) {
         self.return_registers();
         self.add_to_budget(self.block.charged.into());
-        self.link(None, self.block.pc, variant);
+        self.link(None, self.block.at, variant);
     }
 
-    pub(super) fn divert(&mut self, test: Test, variant: Variant) {
+    pub(super) fn guard(&mut self, test: Test) {
         let condition = self.test(test);
-        self.leave(Some(condition), |this| this.restart_as(variant));
+        self.leave(Some(condition), |this| this.restart_as(Variant::AnyFloatControls));
     }
 
-    pub(super) fn defer(&mut self, test: Option<Test>) {
+    /// Leaves the current instruction to the interpreter: always, or if the test holds.
+    pub(super) fn interpret_if(&mut self, test: Option<Test>) {
         let condition = test.map(|test| self.test(test));
+        self.interpret_on(condition);
+    }
+
+    fn interpret_on(&mut self, condition: Option<Cc>) {
+        if self.block.allocation.is_none() {
+            return self.exit(condition, self.block.at, self.block.charged, SiteKind::Interpret);
+        }
         self.leave(condition, |this| {
             this.return_registers();
-            this.exit(None, this.block.pc, this.block.charged, SiteKind::Defer);
+            this.exit(None, this.block.at, this.block.charged, SiteKind::Interpret);
         });
     }
 
-    pub(super) fn syscall(&mut self) {
-        self.exit(None, self.block.pc.wrapping_add(self.block.length.into()), 0, SiteKind::Syscall);
+    pub(super) fn synchronize_context(&mut self) {
+        self.asm.alu_immediate(Alu::Cmp, B8, self.in_context(offset_of!(Context, awaits_context_synchronization)), 0);
+        self.interpret_on(Some(Cc::NE));
+    }
+
+    pub(super) fn syscall(&mut self, next: Position) {
+        self.exit(None, next, 0, SiteKind::Syscall);
     }
 
     pub(super) fn skip_if(&mut self, test: Test) {
         let condition = self.test(test);
         let skip = self.asm.skip_far(Some(condition));
-        self.block.skips.push(skip);
+        self.block.skips.push((skip, self.flags_here()));
     }
 
     pub(super) fn join(&mut self) {
-        while let Some(skip) = self.block.skips.pop() {
+        while let Some((skip, flags)) = self.block.skips.pop() {
             self.asm.land(skip);
+            self.join_flags(flags);
         }
-        (self.block.flags, self.block.vectors, self.block.group) = Default::default();
+        self.block.vectors = Default::default();
+        self.block.group = None;
+        self.block.located = 0;
     }
 
     /// Tells the observer of a branch to `rax`, which it keeps.
     fn observe(&mut self, kind: BranchKind) {
-        let site = self.site(self.block.pc, 0, SiteKind::Branch { kind, length: self.block.length });
+        let site = self.site(self.block.at, 0, SiteKind::Branch { kind, length: self.block.length });
         self.asm.mov_immediate(RCX, site);
         self.asm.call(self.thunks.observe);
     }
 
-    pub(super) fn jump_if(&mut self, test: Test, target: u64) {
+    pub(super) fn jump_if(&mut self, test: Test, target: Position) {
         let condition = Some(self.test(test));
         if self.block.observed {
             self.leave(condition, |this| this.jump(Target::Fixed(target), Some(BranchKind::Jump)));
@@ -163,12 +180,13 @@ impl Emitter {
     pub(super) fn jump(&mut self, target: Target, kind: Option<BranchKind>) {
         let observed = kind.filter(|_| self.block.observed);
         match target {
-            Target::Fixed(pc) => {
+            Target::Fixed(to) => {
                 if let Some(kind) = observed {
-                    self.asm.mov_immediate(RAX, pc as i64);
+                    let pointer = self.guest.pointer(to).expect("a branch leads where a pointer can");
+                    self.asm.mov_immediate(RAX, pointer as i64);
                     self.observe(kind);
                 }
-                self.link(None, pc, Variant::Normal);
+                self.link(None, to, Variant::Normal);
             }
             Target::Register { reg, mask } => {
                 self.fetch(B64, RAX, reg);
@@ -184,16 +202,15 @@ impl Emitter {
     }
 
     fn jump_to_rax(&mut self) {
-        if self.block.stepping {
-            return self.asm.jump(None, self.thunks.unknown_target);
-        }
-        // The index is as `Guest::jump_index` has it, left multiplied by the instructions' alignment.
-        let alignment = self.guest.instruction_alignment.ilog2();
-        let shift = size_of::<JumpEntry>().ilog2() - alignment;
-        let entry = self.in_context(offset_of!(Context, jumps)).indexed(RCX, shift as u8);
+        // The index is as `FrontEnd::hash` has it, left multiplied by the instructions' alignment.
+        let alignment = self.guest.alignment_bits;
+        let shift = (size_of::<JumpEntry>().ilog2() - alignment) as u8;
+        let scale = shift.min(3);
+        let entry = self.in_context(offset_of!(Context, jumps)).indexed(RCX, scale);
         self.asm.mov(B32, RCX, RAX);
         self.asm.alu_immediate(Alu::And, B32, RCX, (JUMP_ENTRIES as i32 - 1) << alignment);
-        self.asm.alu(Alu::Cmp, B64, RAX, entry.plus(offset_of!(JumpEntry, pc) as i32));
+        self.asm.shift(Rotate::Shl, B32, RCX, shift - scale);
+        self.asm.alu(Alu::Cmp, B64, RAX, entry.plus(offset_of!(JumpEntry, pointer) as i32));
         self.asm.jump(Some(Cc::NE), self.thunks.unknown_target);
         self.asm.jump_to(entry.plus(offset_of!(JumpEntry, code) as i32));
     }

@@ -2,182 +2,171 @@
 //!
 //! Any access may fault, so the flags must be recoverable nearly everywhere. Reading the host's flags is slow;
 //! storing the operands that produced them is not. So the state holds two operands and a *recipe*, and the host's
-//! flags are used for as long as they happen to last.
+//! flags are used for as long as they happen to last. An operation that writes only some flags stores those apart, and
+//! marks them in the recipe as *overrides*.
+//!
+//! The host's carry is a *borrow*, the inverse of the guest's C, unless a plain addition has just set it.
+
+use std::mem::offset_of;
 
 use super::{
     Emitter,
-    asm::{Alu, Cc, Gpr, Mem, Opcode, RAX, RCX, Rm, Rotate, Unary},
+    asm::{Alu, Cc, Gpr, Mem, RAX, RCX, Rm, Rotate},
     integer::Value,
+    opcodes::{BT_IMMEDIATE, NOT},
+    recipe::{self, *},
 };
 use crate::{
-    context::State,
-    ir::{Condition, FlagOp, Op, Operand, Reg, Size, Size::*, Test, Width},
+    context::Context,
+    ir::{Condition, FlagOp, Flagged, Flags, Op, Operand, Reg, Shift, Size, Size::*, Test, Width},
 };
 
-const LEFT: Reg = Reg::FLAGS[0];
-const RIGHT: Reg = Reg::FLAGS[1];
-const RECIPE: Reg = Reg::FLAGS[2];
-
-/// The bits of a recipe. With none set, it is a 64-bit subtraction.
-const ADDITION: i32 = 1;
-const NARROW: i32 = 2;
-/// The left operand is an [`image`].
-const IMAGE: i32 = 4;
-/// The right operand is the rest of the recipe.
-const IMMEDIATE: i32 = 8;
-const IMMEDIATE_SHIFT: u8 = 4;
-
-/// Spreads four bits over the places that they have in an image.
-const IMAGE_FACTOR: i32 = 1 << 12 | 1 << 7 | 1;
-const IMAGE_BITS: i32 = 0xc101;
-const CARRY: i32 = 2;
-
-/// NZCV as `lahf` and `seto al` leave it after a subtraction, where the host's carry is the inverse of the guest's.
-fn image(nzcv: u8) -> i32 {
-    ((i32::from(nzcv) ^ CARRY) * IMAGE_FACTOR) & IMAGE_BITS
-}
-
-pub fn set_condition_flags(state: &mut State, nzcv: u8) {
-    (state[LEFT], state[RECIPE]) = (image(nzcv) as u64, IMAGE as u64);
-}
-
-/// NZCV.
-pub fn condition_flags(state: &State) -> u8 {
-    let (left, recipe) = (state[LEFT], state[RECIPE] as i32);
-    if recipe & IMAGE != 0 {
-        return (left >> 12 & 12 | left >> 7 & 2 | left & 1) as u8 ^ CARRY as u8;
-    }
-    let right = if recipe & IMMEDIATE != 0 { (recipe >> IMMEDIATE_SHIFT) as u64 } else { state[RIGHT] };
-    let [left, right] = [left, right].map(|value| if recipe & NARROW != 0 { value << 32 } else { value });
-    let (carry, (result, overflow)) = if recipe & ADDITION != 0 {
-        (left.overflowing_add(right).1, (left as i64).overflowing_add(right as i64))
-    } else {
-        (left >= right, (left as i64).overflowing_sub(right as i64))
-    };
-    u8::from(result < 0) << 3 | u8::from(result == 0) << 2 | u8::from(carry) << 1 | u8::from(overflow)
-}
-
-#[derive(Default)]
+/// What is known of the flags at one place in a block.
+#[derive(Clone, Copy, Default)]
 pub(super) struct FlagState {
     /// What the state holds, if this block has stored it.
     recipe: Option<i32>,
-    /// The host's flags are the guest's while the assembler's count of writes is this.
-    valid_at: Option<u32>,
-    /// The host's carry is the inverse of the guest's.
+    /// Those that the recipe is sure to have, known or not.
+    overrides: i32,
+    /// The host has these flags of the guest's while the assembler's count of writes is `valid_at`.
+    valid: Flags,
+    valid_at: u32,
     borrow: bool,
 }
 
 /// For flags with a borrow.
 fn code(condition: Condition) -> Cc {
-    let pairs = [Cc::E, Cc::B.inverse(), Cc::S, Cc::O, Cc::A, Cc::L.inverse(), Cc::G];
+    let pairs = [Cc::E, Cc::B.inverse(), Cc::S, Cc::O, Cc::A, Cc::L.inverse(), Cc::G, Cc::P];
     let first = pairs[condition as usize / 2];
     if (condition as usize).is_multiple_of(2) { first } else { first.inverse() }
 }
 
-/// Whether anything may want the flags once the host's are gone.
-fn outlive_the_host_flags(rest: &[Op]) -> bool {
+fn is_plain(operand: Operand) -> bool {
+    matches!(operand, Operand::Reg(_) | Operand::Imm(_))
+}
+
+/// Whether anything may want one of the flags just `written` once the host's are gone.
+fn outlive_the_host_flags(written: Flags, rest: &[Op]) -> bool {
+    let mut pending = written;
     let mut intact = true;
-    for op in rest {
-        match op {
-            Op::Instruction { .. } => {}
-            Op::FlaggedIf { .. } | Op::Flagged { op: FlagOp::AddWithCarry | FlagOp::SubWithCarry, .. } => {
-                return !intact;
-            }
-            Op::Flagged { .. } | Op::SetFlags(_) | Op::CompareFloats { .. } => return false,
-            Op::Select { test: Test::Flags(_), .. } | Op::SetIf { test: Test::Flags(_), .. } if intact => {}
-            Op::Select { test: Test::Flags(_), .. } | Op::SetIf { test: Test::Flags(_), .. } => return true,
-            _ if op.may_leave() || matches!(op, Op::SkipIf(_)) => return true,
-            _ => intact = false,
+    for op in rest.iter().filter(|op| !matches!(op, Op::Instruction { .. })) {
+        let reads = op.flags_read();
+        let is_selection =
+            matches!(op, Op::Select { test: Test::Flags(_), .. } | Op::SetIf { test: Test::Flags(_), .. });
+        let reads_at_once = match op {
+            Op::Flagged(flagged) => flagged.writes == Flags::ALL && is_plain(flagged.right),
+            _ => is_selection || matches!(op, Op::FlaggedIf { .. }),
+        };
+        let is_served = intact && reads_at_once && written.contains(reads);
+        if op.may_leave() || matches!(op, Op::SkipIf(_)) || reads.intersects(pending) && !is_served {
+            return true;
         }
+        pending -= op.flags_written();
+        if pending.is_empty() {
+            return false;
+        }
+        intact = is_served && is_selection;
     }
     true
 }
 
 impl Emitter {
-    /// Sets the host's flags, with a borrow, by whatever recipe the state holds.
-    pub(super) fn restore_flags_thunk(&mut self) -> u32 {
-        let (start, recipe) = (self.asm.here(), self.place(RECIPE));
-        self.fetch(B64, RAX, LEFT);
-        self.asm.test_immediate(B8, recipe, IMAGE);
-        let is_image = self.asm.skip(Some(Cc::NE));
-        self.asm.extend(B64, RCX, B32, true, recipe);
-        self.asm.shift(Rotate::Sar, B64, RCX, IMMEDIATE_SHIFT);
-        self.asm.test_immediate(B8, recipe, IMMEDIATE);
-        self.asm.cmov(Cc::E, B64, RCX, self.place(RIGHT));
-        self.asm.test_immediate(B8, recipe, NARROW);
-        let is_wide = self.asm.skip(Some(Cc::E));
-        [RAX, RCX].into_iter().for_each(|reg| self.asm.shift(Rotate::Shl, B64, reg, 32));
-        self.asm.land(is_wide);
-        self.asm.test_immediate(B8, recipe, ADDITION);
-        let is_addition = self.asm.skip(Some(Cc::NE));
-        self.asm.alu(Alu::Cmp, B64, RAX, RCX);
-        self.asm.ret();
-        self.asm.land(is_addition);
-        self.asm.alu(Alu::Add, B64, RAX, RCX);
-        self.asm.complement_carry();
-        self.asm.ret();
-        self.asm.land(is_image);
-        self.load_image();
-        self.asm.ret();
-        start
+    /// What is known here, for a place that a jump from here leads to.
+    pub(super) fn flags_here(&self) -> FlagState {
+        FlagState { valid: self.host_flags(), ..self.block.flags }
     }
 
-    /// From `rax`.
-    fn load_image(&mut self) {
-        self.asm.alu_immediate(Alu::Add, B8, RAX, 0x7f);
-        self.asm.sahf();
+    /// Another path comes to this place.
+    pub(super) fn join_flags(&mut self, other: FlagState) {
+        let own = self.flags_here();
+        let differing = if own.borrow == other.borrow { Flags::empty() } else { Flags::C };
+        self.block.flags.recipe = own.recipe.filter(|_| own.recipe == other.recipe);
+        self.block.flags.overrides &= other.overrides;
+        self.host_has_flags((own.valid & other.valid) - differing, own.borrow);
     }
 
-    /// Into `rax`.
-    fn take_image(&mut self, borrow: bool) {
-        if !borrow {
-            self.asm.complement_carry();
-        }
-        self.asm.lahf();
-        self.asm.set(Cc::O, RAX);
+    fn host_flags(&self) -> Flags {
+        let FlagState { valid, valid_at, .. } = self.block.flags;
+        if valid_at == self.asm.flag_writes { valid } else { Flags::empty() }
     }
 
-    fn host_has_flags(&mut self, borrow: bool) {
-        (self.block.flags.valid_at, self.block.flags.borrow) = (Some(self.asm.flag_writes), borrow);
+    /// A is left out, since the host leaves it undefined after a logical operation.
+    fn host_has_flags(&mut self, valid: Flags, borrow: bool) {
+        self.block.flags =
+            FlagState { valid: valid - Flags::A, valid_at: self.asm.flag_writes, borrow, ..self.block.flags };
     }
 
-    /// Makes the host's flags the guest's, with the carry's sense as asked. Uses `rax` and `rcx`.
-    fn require_flags(&mut self, borrow: Option<bool>) {
-        if self.block.flags.valid_at != Some(self.asm.flag_writes) {
-            let recipe = self.block.flags.recipe;
-            match recipe {
-                None => self.asm.call(self.thunks.restore_flags),
-                Some(recipe) => self.follow_recipe(recipe),
-            }
-            self.host_has_flags(recipe.is_none_or(|recipe| recipe & ADDITION == 0));
+    /// Gives the host these flags of the guest's, with the carry's sense as asked. Uses `rax` and `rcx`.
+    fn require_flags(&mut self, needed: Flags, borrow: Option<bool>) {
+        if !self.host_flags().contains(needed) {
+            self.restore_flags(needed);
         }
         if let Some(borrow) = borrow.filter(|&borrow| borrow != self.block.flags.borrow) {
+            let valid = self.host_flags();
             self.asm.complement_carry();
-            self.host_has_flags(borrow);
+            self.host_has_flags(valid, borrow);
+        }
+    }
+
+    fn restore_flags(&mut self, needed: Flags) {
+        let FlagState { recipe, overrides, .. } = self.block.flags;
+        match recipe {
+            _ if overrides & HAS_RESULT != 0 && Flags::OF_RESULT.contains(needed) => {
+                self.asm.alu_immediate(Alu::Cmp, B64, self.place(RESULT), 0);
+                self.host_has_flags(Flags::OF_RESULT, true);
+            }
+            _ if overrides & HAS_CARRY != 0 && needed == Flags::C => {
+                self.asm.extend(B32, RAX, B8, false, self.place(CARRY));
+                self.asm.shift(Rotate::Shr, B32, RAX, 1);
+                self.host_has_flags(Flags::C, false);
+            }
+            Some(recipe) if !overridden(recipe).intersects(needed) => {
+                self.follow_recipe(recipe);
+                self.host_has_flags(Flags::ALL - overridden(recipe), recipe & (ADDITION | INVERTED) != ADDITION);
+            }
+            _ => {
+                self.asm.call(self.thunks.restore_flags);
+                self.host_has_flags(Flags::ALL, true);
+            }
         }
     }
 
     fn follow_recipe(&mut self, recipe: i32) {
         self.fetch(B64, RAX, LEFT);
-        if recipe == IMAGE {
+        if recipe & IMAGE != 0 {
             return self.load_image();
         }
         let right =
             if recipe & IMMEDIATE != 0 { Value::Imm(recipe >> IMMEDIATE_SHIFT) } else { Value::Rm(self.place(RIGHT)) };
-        let op = if recipe & ADDITION != 0 { Alu::Add } else { Alu::Cmp };
-        self.apply(op, if recipe & NARROW != 0 { B32 } else { B64 }, RAX, right);
+        self.apply(if recipe & ADDITION != 0 { Alu::Add } else { Alu::Cmp }, recipe::size(recipe), RAX, right);
     }
 
-    fn save(&mut self, left: Gpr, recipe: i32) {
-        self.asm.store(B64, self.place(LEFT), left);
+    fn store_recipe(&mut self, recipe: i32) {
+        self.block.flags.overrides = recipe & OVERRIDES;
         if self.block.flags.recipe.replace(recipe) != Some(recipe) {
             self.asm.store_immediate(B32, self.place(RECIPE), recipe);
         }
     }
 
+    fn save(&mut self, left: Gpr, recipe: i32) {
+        self.asm.store(B64, self.place(LEFT), left);
+        self.store_recipe(recipe);
+    }
+
+    /// May change the host's flags.
+    fn mark_override(&mut self, mark: i32) {
+        match self.block.flags.recipe {
+            Some(recipe) => self.store_recipe(recipe | mark),
+            None if self.block.flags.overrides & mark == 0 => {
+                self.asm.alu_immediate(Alu::Or, B32, self.place(RECIPE), mark);
+                self.block.flags.overrides |= mark;
+            }
+            None => {}
+        }
+    }
+
     /// Returns the right operand, which it may have moved to `rcx`.
-    fn save_operands(&mut self, addition: bool, size: Size, left: Gpr, right: Value) -> Value {
-        let recipe = if addition { ADDITION } else { 0 } | if size == B32 { NARROW } else { 0 };
+    fn save_operands(&mut self, recipe: i32, left: Gpr, right: Value) -> Value {
         let right = match right {
             Value::Imm(value) if value << IMMEDIATE_SHIFT >> IMMEDIATE_SHIFT == value => {
                 self.save(left, recipe | IMMEDIATE | value << IMMEDIATE_SHIFT);
@@ -200,61 +189,135 @@ impl Emitter {
 
     /// Sets the flags as a 32-bit comparison of `rax` with one does.
     pub(super) fn flags_of_rax_less_one(&mut self) {
-        self.save_operands(false, B32, RAX, Value::Imm(1));
+        self.save_operands(of_size(B32), RAX, Value::Imm(1));
         self.asm.alu_immediate(Alu::Cmp, B32, RAX, 1);
-        self.host_has_flags(true);
+        self.host_has_flags(Flags::ALL, true);
     }
 
-    pub(super) fn flagged(&mut self, op: FlagOp, width: Width, dst: Reg, left: Reg, right: Operand, rest: &[Op]) {
-        let (size, saved) = (width.size(), outlive_the_host_flags(rest));
-        let borrow = matches!(op, FlagOp::Sub | FlagOp::SubWithCarry);
-        match op {
-            FlagOp::Add | FlagOp::Sub => self.flagged_sum(borrow, width, dst, left, right, saved),
-            FlagOp::And | FlagOp::AndNot => {
-                let right = if op == FlagOp::AndNot { self.inverse(size, right) } else { self.value(size, right) };
-                let result = self.combine(Alu::And, size, dst, left, right);
-                self.finish(width, dst, result);
-                if saved {
-                    self.save_operands(true, size, result, Value::Imm(0));
-                }
+    pub(super) fn flagged(&mut self, flagged: Flagged, rest: &[Op]) {
+        let Flagged { op, size, dst, writes, inverted_carry, .. } = flagged;
+        let is_saved = outlive_the_host_flags(writes, rest);
+        let keeps_result = is_saved && writes == Flags::OF_RESULT;
+        let mut borrow = inverted_carry || matches!(op, FlagOp::Sub | FlagOp::SubWithCarry);
+        // The recipe's bits that don't depend on the operation, if one is stored.
+        let recipe = match writes {
+            _ if !is_saved => None,
+            Flags::ALL => Some(0),
+            Flags::ALL_BUT_CARRY => Some(self.keep_carry()),
+            _ => {
+                self.mark_override(HAS_RESULT);
+                None
             }
-            FlagOp::AddWithCarry | FlagOp::SubWithCarry => {
-                self.require_flags(Some(borrow));
-                let right = self.value(size, right);
-                let result = self.combine(if borrow { Alu::Sbb } else { Alu::Adc }, size, dst, left, right);
-                self.finish(width, dst, result);
-                if saved {
-                    self.take_image(borrow);
-                    self.save(RAX, IMAGE);
-                    return self.host_has_flags(true);
-                }
+        };
+        let result = match op {
+            FlagOp::Add | FlagOp::Sub => self.flagged_sum(flagged, recipe, keeps_result),
+            FlagOp::And | FlagOp::AndNot => self.flagged_and(flagged, recipe),
+            FlagOp::AddWithCarry | FlagOp::SubWithCarry => self.sum_with_carry(flagged, borrow),
+        };
+        if keeps_result {
+            let extended = if size == B64 { result } else { RCX };
+            if size != B64 {
+                self.asm.extend(B64, RCX, size, true, result);
             }
+            self.asm.store(B64, self.place(RESULT), extended);
         }
-        self.host_has_flags(borrow);
+        if size < B32 && dst != Reg::DISCARD {
+            self.asm.extend(B32, result, size, false, result);
+        }
+        self.finish(Width::Full, dst, result);
+        if let (FlagOp::AddWithCarry | FlagOp::SubWithCarry, Some(recipe)) = (op, recipe) {
+            self.take_image(borrow);
+            self.save(RAX, recipe | IMAGE);
+            borrow = true;
+        }
+        self.host_has_flags(writes, borrow);
     }
 
-    fn flagged_sum(&mut self, subtract: bool, width: Width, dst: Reg, left: Reg, right: Operand, saved: bool) {
-        let size = width.size();
-        let mut right = self.value(size, right);
+    /// Makes C an override, and returns its mark.
+    fn keep_carry(&mut self) -> i32 {
+        if self.block.flags.overrides & HAS_CARRY == 0 {
+            let is_set = self.test(Test::Flags(Condition::AboveOrEqual));
+            self.asm.set(is_set, self.place(CARRY));
+        }
+        HAS_CARRY
+    }
+
+    /// May use `rcx`.
+    fn right_operand(&mut self, Flagged { op, size, right, .. }: Flagged) -> Value {
+        match right {
+            _ if op == FlagOp::AndNot => self.inverse(size.max(B32), right),
+            Operand::Imm(value) => self.value(size.max(B32), size.sign_extend(value as u64).into()),
+            _ => self.value(size.max(B32), right),
+        }
+    }
+
+    /// As [`Self::combine`], at any size.
+    fn combine_sized(&mut self, op: Alu, Flagged { size, dst, left, .. }: Flagged, right: Value) -> Gpr {
+        if size >= B32 {
+            return self.combine(op, size, dst, left, right);
+        }
+        self.fetch(B32, RAX, left);
+        self.apply(op, size, RAX, right);
+        RAX
+    }
+
+    fn flagged_sum(&mut self, flagged: Flagged, recipe: Option<i32>, needs_result: bool) -> Gpr {
+        let Flagged { op, size, dst, left, inverted_carry, .. } = flagged;
+        let mut right = self.right_operand(flagged);
         let first = self.in_register(B64, left, RAX);
-        if saved {
-            right = self.save_operands(!subtract, size, first, right);
+        if let Some(recipe) = recipe {
+            let kind = if op == FlagOp::Add { ADDITION | if inverted_carry { INVERTED } else { 0 } } else { 0 };
+            right = self.save_operands(recipe | kind | of_size(size), first, right);
         }
-        if subtract && dst == Reg::DISCARD {
-            return self.apply(Alu::Cmp, size, first, right);
+        if op == FlagOp::Sub && dst == Reg::DISCARD && !needs_result {
+            self.apply(Alu::Cmp, size, first, right);
+            return first;
         }
         let result = if self.pinned(dst) == Some(first) { first } else { RAX };
         if result != first {
-            self.asm.mov(size, result, first);
+            self.asm.mov(size.max(B32), result, first);
         }
-        self.apply(if subtract { Alu::Sub } else { Alu::Add }, size, result, right);
-        self.finish(width, dst, result);
+        self.apply(if op == FlagOp::Sub { Alu::Sub } else { Alu::Add }, size, result, right);
+        result
+    }
+
+    /// Its recipe adds zero to the result, which clears C, or subtracts zero, which sets it.
+    fn flagged_and(&mut self, flagged: Flagged, recipe: Option<i32>) -> Gpr {
+        let Flagged { op, size, dst, left, right, inverted_carry, .. } = flagged;
+        let result = if (op, dst, right) == (FlagOp::And, Reg::DISCARD, left.into()) {
+            let value = self.in_register(B64, left, RAX);
+            self.asm.test(size, value, value);
+            value
+        } else {
+            let right = self.right_operand(flagged);
+            self.combine_sized(Alu::And, flagged, right)
+        };
+        if let Some(recipe) = recipe {
+            self.save_operands(
+                recipe | of_size(size) | if inverted_carry { 0 } else { ADDITION },
+                result,
+                Value::Imm(0),
+            );
+        }
+        result
+    }
+
+    fn sum_with_carry(&mut self, flagged: Flagged, borrow: bool) -> Gpr {
+        // Computing the operand would change the host's carry.
+        let parked = (!is_plain(flagged.right)).then(|| {
+            self.evaluate(flagged.size.max(B32), RCX, flagged.right);
+            self.asm.store(B64, self.argument(0), RCX);
+            Value::Rm(self.argument(0).into())
+        });
+        self.require_flags(Flags::C, Some(borrow));
+        let right = parked.unwrap_or_else(|| self.right_operand(flagged));
+        self.combine_sized(if flagged.op == FlagOp::SubWithCarry { Alu::Sbb } else { Alu::Adc }, flagged, right)
     }
 
     /// `right` is a register or a small number.
     pub(super) fn flagged_if(&mut self, when: Condition, op: FlagOp, size: Size, left: Reg, right: Operand, nzcv: u8) {
         let holds = self.test(Test::Flags(when));
-        self.asm.mov_immediate(RCX, image(nzcv).into());
+        self.asm.mov_immediate(RCX, image(Flags::from_bits_truncate(nzcv)).into());
         self.asm.mov_immediate(RAX, u32::MAX.into());
         self.asm.cmov(holds, B32, RCX, RAX);
         self.fetch(size, RAX, left);
@@ -265,27 +328,48 @@ impl Emitter {
         self.asm.cmov(Cc::S.inverse(), B32, RAX, RCX);
         self.save(RAX, IMAGE);
         self.load_image();
-        self.host_has_flags(true);
+        self.host_has_flags(Flags::ALL, true);
     }
 
-    pub(super) fn set_flags(&mut self, nzcv: Operand) {
-        self.evaluate(B32, RAX, nzcv);
-        self.asm.alu_immediate(Alu::And, B32, RAX, 15);
-        self.asm.alu_immediate(Alu::Xor, B32, RAX, CARRY);
-        self.asm.mov_immediate(RCX, IMAGE_FACTOR.into());
-        self.asm.imul(B32, RAX, RCX);
-        self.asm.alu_immediate(Alu::And, B32, RAX, IMAGE_BITS);
+    /// Only the lowest bit of an override's word counts.
+    pub(super) fn set_flag(&mut self, flag: Flags, src: Reg, bit: u8) {
+        let (word, mark) = if flag == Flags::C { (CARRY, HAS_CARRY) } else { (OVERFLOW, HAS_OVERFLOW) };
+        let value = match bit {
+            0 => self.in_register(B64, src, RAX),
+            _ => {
+                self.evaluate(B64, RAX, Operand::Shifted(src, Shift::RotateRight, bit));
+                RAX
+            }
+        };
+        self.asm.store(B64, self.place(word), value);
+        self.mark_override(mark);
+        self.block.flags.valid -= flag;
+    }
+
+    pub(super) fn set_flags(&mut self, flags: Operand) {
+        self.evaluate(B64, RAX, flags);
+        self.asm.alu_immediate(Alu::And, B32, RAX, Flags::ALL.bits().into());
+        self.asm.extend(B32, RAX, B16, false, self.in_context(offset_of!(Context, host.flags.images)).indexed(RAX, 1));
         self.save(RAX, IMAGE);
+    }
+
+    pub(super) fn get_flags(&mut self, dst: Reg) {
+        self.require_flags(Flags::ALL, None);
+        self.take_image(self.block.flags.borrow);
+        self.asm.extend(B32, RCX, B8, false, RAX);
+        self.asm.shift(Rotate::Shr, B32, RAX, 8);
+        self.asm.extend(B32, RAX, B8, false, RAX);
+        self.asm.alu(Alu::Or, B8, RCX, self.in_context(offset_of!(Context, host.flags.of_lahf)).indexed(RAX, 0));
+        self.finish(Width::Full, dst, RCX);
     }
 
     /// The code that holds where the test does. Uses `rax` and `rcx`.
     pub(super) fn test(&mut self, test: Test) -> Cc {
         match test {
             Test::Flags(condition) => {
-                let uses_zero_and_carry = matches!(condition, Condition::Above | Condition::BelowOrEqual);
-                self.require_flags(uses_zero_and_carry.then_some(true));
-                let uses_carry = matches!(condition, Condition::AboveOrEqual | Condition::Below);
-                if uses_carry && !self.block.flags.borrow { code(condition).inverse() } else { code(condition) }
+                let reads = condition.reads();
+                self.require_flags(reads, (reads == Flags::C | Flags::Z).then_some(true));
+                if reads == Flags::C && !self.block.flags.borrow { code(condition).inverse() } else { code(condition) }
             }
             Test::Compare { condition, width, left, right } => {
                 self.compare(width.size(), left, right);
@@ -316,7 +400,7 @@ impl Emitter {
         } else if mask <= u32::MAX.into() {
             self.asm.test_immediate(B32, place, mask as i32);
         } else if mask.is_power_of_two() {
-            self.asm.flagged(Opcode(0, 0x0fba), B64, 4, place);
+            self.asm.flagged(BT_IMMEDIATE.0, B64, BT_IMMEDIATE.1, place);
             self.asm.byte(mask.ilog2() as u8);
             return Cc::B;
         } else {
@@ -351,7 +435,7 @@ impl Emitter {
         let result = if then == dst { RAX } else { target };
         self.fetch(size, result, otherwise);
         if invert {
-            self.asm.unary(Unary::Not, size, result);
+            self.asm.unary(NOT, size, result);
         }
         if increment {
             self.asm.lea(size, result, Mem::at(result, 1));

@@ -8,8 +8,10 @@ use std::mem::offset_of;
 
 use super::{
     Emitter,
-    asm::{Alu, Cc, Mem, Opcode, RAX, RCX, Rm, Xmm},
-    vector::{EXTRACT, GREATER, MOVAPS, MOVD, MOVD_STORE, PAND, POR, PXOR, SUB as SUB_LANES, X0, X1, X2, packed},
+    asm::{Alu, Cc, Mem, RAX, RCX, Rm, Xmm},
+    opcodes::*,
+    recipe::OVERFLOW,
+    vector::{PCMPGT, PSUB, X0, X1, X2},
 };
 use crate::{
     context::Context,
@@ -21,21 +23,38 @@ use crate::{
 const DEFAULT_MXCSR: u32 = 0x1f80;
 const EXCEPTION_BITS: u32 = 0x3f;
 
-const SQRT: u32 = 0x51;
-const ADD: u32 = 0x58;
-const MUL: u32 = 0x59;
-const CONVERT: u32 = 0x5a;
-const SUB: u32 = 0x5c;
-const MIN: u32 = 0x5d;
-const DIV: u32 = 0x5e;
-const MAX: u32 = 0x5f;
-const COMPARE: u32 = 0xc2;
+/// Predicates of CMPPS.
+const EQUAL: u8 = 0;
+const LESS: u8 = 1;
+const LESS_OR_EQUAL: u8 = 2;
 const UNORDERED: u8 = 3;
 
-/// Returns the guest's status bits for the exceptions since the last call.
-pub fn take_float_flags(context: &mut Context) -> u64 {
-    let mxcsr = std::mem::replace(&mut context.scratch[0], u128::from(DEFAULT_MXCSR) << 32 | u128::from(DEFAULT_MXCSR));
-    context.float_flags[(mxcsr as u32 & EXCEPTION_BITS) as usize].into()
+/// The host's floating-point status while no translated code runs.
+#[repr(C)]
+pub struct FloatStatus {
+    mxcsr: u32,
+    default_mxcsr: u32,
+    /// Reading MXCSR is slow, so before a call to the observer this says whether it needs saving.
+    has_changed: bool,
+    /// The guest's status bits for each combination of the host's exception flags.
+    guest_bits: [u8; 64],
+}
+
+impl FloatStatus {
+    pub fn new(rules: &FloatRules) -> Self {
+        use Exceptions as E;
+        let by_bit = [E::INVALID, E::empty(), E::DIVISION_BY_ZERO, E::OVERFLOW, E::UNDERFLOW, E::INEXACT];
+        let raised =
+            |bits: usize| (0..by_bit.len()).filter(|bit| bits >> bit & 1 != 0).map(|bit| by_bit[bit]).collect();
+        let guest_bits = std::array::from_fn(|bits| (rules.status_bits)(raised(bits)));
+        Self { mxcsr: DEFAULT_MXCSR, default_mxcsr: DEFAULT_MXCSR, has_changed: false, guest_bits }
+    }
+
+    /// Returns the guest's status bits for the exceptions since the last call.
+    pub fn take(&mut self) -> u64 {
+        let mxcsr = std::mem::replace(&mut self.mxcsr, DEFAULT_MXCSR);
+        self.guest_bits[(mxcsr & EXCEPTION_BITS) as usize].into()
+    }
 }
 
 /// Lanes of floats.
@@ -50,14 +69,19 @@ impl Lanes {
         self.format == Format::Double
     }
 
-    fn opcode(self, low_byte: u32) -> Opcode {
+    /// The form for these lanes of an instruction on packed singles.
+    fn opcode(self, Opcode(_, opcode): Opcode) -> Opcode {
         let prefixes = if self.count == 1 { [0xf3, 0xf2] } else { [0, 0x66] };
-        Opcode(prefixes[usize::from(self.is_double())], 0x0f00 | low_byte)
+        Opcode(prefixes[usize::from(self.is_double())], opcode)
     }
 
-    /// For instructions that have only one form for each format.
-    fn by_format(self, low_byte: u32) -> Opcode {
-        Self { count: 2, ..self }.opcode(low_byte)
+    fn by_format(self, single: Opcode, double: Opcode) -> Opcode {
+        if self.is_double() { double } else { single }
+    }
+
+    /// Compares the first lanes into the flags.
+    fn comparison(self, signaling: bool) -> Opcode {
+        if signaling { self.by_format(COMISS, COMISD) } else { self.by_format(UCOMISS, UCOMISD) }
     }
 
     fn splat(self, bits: u64) -> Source {
@@ -74,24 +98,12 @@ impl Lanes {
 }
 
 impl Emitter {
-    pub fn prepare_context(&self, context: &mut Context) {
-        use Exceptions as E;
-        let by_bit = [E::INVALID, E::empty(), E::DIVISION_BY_ZERO, E::OVERFLOW, E::UNDERFLOW, E::INEXACT];
-        for (bits, status) in context.float_flags.iter_mut().enumerate() {
-            let raised = (0..by_bit.len()).filter(|bit| bits >> bit & 1 != 0).map(|bit| by_bit[bit]).collect();
-            *status = (self.guest.float.status_bits)(raised);
-        }
-        take_float_flags(context);
-    }
-
-    /// The default value follows it.
     pub(super) fn saved_mxcsr(&self) -> Mem {
-        self.in_context(offset_of!(Context, scratch))
+        self.in_context(offset_of!(Context, host.float.mxcsr))
     }
 
-    /// Reading MXCSR is slow, so before a call to the observer this byte says whether it needs saving.
     pub(super) fn mxcsr_changed(&self) -> Mem {
-        self.saved_mxcsr().plus(size_of::<u128>() as i32)
+        self.in_context(offset_of!(Context, host.float.has_changed))
     }
 
     fn note_mxcsr_change(&mut self) {
@@ -105,7 +117,13 @@ impl Emitter {
         self.asm.stmxcsr(self.saved_mxcsr());
         self.asm.mov(B32, RAX, self.saved_mxcsr());
         self.asm.alu_immediate(Alu::And, B32, RAX, EXCEPTION_BITS as i32);
-        self.asm.extend(B32, RAX, B8, false, self.in_context(offset_of!(Context, float_flags)).indexed(RAX, 0));
+        self.asm.extend(
+            B32,
+            RAX,
+            B8,
+            false,
+            self.in_context(offset_of!(Context, host.float.guest_bits)).indexed(RAX, 0),
+        );
     }
 
     pub(super) fn collect_float_flags(&mut self) {
@@ -120,17 +138,18 @@ impl Emitter {
         self.asm.alu(Alu::Or, B64, RAX, self.place(Reg::FLOAT_STATUS));
         self.asm.alu(Alu::Cmp, B64, RAX, self.place(Reg::FLOAT_STATUS));
         let harmless = self.asm.skip(Some(Cc::E));
-        self.asm.ldmxcsr(self.saved_mxcsr().plus(4));
+        self.asm.ldmxcsr(self.in_context(offset_of!(Context, host.float.default_mxcsr)));
         self.note_mxcsr_change();
         self.asm.land(harmless);
     }
 
     pub(super) fn compare_floats(&mut self, format: Format, left: Vreg, right: Source, signaling: bool) {
         if self.block.any_float_controls || format == Format::Half {
-            let order = Vreg::TEMPORARIES[0];
+            // The word of an override is free, since all the flags are written.
+            let (order, nzcv) = (Vreg::ENGINE, OVERFLOW);
             self.float(Float::new(FloatOp::Order { signaling }, format, 1, order, &[left.into(), right]));
-            self.move_from_vector(Width::Full, Reg::T0, order, B8, 0, false);
-            return self.set_flags(Reg::T0.into());
+            self.move_from_vector(Width::Full, nzcv, order, B8, 0, false);
+            return self.set_flags(nzcv.into());
         }
         self.note_mxcsr_change();
         let (left, right) = (self.in_xmm(left, X0), self.source(right));
@@ -138,7 +157,7 @@ impl Emitter {
         // guest's flags have it.
         self.asm.mov_immediate(RAX, 0);
         self.asm.mov_immediate(RCX, 1 << 31);
-        self.asm.flagged(Lanes { format, count: 1 }.by_format(0x2e + u32::from(signaling)), B32, left.0, right);
+        self.asm.flagged(Lanes { format, count: 1 }.comparison(signaling), B32, left.0, right);
         self.asm.set(Cc::A, RAX);
         self.asm.cmov(Cc::P, B32, RAX, RCX);
         self.asm.alu_immediate(Alu::Sbb, B32, RAX, -1);
@@ -157,7 +176,10 @@ impl Emitter {
             FloatOp::Round { .. } | FloatOp::ToInteger { .. } => true,
             _ => false,
         };
-        has_instruction && float.format != Format::Half
+        // The host converts several lanes only between numbers of one size.
+        let is_mixed = matches!(float.op, FloatOp::ToInteger { .. } | FloatOp::FromInteger { .. })
+            && (float.input_size() < B32 || float.lanes > 1 && float.input_size() != float.output_size());
+        has_instruction && !is_mixed && float.format != Format::Half
     }
 
     pub(super) fn float(&mut self, float: Float) {
@@ -208,9 +230,9 @@ impl Emitter {
             }
             // The subtraction wraps zero around, and leaves other magnitudes in order as signed numbers.
             self.sse(PAND, X0, lanes.magnitude());
-            self.sse(packed(SUB_LANES[format.size() as usize]), X0, lanes.splat(format.sign_bit() + 1));
+            self.sse(PSUB[format.size() as usize], X0, lanes.splat(format.sign_bit() + 1));
             self.sse(MOVAPS, X1, lanes.splat(format.sign_bit() + least));
-            self.asm.sse(packed(GREATER[format.size() as usize]), X1, X0);
+            self.asm.sse(PCMPGT[format.size() as usize], X1, X0);
             self.recompute_if_any(lanes, X1);
         }
     }
@@ -225,7 +247,7 @@ impl Emitter {
     /// Two singles are doubled, so that the other two lanes raise nothing new.
     fn load_lanes(&mut self, lanes: Lanes, into: Xmm, source: Source) {
         let is_half_full = lanes.count == 2 && !lanes.is_double();
-        self.sse(if is_half_full { Opcode(0xf2, 0x0f12) } else { MOVAPS }, into, source);
+        self.sse(if is_half_full { MOVDDUP } else { MOVAPS }, into, source);
     }
 
     fn lanes_operand(&mut self, lanes: Lanes, scratch: Xmm, source: Source) -> Rm {
@@ -242,33 +264,36 @@ impl Emitter {
         let rounding = float.rounding.unwrap_or(Rounding::NearestEven);
         self.load_lanes(lanes, X0, first);
         match float.op {
-            FloatOp::Add => self.arithmetic(ADD, lanes, second),
-            FloatOp::Sub => self.arithmetic(SUB, lanes, second),
-            FloatOp::Mul => self.arithmetic(MUL, lanes, second),
-            FloatOp::Div => self.arithmetic(DIV, lanes, second),
-            FloatOp::Sqrt => self.arithmetic(SQRT, lanes, first),
+            FloatOp::Add => self.arithmetic(ADDPS, lanes, second),
+            FloatOp::Sub => self.arithmetic(SUBPS, lanes, second),
+            FloatOp::Mul => self.arithmetic(MULPS, lanes, second),
+            FloatOp::Div => self.arithmetic(DIVPS, lanes, second),
+            FloatOp::Sqrt => self.arithmetic(SQRTPS, lanes, first),
             FloatOp::MulAdd { negate_product, negate_addend } => {
                 self.load_lanes(lanes, X1, second);
                 let addend = self.lanes_operand(lanes, X2, third);
-                let form = u32::from(negate_product) << 2 | u32::from(negate_addend) << 1 | u32::from(lanes.count == 1);
-                self.asm.vex(packed(0x0f38a8 | form), lanes.is_double(), X0.0, X1.0, addend);
+                let (packed, scalar) = match (negate_product, negate_addend) {
+                    (false, false) => (VFMADD213PS, VFMADD213SS),
+                    (false, true) => (VFMSUB213PS, VFMSUB213SS),
+                    (true, false) => (VFNMADD213PS, VFNMADD213SS),
+                    (true, true) => (VFNMSUB213PS, VFNMSUB213SS),
+                };
+                self.asm.vex(if lanes.count == 1 { scalar } else { packed }, lanes.is_double(), X0.0, X1.0, addend);
                 self.check_result(lanes, true);
             }
-            FloatOp::Min { .. } => self.extremum(MIN, POR, lanes, second),
-            FloatOp::Max { .. } => self.extremum(MAX, PAND, lanes, second),
+            FloatOp::Min { .. } => self.extremum(MINPS, POR, lanes, second),
+            FloatOp::Max { .. } => self.extremum(MAXPS, PAND, lanes, second),
             FloatOp::WithSign(sign) => self.inject_sign(sign, lanes, second),
-            FloatOp::Equal | FloatOp::Less | FloatOp::LessOrEqual => {
-                let predicate = u8::from(float.op != FloatOp::Equal) + u8::from(float.op == FloatOp::LessOrEqual);
-                let right = self.lanes_operand(lanes, X1, second);
-                self.asm.sse_with(lanes.opcode(COMPARE), X0, right, predicate);
-            }
+            FloatOp::Equal => self.compare_lanes(EQUAL, lanes, second),
+            FloatOp::Less => self.compare_lanes(LESS, lanes, second),
+            FloatOp::LessOrEqual => self.compare_lanes(LESS_OR_EQUAL, lanes, second),
             FloatOp::Order { signaling } => self.order(lanes, second, signaling),
             FloatOp::Round { exact } => {
                 self.check_magnitude(lanes, true, float.format.power_of_two(float.format.bias()));
                 self.round(lanes, rounding, exact);
             }
             FloatOp::Convert(format) => {
-                self.asm.sse(lanes.opcode(CONVERT), X0, X0);
+                self.asm.sse(lanes.opcode(CVTPS2PD), X0, X0);
                 self.check_result(Lanes { format, ..lanes }, format == Format::Single);
             }
             FloatOp::ToInteger { signed, size, scale } => self.convert_to_integer(lanes, rounding, signed, size, scale),
@@ -280,25 +305,30 @@ impl Emitter {
         }
     }
 
-    fn arithmetic(&mut self, opcode: u32, lanes: Lanes, right: Source) {
+    fn compare_lanes(&mut self, predicate: u8, lanes: Lanes, right: Source) {
+        let right = self.lanes_operand(lanes, X1, right);
+        self.asm.sse_with(lanes.opcode(CMPPS), X0, right, predicate);
+    }
+
+    fn arithmetic(&mut self, opcode: Opcode, lanes: Lanes, right: Source) {
         let right = self.lanes_operand(lanes, X1, right);
         self.asm.sse(lanes.opcode(opcode), X0, right);
-        self.check_result(lanes, opcode == MUL);
+        self.check_result(lanes, opcode == MULPS);
     }
 
     fn recompute_if_any(&mut self, lanes: Lanes, mask: Xmm) {
-        self.asm.plain(lanes.by_format(0x50), B32, RAX.0, mask);
+        self.asm.plain(lanes.by_format(MOVMSKPS, MOVMSKPD), B32, RAX.0, mask);
         self.asm.test_immediate(B8, RAX, (1 << lanes.count) - 1);
         self.recompute_if(Cc::NE);
     }
 
     fn recompute_if_unordered(&mut self, lanes: Lanes, other: Xmm) {
         if lanes.count == 1 {
-            self.asm.flagged(lanes.by_format(0x2e), B32, X0.0, other);
+            self.asm.flagged(lanes.comparison(false), B32, X0.0, other);
             return self.recompute_if(Cc::P);
         }
         self.asm.sse(MOVAPS, X2, X0);
-        self.asm.sse_with(lanes.opcode(COMPARE), X2, other, UNORDERED);
+        self.asm.sse_with(lanes.opcode(CMPPS), X2, other, UNORDERED);
         self.recompute_if_any(lanes, X2);
     }
 
@@ -312,12 +342,12 @@ impl Emitter {
         self.sse(PAND, X1, lanes.magnitude());
         if lanes.count == 1 {
             // Unordered counts as equal.
-            self.asm.flagged(lanes.by_format(0x2e), B32, X1.0, least_normal);
+            self.asm.flagged(lanes.comparison(false), B32, X1.0, least_normal);
             return self.recompute_if(Cc::E);
         }
-        self.asm.sse_with(lanes.opcode(COMPARE), X1, least_normal, 0);
+        self.asm.sse_with(lanes.opcode(CMPPS), X1, least_normal, EQUAL);
         self.asm.sse(MOVAPS, X2, X0);
-        self.asm.sse_with(lanes.opcode(COMPARE), X2, X2, UNORDERED);
+        self.asm.sse_with(lanes.opcode(CMPPS), X2, X2, UNORDERED);
         self.asm.sse(POR, X1, X2);
         self.recompute_if_any(lanes, X1);
     }
@@ -327,7 +357,7 @@ impl Emitter {
         self.asm.sse(MOVAPS, X1, X0);
         self.sse(PAND, X1, lanes.magnitude());
         let largest = lanes.splat(limit - 1);
-        self.sse(packed(GREATER[lanes.format.size() as usize]), X1, largest);
+        self.sse(PCMPGT[lanes.format.size() as usize], X1, largest);
         if !signed {
             self.asm.sse(POR, X1, X0);
         }
@@ -335,7 +365,7 @@ impl Emitter {
     }
 
     /// Of equal operands the host gives the second, so both orders together give zero its sign.
-    fn extremum(&mut self, opcode: u32, join: Opcode, lanes: Lanes, right: Source) {
+    fn extremum(&mut self, opcode: Opcode, join: Opcode, lanes: Lanes, right: Source) {
         self.load_lanes(lanes, X1, right);
         self.recompute_if_unordered(lanes, X1);
         self.asm.sse(MOVAPS, X2, X0);
@@ -346,7 +376,7 @@ impl Emitter {
 
     fn order(&mut self, lanes: Lanes, right: Source, signaling: bool) {
         let right = self.source(right);
-        self.asm.flagged(lanes.by_format(0x2e + u32::from(signaling)), B32, X0.0, right);
+        self.asm.flagged(lanes.comparison(signaling), B32, X0.0, right);
         self.asm.mov_immediate(RAX, 0b0010);
         for (outcome, nzcv) in [(Cc::B, 0b1000), (Cc::E, 0b0110), (Cc::P, 0b0011)] {
             self.asm.mov_immediate(RCX, nzcv);
@@ -371,7 +401,8 @@ impl Emitter {
     fn round(&mut self, lanes: Lanes, rounding: Rounding, exact: bool) {
         const TRUNCATE: u8 = 3;
         const QUIETLY: u8 = 8;
-        let opcode = packed(0x0f3a08 | u32::from(lanes.count == 1) << 1 | u32::from(lanes.is_double()));
+        let opcode =
+            if lanes.count == 1 { lanes.by_format(ROUNDSS, ROUNDSD) } else { lanes.by_format(ROUNDPS, ROUNDPD) };
         let mode = [Rounding::NearestEven, Rounding::Down, Rounding::Up].iter().position(|&mode| mode == rounding);
         let mode = mode.map_or(TRUNCATE, |mode| mode as u8) | if exact { 0 } else { QUIETLY };
         if rounding != Rounding::NearestAway {
@@ -380,17 +411,17 @@ impl Emitter {
         // The whole part, plus the whole part of twice the rest. Each step is exact.
         [X1, X2].into_iter().for_each(|copy| self.asm.sse(MOVAPS, copy, X0));
         self.asm.sse_with(opcode, X0, X0, mode);
-        self.asm.sse(lanes.opcode(SUB), X1, X0);
-        self.asm.sse(lanes.opcode(ADD), X1, X1);
+        self.asm.sse(lanes.opcode(SUBPS), X1, X0);
+        self.asm.sse(lanes.opcode(ADDPS), X1, X1);
         self.asm.sse_with(opcode, X1, X1, TRUNCATE | QUIETLY);
-        self.asm.sse(lanes.opcode(ADD), X0, X1);
+        self.asm.sse(lanes.opcode(ADDPS), X0, X1);
         self.sse(PAND, X2, lanes.sign());
         self.asm.sse(POR, X0, X2);
     }
 
     fn scale(&mut self, lanes: Lanes, exponent: i32) {
         if exponent != 0 {
-            self.sse(lanes.opcode(MUL), X0, lanes.splat(lanes.format.power_of_two(exponent)));
+            self.sse(lanes.opcode(MULPS), X0, lanes.splat(lanes.format.power_of_two(exponent)));
         }
     }
 
@@ -405,17 +436,17 @@ impl Emitter {
             self.round(lanes, rounding, true);
         }
         if at_once {
-            return self.asm.sse(Opcode(0xf3, 0x0f5b), X0, X0);
+            return self.asm.sse(CVTTPS2DQ, X0, X0);
         }
-        let truncate = Lanes { count: 1, ..lanes }.opcode(0x2c);
+        let truncate = lanes.by_format(CVTTSS2SI, CVTTSD2SI);
         self.asm.plain(truncate, B64, RAX.0, X0);
         if lanes.count == 2 {
-            self.asm.sse(packed(0x0f6d), X0, X0);
+            self.asm.sse(PUNPCKHQDQ, X0, X0);
             self.asm.plain(truncate, B64, RCX.0, X0);
         }
         self.asm.plain(MOVD, B64, X0.0, RAX);
         if lanes.count == 2 {
-            self.asm.plain(packed(0x0f3a22), B64, X0.0, RCX);
+            self.asm.plain(PINSRD, B64, X0.0, RCX);
             self.asm.byte(1);
         }
     }
@@ -425,12 +456,12 @@ impl Emitter {
             self.recompute_if_any(lanes, X0);
         }
         if lanes.count > 1 && !lanes.is_double() {
-            return self.asm.sse(Opcode(0, 0x0f5b), X0, X0);
+            return self.asm.sse(CVTDQ2PS, X0, X0);
         }
-        let convert = Lanes { count: 1, ..lanes }.opcode(0x2a);
+        let convert = lanes.by_format(CVTSI2SS, CVTSI2SD);
         self.asm.plain(MOVD_STORE, size, X0.0, RAX);
         if lanes.count == 2 {
-            self.asm.plain(packed(EXTRACT[3]), B64, X0.0, RCX);
+            self.asm.plain(PEXTRD, B64, X0.0, RCX);
             self.asm.byte(1);
             self.asm.sse(PXOR, X1, X1);
             self.asm.plain(convert, B64, X1.0, RCX);
@@ -440,7 +471,7 @@ impl Emitter {
         }
         self.asm.plain(convert, if signed { size } else { B64 }, X0.0, RAX);
         if lanes.count == 2 {
-            self.asm.sse(packed(0x0f6c), X0, X1);
+            self.asm.sse(PUNPCKLQDQ, X0, X1);
         }
     }
 }

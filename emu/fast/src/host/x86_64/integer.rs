@@ -2,7 +2,8 @@
 
 use super::{
     Emitter,
-    asm::{Alu, Cc, Gpr, Mem, Opcode, RAX, RCX, RDX, Rm, Rotate, Unary},
+    asm::{Alu, Cc, Gpr, Mem, RAX, RCX, RDX, Rm, Rotate},
+    opcodes::*,
 };
 use crate::ir::{BinaryOp, Operand, Reg, Shift, Size, Size::*, Source, UnaryOp, Width};
 
@@ -29,7 +30,7 @@ fn rotate(shift: Shift) -> Rotate {
 
 impl Emitter {
     pub(super) fn rorx(&mut self, size: Size, dst: Gpr, src: Rm, amount: u8) {
-        self.asm.vex(Opcode(0xf2, 0x0f3af0), size == B64, dst.0, 0, src);
+        self.asm.vex(RORX, size == B64, dst.0, 0, src);
         self.asm.byte(amount);
     }
 
@@ -160,7 +161,7 @@ impl Emitter {
 
     pub(super) fn inverse(&mut self, size: Size, operand: Operand) -> Value {
         self.evaluate(size, RCX, operand);
-        self.asm.unary(Unary::Not, size, RCX);
+        self.asm.unary(NOT, size, RCX);
         Value::Rm(RCX.into())
     }
 
@@ -181,14 +182,14 @@ impl Emitter {
 
     fn variable_shift(&mut self, shift: Shift, width: Width, dst: Reg, left: Reg, amount: Operand) {
         let (size, target) = (width.size(), self.target(dst));
-        let prefix = [(Shift::Left, 0x66), (Shift::Right, 0xf2), (Shift::Arithmetic, 0xf3)]
+        let flagless = [(Shift::Left, SHLX), (Shift::Right, SHRX), (Shift::Arithmetic, SARX)]
             .into_iter()
-            .find_map(|(known, prefix)| (known == shift && self.features.bmi2).then_some(prefix));
-        if let (Some(prefix), Operand::Reg(amount)) = (prefix, amount) {
+            .find_map(|(known, opcode)| (known == shift && self.features.bmi2).then_some(opcode));
+        if let (Some(opcode), Operand::Reg(amount)) = (flagless, amount) {
             let amount = self.in_register(B32, amount, RCX);
-            self.asm.vex(Opcode(prefix, 0x0f38f7), size == B64, target.0, amount.0, self.place(left));
+            self.asm.vex(opcode, size == B64, target.0, amount.0, self.place(left));
         } else {
-            self.evaluate(B32, RCX, amount);
+            self.evaluate(size, RCX, amount);
             self.evaluate(size, target, left.into());
             self.asm.shift_by_cl(rotate(shift), size, target);
         }
@@ -201,7 +202,7 @@ impl Emitter {
         self.evaluate(size, RAX, factors[0]);
         self.asm.imul(size, RAX, right);
         if subtract {
-            self.asm.unary(Unary::Neg, size, RAX);
+            self.asm.unary(NEG, size, RAX);
         }
         if addend != Reg::ZERO {
             self.asm.alu(Alu::Add, size, RAX, self.place(addend));
@@ -225,7 +226,7 @@ impl Emitter {
         let right = self.readable(B64, right);
         self.fetch(B64, RAX, left);
         self.borrowing_rdx(|this| {
-            this.asm.unary(if signed { Unary::Imul } else { Unary::Mul }, B64, right);
+            this.asm.unary(if signed { IMUL_WIDE } else { MUL }, B64, right);
             this.finish(Width::Full, dst, RDX);
         });
     }
@@ -246,7 +247,7 @@ impl Emitter {
             } else {
                 this.asm.mov_immediate(RDX, 0)
             }
-            this.asm.unary(if signed { Unary::Idiv } else { Unary::Div }, size, RCX);
+            this.asm.unary(if signed { IDIV } else { DIV }, size, RCX);
             if by_zero.is_none() {
                 this.asm.mov(size, RAX, RDX);
             }
@@ -256,7 +257,7 @@ impl Emitter {
             this.asm.test(size, RCX, RCX);
             let is_zero = this.asm.skip(Some(Cc::E));
             if by_zero.is_some() {
-                this.asm.unary(Unary::Neg, size, RAX)
+                this.asm.unary(NEG, size, RAX)
             } else {
                 this.asm.mov_immediate(RAX, 0)
             }
@@ -273,7 +274,7 @@ impl Emitter {
     pub(super) fn unary(&mut self, op: UnaryOp, width: Width, dst: Reg, src: Reg) {
         let (size, target, bits) = (width.size(), self.target(dst), i32::from(width.bits()));
         let leading = op == UnaryOp::LeadingZeros;
-        let scan = 0x0fbc + u32::from(leading);
+        let (count, scan) = if leading { (LZCNT, BSR) } else { (TZCNT, BSF) };
         match op {
             UnaryOp::SwapBytes | UnaryOp::ReverseBits => {
                 self.fetch(size, target, src);
@@ -282,11 +283,11 @@ impl Emitter {
                     self.reverse_within_bytes(size, target);
                 }
             }
-            UnaryOp::CountOnes => self.asm.flagged(Opcode(0xf3, 0x0fb8), size, target.0, self.place(src)),
-            _ if self.features.zero_counts => self.asm.flagged(Opcode(0xf3, scan), size, target.0, self.place(src)),
+            UnaryOp::CountOnes => self.asm.flagged(POPCNT, size, target.0, self.place(src)),
+            _ if self.features.zero_counts => self.asm.flagged(count, size, target.0, self.place(src)),
             _ => {
                 self.asm.mov_immediate(RCX, if leading { 2 * bits - 1 } else { bits }.into());
-                self.asm.flagged(Opcode(0, scan), size, target.0, self.place(src));
+                self.asm.flagged(scan, size, target.0, self.place(src));
                 self.asm.cmov(Cc::E, B32, target, RCX);
                 if leading {
                     self.asm.alu_immediate(Alu::Xor, B32, target, bits - 1);
@@ -326,6 +327,10 @@ impl Emitter {
 
     pub(super) fn merge(&mut self, width: Width, dst: Reg, src: Operand, mask: u64) {
         let size = width.size();
+        if let (Width::Full, Some(host), 0xff | 0xffff) = (width, self.pinned(dst), mask) {
+            let value = self.readable(size, src);
+            return self.asm.mov(if mask == 0xff { B8 } else { B16 }, host, value);
+        }
         self.evaluate(size, RCX, src);
         self.asm.alu(Alu::Xor, size, RCX, self.place(dst));
         let mask = as_immediate(size, mask as i64).map_or_else(

@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     context::Context,
+    decode::Variant,
     host::{Request, SiteKind},
-    ir::{Location, Operand, Reg, Sharing, Size, Size::*, Usage, Variant, Width},
+    ir::{Location, Operand, Reg, Sharing, Shift, Size, Size::*, Width},
     tlb,
 };
 
@@ -29,40 +30,47 @@ impl Emitter {
         self.in_context(offset_of!(Context, pointers) + usize::from(group) * size_of::<usize>())
     }
 
-    pub(super) fn locate(&mut self, Location { base, offset, size, usage, sharing }: Location) {
+    pub(super) fn locate(&mut self, location: Location) {
+        let Location { offset, size, usage, sharing, .. } = location;
+        self.block.located = size;
         match (sharing, offset) {
             (Sharing::Follows { group, position }, _) => {
                 if self.block.group != Some(group) {
                     assert!(self.block.parked_groups >> group & 1 != 0, "an interrupted group has its address stored");
                     self.asm.mov(B64, RDX, self.pointer_slot(group));
                 }
-                (self.block.group, self.block.position) = (Some(group), position.into());
+                self.block.group = Some(group);
+                self.block.position = position.into();
             }
             (Sharing::Leads { group, position, span, writes, interrupted }, Operand::Imm(offset)) => {
                 let request = Request { usage, size, group: Some((position, writes)) };
-                self.translate(base, (offset - i64::from(position)).into(), span, writes, request);
+                let start = Location { offset: (offset - i64::from(position)).into(), ..location };
+                self.translate(start, span, writes, request);
                 if interrupted {
                     self.block.parked_groups |= 1 << group;
                     self.asm.store(B64, self.pointer_slot(group), RDX);
                 }
-                (self.block.group, self.block.position) = (Some(group), position.into());
+                self.block.group = Some(group);
+                self.block.position = position.into();
             }
             _ => {
-                self.translate(base, offset, size.into(), usage != Usage::Read, Request { usage, size, group: None });
-                (self.block.group, self.block.position) = (None, 0);
+                let request = Request { usage, size, group: None };
+                self.translate(location, size.into(), usage.needs_write_permission(), request);
+                self.block.group = None;
+                self.block.position = 0;
             }
         }
     }
 
     /// Leaves the host address of `span` bytes in `rdx`.
-    fn translate(&mut self, base: Reg, offset: Operand, span: u16, writes: bool, request: Request) {
+    fn translate(&mut self, location: Location, span: u16, writes: bool, request: Request) {
         let last_start = PAGE_SIZE as i32 - i32::from(span);
-        self.address_and_index(base, offset);
+        self.address_and_index(location);
         self.asm.alu(Alu::Sub, B64, RDX, self.tlb_tag(writes));
         self.asm.alu_immediate(Alu::Cmp, B64, RDX, last_start);
         self.asm.jump(Some(Cc::A), self.next_cold());
         self.asm.alu(Alu::Add, B64, RDX, self.in_context(offset_of!(Context, tlb.hosts)).indexed(RAX, 3));
-        let (resume, site) = (self.asm.here(), self.site(self.block.pc, self.block.charged, SiteKind::Access(request)));
+        let (resume, site) = (self.asm.here(), self.site(self.block.at, self.block.charged, SiteKind::Access(request)));
         self.cold(|this| {
             if request.group.is_some() {
                 this.asm.mov(B32, RCX, RDX);
@@ -81,12 +89,24 @@ impl Emitter {
     }
 
     /// Into `rdx` and `rax`.
-    fn address_and_index(&mut self, base: Reg, offset: Operand) {
+    fn address_and_index(&mut self, Location { base, offset, displacement, width, .. }: Location) {
         if let (Reg::ZERO, Operand::Imm(address)) = (base, offset) {
+            let address = width.fit(address);
             self.asm.mov_immediate(RDX, address);
             return self.asm.mov_immediate(RAX, tlb::index(address as u64) as i64);
         }
-        self.sum(B64, RDX, base, offset);
+        match (self.pinned(base), offset) {
+            _ if displacement == 0 => self.sum(width.size(), RDX, base, offset),
+            (Some(base), Operand::Reg(index) | Operand::Shifted(index, Shift::Left, ..=3)) => {
+                let shift = if let Operand::Shifted(.., shift) = offset { shift } else { 0 };
+                let index = self.in_register(B64, index, RCX);
+                self.asm.lea(width.size(), RDX, Mem::at(base, displacement).indexed(index, shift));
+            }
+            _ => {
+                self.sum(width.size(), RDX, base, offset);
+                self.asm.lea(width.size(), RDX, Mem::at(RDX, displacement));
+            }
+        }
         let page_bits = PAGE_SIZE.ilog2() as u8;
         if self.features.bmi2 {
             self.rorx(B32, RAX, RDX.into(), page_bits);

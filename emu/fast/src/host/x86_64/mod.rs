@@ -11,6 +11,9 @@ mod flags;
 mod float;
 mod integer;
 mod memory;
+mod opcodes;
+mod recipe;
+mod routines;
 mod thunks;
 mod vector;
 
@@ -20,20 +23,21 @@ use allocation::Allocation;
 use asm::{Assembler, Forward, Gpr, Mem, RAX, RBP, RBX, RDI, RSI, Rm};
 pub use control::patch_link;
 use flags::FlagState;
-pub use flags::{condition_flags, set_condition_flags};
-pub use float::take_float_flags;
+use float::FloatStatus;
+use recipe::FlagTables;
 use thunks::Thunks;
 use vector::RecentVectors;
 
 use super::{BlockSetting, Parts, Site, SiteKind, Tables};
 use crate::{
-    arch::Guest,
+    FrontEnd, Position, State,
     context::Context,
-    ir::{Op, Reg, Size, Variant, Width},
+    decode::Variant,
+    ir::{Op, Reg, Size, Test, Width},
 };
 
 const BUDGET: Gpr = Gpr(15);
-/// For the guest's busiest registers, in the order of [`Guest::busiest`].
+/// For the guest's busiest registers, in the order of [`FrontEnd::busiest`].
 const PINNED: [Gpr; 10] = [RBX, RSI, RDI, Gpr(8), Gpr(9), Gpr(10), Gpr(11), Gpr(12), Gpr(13), Gpr(14)];
 
 /// What the host has beyond x86-64-v2. Each has a slower substitute.
@@ -70,9 +74,34 @@ impl Features {
     }
 }
 
+/// The host's own part of the context.
+#[repr(C)]
+pub struct HostData {
+    float: FloatStatus,
+    flags: FlagTables,
+    parked_vectors: [u128; vector::RECENT as usize],
+}
+
+impl HostData {
+    pub fn new(guest: &FrontEnd) -> Self {
+        Self { float: FloatStatus::new(&guest.float), flags: FlagTables::new(), parked_vectors: [0; _] }
+    }
+
+    /// Gives a state that the interpreter or a front end has written the form that translated code keeps it in.
+    pub fn import(&mut self, state: &mut State) {
+        recipe::import_flags(state);
+    }
+
+    /// The reverse.
+    pub fn export(&mut self, state: &mut State) {
+        recipe::export_flags(state);
+        state[Reg::FLOAT_STATUS] |= self.float.take();
+    }
+}
+
 pub struct Emitter {
     pub tables: Tables,
-    guest: &'static Guest,
+    guest: &'static FrontEnd,
     features: Features,
     /// Where each register lives now, and between blocks.
     places: [Rm; Reg::COUNT],
@@ -90,13 +119,14 @@ pub struct Emitter {
 /// What is known at the current place in the block.
 #[derive(Default)]
 struct Block {
-    start: u64,
-    stepping: bool,
+    start: Position,
     any_float_controls: bool,
     observed: bool,
     /// Of the current instruction.
-    pc: u64,
+    at: Position,
     length: u8,
+    /// How many bytes its latest `Locate` covers.
+    located: u8,
     /// Instructions that have been taken from the budget and haven't retired, the current one among them.
     charged: u8,
     allocation: Option<Allocation>,
@@ -107,17 +137,19 @@ struct Block {
     position: i32,
     /// One bit for each group whose host address is in the context.
     parked_groups: u64,
-    skips: Vec<Forward>,
+    skips: Vec<(Forward, FlagState)>,
 }
 
 impl Emitter {
-    pub fn new(guest: &'static Guest, features: Features) -> Self {
-        let first_in_memory = (guest.first_register..).find(|reg| !guest.busiest.contains(reg)).unwrap_or(0);
+    pub fn new(guest: &'static FrontEnd, features: Features) -> Self {
+        // Register zero is either pinned or no register at all.
+        let first_in_memory = (1..).find(|&reg| !guest.busiest.contains(&Reg(reg))).unwrap_or(0);
         let bias = i32::from(first_in_memory) * 8 + 128;
-        let places = std::array::from_fn(|reg| match guest.busiest.iter().position(|&busy| usize::from(busy) == reg) {
-            Some(rank) => PINNED[rank].into(),
-            None => Mem::at(RBP, (offset_of!(Context, state.words) + reg * 8) as i32 - bias).into(),
-        });
+        let places =
+            std::array::from_fn(|reg| match guest.busiest.iter().position(|&busy| usize::from(busy.0) == reg) {
+                Some(rank) => PINNED[rank].into(),
+                None => Mem::at(RBP, (offset_of!(Context, state.words) + reg * 8) as i32 - bias).into(),
+            });
         let (tables, thunks, asm, other, block) = Default::default();
         Self { tables, guest, features, places, usual_places: places, bias, thunks, asm, other, in_cold: false, block }
     }
@@ -127,10 +159,9 @@ impl Emitter {
         self.asm.restart(origins.hot);
         self.other.restart(origins.cold);
         self.block = Block {
-            start: setting.pc,
-            pc: setting.pc,
-            stepping: setting.variant == Variant::Step,
-            any_float_controls: setting.variant.takes_any_float_controls(),
+            start: setting.at,
+            at: setting.at,
+            any_float_controls: setting.variant == Variant::AnyFloatControls,
             observed: setting.observed,
             ..Block::default()
         };
@@ -146,8 +177,12 @@ impl Emitter {
     }
 
     fn operation(&mut self, op: &Op, is_first: bool, rest: &[Op]) {
+        if let Some((offset, length, _)) = op.transfer() {
+            // Nothing else keeps translated code inside the guest's memory.
+            assert!(offset.saturating_add(length) <= self.block.located, "an access lies inside its Locate");
+        }
         match *op {
-            Op::Instruction { pc, length } => self.start_instruction(pc, length, is_first, rest),
+            Op::Instruction { at, length } => self.start_instruction(at, length, is_first, rest),
             Op::Move { width, dst, src } => self.assign(width, dst, src),
             Op::Binary { op, width, dst, left, right } => self.binary(op, width, dst, left, right),
             Op::Unary { op, width, dst, src } => self.unary(op, width, dst, src),
@@ -162,11 +197,13 @@ impl Emitter {
             Op::Select { width, dst, test, then, otherwise, invert, increment } => {
                 self.select(width, dst, test, [then, otherwise], invert, increment);
             }
-            Op::Flagged { op, width, dst, left, right } => self.flagged(op, width, dst, left, right, rest),
+            Op::Flagged(flagged) => self.flagged(flagged, rest),
             Op::FlaggedIf { condition, op, width, left, right, otherwise } => {
                 self.flagged_if(condition, op, width.size(), left, right, otherwise);
             }
-            Op::SetFlags(nzcv) => self.set_flags(nzcv),
+            Op::SetFlag { flag, src, bit } => self.set_flag(flag, src, bit),
+            Op::SetFlags(flags) => self.set_flags(flags),
+            Op::GetFlags { dst } => self.get_flags(dst),
             Op::CompareFloats { format, left, right, signaling } => self.compare_floats(format, left, right, signaling),
             Op::Locate(location) => self.locate(location),
             Op::Load { dst, size, signed, width, offset } => self.load(dst, size, signed, width, offset),
@@ -181,14 +218,20 @@ impl Emitter {
             Op::Float(float) => self.float(float),
             Op::CollectFloatFlags => self.collect_float_flags(),
             Op::ForgetFloatFlags => self.forget_float_flags(),
-            Op::Custom(custom) => self.custom(custom),
+            Op::Call(call) => self.call_helper(call),
+            Op::Fence { .. } => {}
+            Op::SynchronizeContext => self.synchronize_context(),
             Op::SkipIf(test) => self.skip_if(test),
             Op::Join => self.join(),
-            Op::Defer(test) => self.defer(test),
-            Op::Divert(test, variant) => self.divert(test, variant),
+            Op::Execute(_) | Op::Ask { .. } | Op::Maintain { .. } => self.interpret_if(None),
+            Op::Trap(test, _) => self.interpret_if(test),
+            Op::RequireAlignment { address, multiple_of } => {
+                self.interpret_if(Some(Test::any_bit(address, u64::from(multiple_of) - 1)));
+            }
+            Op::Guard(test) => self.guard(test),
             Op::JumpIf(test, target) => self.jump_if(test, target),
             Op::Jump(target, kind) => self.jump(target, kind),
-            Op::Syscall => self.syscall(),
+            Op::Syscall(next) => self.syscall(next),
         }
     }
 
@@ -210,8 +253,8 @@ impl Emitter {
         self.in_cold = was_cold;
     }
 
-    fn site(&mut self, pc: u64, refund: u8, kind: SiteKind) -> i64 {
-        self.tables.sites.push(Site { pc, refund, kind });
+    fn site(&mut self, at: Position, refund: u8, kind: SiteKind) -> i64 {
+        self.tables.sites.push(Site { at, refund, kind });
         self.tables.sites.len() as i64 - 1
     }
 

@@ -7,7 +7,8 @@ use std::mem::offset_of;
 use super::{
     BUDGET, Emitter, PINNED,
     asm::{Alu, Cc, Gpr, Mem, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP},
-    vector::{FIRST_RECENT, MOVAPS, MOVAPS_STORE, VECTOR_REGISTERS},
+    opcodes::{MOVAPS, MOVAPS_STORE},
+    vector::{FIRST_RECENT, VECTOR_REGISTERS},
 };
 use crate::{
     context::Context,
@@ -23,7 +24,7 @@ const KEPT_ACROSS_CALLS: [Gpr; 9] = [RAX, RCX, RDX, RSI, RDI, Gpr(8), Gpr(9), Gp
 #[derive(Default)]
 pub struct Thunks {
     pub exit: u32,
-    /// These two take the guest's pc in `rax`.
+    /// These two take a code pointer of the guest's in `rax`.
     pub unknown_target: u32,
     pub observe: u32,
     /// For reads and for writes. They take the TLB's index in `rax`, and the address less its tag in `rdx`.
@@ -56,14 +57,14 @@ impl Emitter {
         self.asm.ldmxcsr(self.saved_mxcsr());
         self.asm.mov(B64, BUDGET, self.in_context(offset_of!(Context, budget)));
         for (&reg, host) in self.guest.busiest.iter().zip(PINNED) {
-            self.asm.mov(B64, host, self.home(Reg(reg)));
+            self.asm.mov(B64, host, self.home(reg));
         }
         self.asm.jump_to(RAX);
     }
 
     fn exit_thunk(&mut self) {
         for (&reg, host) in self.guest.busiest.iter().zip(PINNED) {
-            self.asm.store(B64, self.home(Reg(reg)), host);
+            self.asm.store(B64, self.home(reg), host);
         }
         self.asm.store(B64, self.in_context(offset_of!(Context, budget)), BUDGET);
         self.asm.stmxcsr(self.saved_mxcsr());
@@ -142,6 +143,7 @@ impl Emitter {
         start
     }
 
+    /// MXCSR needs no saving, since `trapbox_semantics` uses no floats.
     fn routine_thunk(&mut self, function: usize) -> u32 {
         let start = self.asm.here();
         self.save_registers();

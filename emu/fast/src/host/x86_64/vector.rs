@@ -7,12 +7,13 @@ use std::mem::offset_of;
 
 use super::{
     Emitter,
-    asm::{Alu, Cc, Mem, Opcode, RAX, RCX, Rm, Rotate, Xmm},
+    asm::{Alu, Cc, Mem, RAX, Rm, Rotate, Xmm},
+    opcodes::*,
 };
 use crate::{
     context::Context,
     host::Routine,
-    ir::{Custom, LaneOp, Reg, Selection, Size, Size::*, Source, Vector, Vreg, Width, ZERO_BYTE},
+    ir::{LaneOp, Reg, Selection, Size, Size::*, Source, Vector, Vreg, Width, ZERO_BYTE},
 };
 
 /// Scratch. Results are computed in the first.
@@ -20,61 +21,42 @@ pub(super) const X0: Xmm = Xmm(0);
 pub(super) const X1: Xmm = Xmm(1);
 pub(super) const X2: Xmm = Xmm(2);
 pub(super) const FIRST_RECENT: u8 = 3;
-const RECENT: u8 = 8;
+pub(super) const RECENT: u8 = 8;
 const FIRST_TEMPORARY: u8 = FIRST_RECENT + RECENT;
 pub(super) const VECTOR_REGISTERS: u8 = FIRST_TEMPORARY + Vreg::TEMPORARIES.len() as u8;
 
-pub(super) const fn packed(opcode: u32) -> Opcode {
-    Opcode(0x66, opcode)
-}
-
-pub(super) const MOVAPS: Opcode = Opcode(0, 0x0f28);
-pub(super) const MOVAPS_STORE: Opcode = Opcode(0, 0x0f29);
-pub(super) const MOVQ: Opcode = Opcode(0xf3, 0x0f7e);
-/// Between an integer register or memory and a vector, 32 or 64 bits.
-pub(super) const MOVD: Opcode = packed(0x0f6e);
-pub(super) const MOVD_STORE: Opcode = packed(0x0f7e);
-pub(super) const PAND: Opcode = packed(0x0fdb);
-pub(super) const PANDN: Opcode = packed(0x0fdf);
-pub(super) const POR: Opcode = packed(0x0feb);
-pub(super) const PXOR: Opcode = packed(0x0fef);
-const PSHUFB: Opcode = packed(0x0f3800);
-
-/// Opcodes by the size of the lanes; zero where there is none.
-type BySize = [u32; 4];
-pub(super) const ADD: BySize = [0x0ffc, 0x0ffd, 0x0ffe, 0x0fd4];
-pub(super) const SUB: BySize = [0x0ff8, 0x0ff9, 0x0ffa, 0x0ffb];
-const MUL: BySize = [0, 0x0fd5, 0x0f3840, 0];
-pub(super) const GREATER: BySize = [0x0f64, 0x0f65, 0x0f66, 0x0f3837];
-pub(super) const EXTRACT: BySize = [0x0f3a14, 0x0f3a15, 0x0f3a16, 0x0f3a16];
-/// The fields that select a shift in the opcodes from `0f 71`.
-const LEFT: u8 = 6;
-const RIGHT: u8 = 2;
-const ARITHMETIC: u8 = 4;
+/// Opcodes by the size of the lanes, from bytes up to the largest that has one.
+type BySize = &'static [Opcode];
+pub(super) const PSUB: BySize = &[PSUBB, PSUBW, PSUBD, PSUBQ];
+pub(super) const PCMPGT: BySize = &[PCMPGTB, PCMPGTW, PCMPGTD, PCMPGTQ];
+const PEXTR: BySize = &[PEXTRB, PEXTRW, PEXTRD, PEXTRD];
+/// Bytes are shifted as words, and masked.
+const PSLL: [Grouped; 4] = [PSLLW, PSLLW, PSLLD, PSLLQ];
+const PSRL: [Grouped; 4] = [PSRLW, PSRLW, PSRLD, PSRLQ];
 
 /// The one instruction that does `op`, if there is one.
 fn direct(op: LaneOp, size: Size) -> Option<Opcode> {
-    let opcodes = match op {
-        LaneOp::And => [PAND.1; 4],
-        LaneOp::Or => [POR.1; 4],
-        LaneOp::Xor => [PXOR.1; 4],
-        LaneOp::Add => ADD,
-        LaneOp::Sub => SUB,
-        LaneOp::Mul => MUL,
-        LaneOp::MulWide { signed } => [0, 0, if signed { 0x0f3828 } else { 0x0ff4 }, 0],
-        LaneOp::Equal => [0x0f74, 0x0f75, 0x0f76, 0x0f3829],
-        LaneOp::Greater { signed: true } => GREATER,
-        LaneOp::Min { signed: true } => [0x0f3838, 0x0fea, 0x0f3839, 0],
-        LaneOp::Min { signed: false } => [0x0fda, 0x0f383a, 0x0f383b, 0],
-        LaneOp::Max { signed: true } => [0x0f383c, 0x0fee, 0x0f383d, 0],
-        LaneOp::Max { signed: false } => [0x0fde, 0x0f383e, 0x0f383f, 0],
-        LaneOp::SaturatingAdd { signed: true } => [0x0fec, 0x0fed, 0, 0],
-        LaneOp::SaturatingAdd { signed: false } => [0x0fdc, 0x0fdd, 0, 0],
-        LaneOp::SaturatingSub { signed: true } => [0x0fe8, 0x0fe9, 0, 0],
-        LaneOp::SaturatingSub { signed: false } => [0x0fd8, 0x0fd9, 0, 0],
-        _ => return None,
+    let opcodes: BySize = match op {
+        LaneOp::And => return Some(PAND),
+        LaneOp::Or => return Some(POR),
+        LaneOp::Xor => return Some(PXOR),
+        LaneOp::MulWide { signed } => return Some(if signed { PMULDQ } else { PMULUDQ }),
+        LaneOp::Mul if size > B8 => return Some(if size == B16 { PMULLW } else { PMULLD }),
+        LaneOp::Add => &[PADDB, PADDW, PADDD, PADDQ],
+        LaneOp::Sub => PSUB,
+        LaneOp::Equal => &[PCMPEQB, PCMPEQW, PCMPEQD, PCMPEQQ],
+        LaneOp::Greater { signed: true } => PCMPGT,
+        LaneOp::Min { signed: true } => &[PMINSB, PMINSW, PMINSD],
+        LaneOp::Min { signed: false } => &[PMINUB, PMINUW, PMINUD],
+        LaneOp::Max { signed: true } => &[PMAXSB, PMAXSW, PMAXSD],
+        LaneOp::Max { signed: false } => &[PMAXUB, PMAXUW, PMAXUD],
+        LaneOp::SaturatingAdd { signed: true } => &[PADDSB, PADDSW],
+        LaneOp::SaturatingAdd { signed: false } => &[PADDUSB, PADDUSW],
+        LaneOp::SaturatingSub { signed: true } => &[PSUBSB, PSUBSW],
+        LaneOp::SaturatingSub { signed: false } => &[PSUBUSB, PSUBUSW],
+        _ => &[],
     };
-    Some(opcodes[size as usize]).filter(|&opcode| opcode != 0).map(packed)
+    opcodes.get(size as usize).copied()
 }
 
 #[derive(Default)]
@@ -109,11 +91,11 @@ impl Emitter {
         self.in_context(offset_of!(Context, state.vectors) + usize::from(reg.0) * 16)
     }
 
-    /// A host register, and where it is kept during a call. The first words of scratch are for MXCSR.
+    /// A host register, and where it is kept during a call.
     pub(super) fn parking(&self, number: u8) -> (Xmm, Mem) {
         let place = match number.checked_sub(FIRST_TEMPORARY) {
             Some(temporary) => self.vector_home(Vreg::TEMPORARIES[usize::from(temporary)]),
-            None => self.in_context(offset_of!(Context, scratch) + usize::from(number) * 16),
+            None => self.in_context(offset_of!(Context, host.parked_vectors) + usize::from(number - FIRST_RECENT) * 16),
         };
         (Xmm(number), place)
     }
@@ -165,26 +147,15 @@ impl Emitter {
         self.write_vector(dst, |this, host| this.asm.sse(if bytes == 8 { MOVQ } else { MOVAPS }, host, X0));
     }
 
-    pub(super) fn call_routine(&mut self, routine: Routine) {
-        self.asm.mov_immediate(RCX, self.tables.routines.len() as i64);
-        self.tables.routines.push(routine);
-        self.asm.call(self.thunks.routine);
-    }
-
     pub(super) fn compute_by_routine(&mut self, dst: Vreg, routine: Routine) {
         self.call_routine(routine);
         self.block.vectors.forget(dst);
     }
 
-    pub(super) fn custom(&mut self, custom: Custom) {
-        self.call_routine(Routine::Custom(custom));
-        self.block.vectors = RecentVectors::default();
-    }
-
     pub(super) fn load_vector(&mut self, dst: Vreg, bytes: u8, offset: u8) {
         let address = self.located(offset);
         self.write_vector(dst, |this, host| match bytes {
-            16 => this.asm.sse(Opcode(0, 0x0f10), host, address),
+            16 => this.asm.sse(MOVUPS, host, address),
             _ => this.fill_from(host, Size::from_log2(bytes.ilog2()), address.into()),
         });
     }
@@ -204,9 +175,9 @@ impl Emitter {
     pub(super) fn store_vector(&mut self, src: Source, bytes: u8, offset: u8) {
         let (value, address) = (self.in_xmm(src, X0), self.located(offset));
         match bytes {
-            16 => self.asm.sse(Opcode(0, 0x0f11), value, address),
+            16 => self.asm.sse(MOVUPS_STORE, value, address),
             4 | 8 => self.asm.plain(MOVD_STORE, Size::from_log2(bytes.ilog2()), value.0, address),
-            _ => self.asm.sse_with(packed(EXTRACT[bytes.ilog2() as usize]), value, address, 0),
+            _ => self.asm.sse_with(PEXTR[bytes.ilog2() as usize], value, address, 0),
         }
     }
 
@@ -220,7 +191,7 @@ impl Emitter {
                 if lane == 0 && size >= B32 {
                     self.asm.plain(MOVD_STORE, size, xmm, target);
                 } else {
-                    self.asm.plain(packed(EXTRACT[size as usize]), size, xmm, target);
+                    self.asm.plain(PEXTR[size as usize], size, xmm, target);
                     self.asm.byte(lane);
                 }
                 if signed && size < width.size() {
@@ -271,12 +242,12 @@ impl Emitter {
             }
             LaneOp::Abs => self.absolute(size),
             LaneOp::CountOnes => self.count_ones(),
-            LaneOp::ShiftLeft(amount) => self.shift_lanes(LEFT, size, X0, amount),
-            LaneOp::ShiftRight(amount) => self.shift_lanes(RIGHT, size, X0, amount),
+            LaneOp::ShiftLeft(amount) => self.shift_lanes(PSLL, size, X0, amount),
+            LaneOp::ShiftRight(amount) => self.shift_lanes(PSRL, size, X0, amount),
             LaneOp::ShiftArithmetic(amount) => self.shift_arithmetic(size, amount.min(size.bits() - 1)),
             LaneOp::Widen { signed } => {
-                let opcode = [0x0f3830, 0x0f3833, 0x0f3835][size as usize] - if signed { 0x10 } else { 0 };
-                self.asm.sse(packed(opcode), X0, X0);
+                let opcodes = if signed { [PMOVSXBW, PMOVSXWD, PMOVSXDQ] } else { [PMOVZXBW, PMOVZXWD, PMOVZXDQ] };
+                self.asm.sse(opcodes[size as usize], X0, X0);
             }
             LaneOp::Mul => self.multiply_bytes(right),
             LaneOp::Greater { signed } => self.greater(size, signed, right),
@@ -294,7 +265,7 @@ impl Emitter {
             LaneOp::Lookup => {
                 self.sse(MOVAPS, X1, right);
                 // An index from 16 up gets its top bit set, which selects zero.
-                self.sse(packed(0x0fdc), X1, Source::splat(B8, 0x70));
+                self.sse(PADDUSB, X1, Source::splat(B8, 0x70));
                 self.asm.sse(PSHUFB, X0, X1);
             }
             LaneOp::Copy => {}
@@ -304,52 +275,54 @@ impl Emitter {
 
     fn absolute(&mut self, size: Size) {
         if size != B64 {
-            return self.asm.sse(packed(0x0f381c + size as u32), X0, X0);
+            return self.asm.sse([PABSB, PABSW, PABSD][size as usize], X0, X0);
         }
         self.asm.sse(PXOR, X1, X1);
-        self.asm.sse(packed(GREATER[3]), X1, X0);
+        self.asm.sse(PCMPGTQ, X1, X0);
         self.asm.sse(PXOR, X0, X1);
-        self.asm.sse(packed(SUB[3]), X0, X1);
+        self.asm.sse(PSUBQ, X0, X1);
     }
 
     fn count_ones(&mut self) {
         let counts = Source::Constant(std::array::from_fn(|nibble| nibble.count_ones() as u8));
         self.asm.sse(MOVAPS, X1, X0);
-        self.shift_lanes(RIGHT, B8, X1, 4);
+        self.shift_lanes(PSRL, B8, X1, 4);
         self.sse(PAND, X0, Source::splat(B8, 15));
         self.sse(MOVAPS, X2, counts);
         self.asm.sse(PSHUFB, X2, X0);
         self.sse(MOVAPS, X0, counts);
         self.asm.sse(PSHUFB, X0, X1);
-        self.asm.sse(packed(ADD[0]), X0, X2);
+        self.asm.sse(PADDB, X0, X2);
     }
 
-    fn shift_lanes(&mut self, direction: u8, size: Size, lanes: Xmm, amount: u8) {
-        self.asm.sse_with(packed(0x0f70 + size.max(B16) as u32), Xmm(direction), lanes, amount);
+    fn shift_lanes(&mut self, direction: [Grouped; 4], size: Size, lanes: Xmm, amount: u8) {
+        self.asm.grouped(direction[size as usize], lanes);
+        self.asm.byte(amount);
         if size == B8 {
-            let kept = if direction == LEFT { 0xff << amount } else { 0xff >> amount };
+            let kept = if direction == PSLL { 0xff << amount } else { 0xff >> amount };
             self.sse(PAND, lanes, Source::splat(B8, kept));
         }
     }
 
     fn shift_arithmetic(&mut self, size: Size, amount: u8) {
         if matches!(size, B16 | B32) {
-            return self.shift_lanes(ARITHMETIC, size, X0, amount);
+            self.asm.grouped(if size == B16 { PSRAW } else { PSRAD }, X0);
+            return self.asm.byte(amount);
         }
         let sign = Source::splat(size, 1 << (size.bits() - 1 - amount));
-        self.shift_lanes(RIGHT, size, X0, amount);
+        self.shift_lanes(PSRL, size, X0, amount);
         self.sse(PXOR, X0, sign);
-        self.sse(packed(SUB[size as usize]), X0, sign);
+        self.sse(PSUB[size as usize], X0, sign);
     }
 
     fn multiply_bytes(&mut self, right: Source) {
         let high = Source::splat(B16, 0xff00);
         self.asm.sse(MOVAPS, X1, X0);
-        self.shift_lanes(RIGHT, B16, X1, 8);
+        self.shift_lanes(PSRL, B16, X1, 8);
         self.sse(MOVAPS, X2, right);
         self.sse(PAND, X2, high);
-        self.asm.sse(packed(MUL[1]), X1, X2);
-        self.sse(packed(MUL[1]), X0, right);
+        self.asm.sse(PMULLW, X1, X2);
+        self.sse(PMULLW, X0, right);
         self.sse(PAND, X0, Source::splat(B16, 0xff));
         self.asm.sse(POR, X0, X1);
     }
@@ -359,7 +332,7 @@ impl Emitter {
         if !signed {
             [X0, X1].into_iter().for_each(|xmm| self.sse(PXOR, xmm, Source::splat(size, 1 << (size.bits() - 1))));
         }
-        self.asm.sse(packed(GREATER[size as usize]), X0, X1);
+        self.asm.sse(PCMPGT[size as usize], X0, X1);
     }
 
     /// Shifts both ways. Taken as a byte, the amount for the wrong way is too large and gives zero.
@@ -367,13 +340,13 @@ impl Emitter {
         let low_byte = Source::splat(size, 0xff);
         self.sse(MOVAPS, X1, amounts);
         self.asm.sse(PXOR, X2, X2);
-        self.asm.sse(packed(SUB[0]), X2, X1);
+        self.asm.sse(PSUBB, X2, X1);
         [X1, X2].into_iter().for_each(|xmm| self.sse(PAND, xmm, low_byte));
-        self.asm.vex(packed(if signed { 0x0f3846 } else { 0x0f3845 }), size == B64, X2.0, X0.0, X2);
-        self.asm.vex(packed(0x0f3847), size == B64, X0.0, X0.0, X1);
+        self.asm.vex(if signed { VPSRAVD } else { VPSRLVD }, size == B64, X2.0, X0.0, X2);
+        self.asm.vex(VPSLLVD, size == B64, X0.0, X0.0, X1);
         if signed {
             // An arithmetic shift that is too large gives the sign instead.
-            self.sse(packed(GREATER[2]), X1, Source::splat(size, 0x7f));
+            self.sse(PCMPGTD, X1, Source::splat(size, 0x7f));
             self.asm.sse(PAND, X2, X1);
         }
         self.asm.sse(POR, X0, X2);
@@ -384,13 +357,17 @@ impl Emitter {
         self.asm.sse(PXOR, X1, X0);
         self.asm.mov_immediate(RAX, 0);
         let counted = self.source(low_bytes(bytes));
-        self.asm.flagged(packed(0x0f3817), B32, X1.0, counted);
+        self.asm.flagged(PTEST, B32, X1.0, counted);
         self.asm.set(Cc::NE, RAX);
         self.asm.shift(Rotate::Shl, B32, RAX, Vector::SATURATION.ilog2() as u8);
         self.asm.alu_into(Alu::Or, B64, self.place(Reg::FLOAT_STATUS), RAX);
     }
 
     fn shuffle(&mut self, selection: Selection, right: Source) {
+        if let Some(words) = blended_words(selection) {
+            self.sse(PBLENDW, X0, right);
+            return self.asm.byte(words);
+        }
         let part = |first: u8| selection.map(|byte| if byte & !15 == first { byte & 15 } else { ZERO_BYTE });
         let (from_left, from_right) = (part(0), part(16));
         self.sse(PSHUFB, X0, Source::Constant(from_left));
@@ -400,6 +377,17 @@ impl Emitter {
             self.asm.sse(POR, X0, X1);
         }
     }
+}
+
+/// Where every 16-bit lane stays in its place: a bit for each that comes from the right operand.
+fn blended_words(selection: Selection) -> Option<u8> {
+    (0..8).zip(selection.as_chunks::<2>().0).try_fold(0, |words, (word, bytes)| {
+        match bytes.map(|byte| byte ^ (2 * word)) {
+            [0, 1] => Some(words),
+            [16, 17] => Some(words | 1 << word),
+            _ => None,
+        }
+    })
 }
 
 pub(super) fn low_bytes(count: u8) -> Source {

@@ -1,15 +1,15 @@
 //! The A64 instructions that engines decline.
 
-use trapbox_machine::{Registers, memory::CacheOperation};
+use trapbox_machine::Registers;
 
 use super::{
     SP,
     atomic::{self, Atomic},
     bti,
     extensions::{CSSC, DIT, HBC, PAUTH, SSBS},
-    identity::{self, CACHE_TYPE, COUNTER_HERTZ, LINE_SIZE},
+    identity::{self, COUNTER_HERTZ, LINE_SIZE},
     pauth::{self, Key},
-    system::{self, CNTFRQ, CNTVCT, CNTVCTSS, CTR, DCZID, IC_IVAU, RNDR, RNDRRS},
+    system::{self, CNTFRQ, CNTVCT, CNTVCTSS, CTR, DCZID, RNDR, RNDRRS},
 };
 use crate::{
     Trap,
@@ -71,16 +71,8 @@ fn system(step: &mut Step, word: u32) -> Result<(), Trap> {
         }
         // Waiting may end early for no reason.
         (0, ..) => return Ok(()),
-        (1, ..) => {
-            let operation =
-                if name == IC_IVAU { CacheOperation::InvalidateInstructions } else { CacheOperation::CleanData };
-            let address = without_tag(get(step.registers, word.register(0)));
-            step.load(address, 1)?;
-            let line = address & !(LINE_SIZE - 1);
-            step.platform.flush_range(line..line.saturating_add(LINE_SIZE), operation);
-            return Ok(());
-        }
-        CTR => CACHE_TYPE,
+        (1, ..) => return Err(step.not_emulated()),
+        CTR => identity::cache_type(step.cpu),
         DCZID => (LINE_SIZE / 4).ilog2().into(),
         CNTFRQ => COUNTER_HERTZ,
         CNTVCT | CNTVCTSS => step.ticks(COUNTER_HERTZ),

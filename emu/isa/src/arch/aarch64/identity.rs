@@ -5,8 +5,13 @@ use crate::{Cpu, System, cpu::Feature, extension::Set};
 
 pub const COUNTER_HERTZ: u64 = 1_000_000_000;
 pub const LINE_SIZE: u64 = 64;
-/// Lines of 64 bytes, with neither DIC nor IDC: new code needs both `dc cvau` and `ic ivau`.
-pub const CACHE_TYPE: u64 = 0x8444_c004;
+
+/// CTR_EL0: lines of 64 bytes, with neither DIC nor IDC, so new code needs both `dc cvau` and `ic ivau`.
+pub fn cache_type(cpu: &Cpu) -> u64 {
+    const L1IP_VIPT: u64 = 2 << 14;
+    const L1IP_PIPT: u64 = 3 << 14;
+    0x8444_0004 | if cpu.virtual_icache_way().is_some() { L1IP_VIPT } else { L1IP_PIPT }
+}
 
 const HWCAP: &[Feature] = &[
     Feature(0, "fp", FP),

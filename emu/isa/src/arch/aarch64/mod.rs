@@ -6,10 +6,12 @@ mod decode;
 mod execute;
 mod extensions;
 mod identity;
+mod patching;
 pub mod pauth;
 mod system;
 mod text;
 
+pub(crate) use extensions::BTI;
 use trapbox_machine::Mode;
 
 use super::Isa;
@@ -28,9 +30,7 @@ pub(crate) static ISA: Isa = Isa {
     signal,
     alignment: atomic::rules,
     rescue: atomic::rescue,
-    may_replace_unflushed: |_, old, new| {
-        [old, new].into_iter().all(|bytes| word(bytes).is_some_and(may_change_while_running))
-    },
+    replacement: patching::replacement,
 };
 
 const SP: usize = 31;
@@ -38,12 +38,4 @@ const SP: usize = 31;
 fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {
     let is_brk = word(bytes)? & 0xffe0_001f == 0xd420_0000;
     (*trap == Trap::Deliberate && is_brk).then_some(TrapSignal::TRAP_BRKPT)
-}
-
-/// The instructions that Arm's rule on concurrent modification and execution covers.
-fn may_change_while_running(word: u32) -> bool {
-    const NOP: u32 = 0xd503_201f;
-    const ISB: u32 = 0xd503_3fdf;
-    let is_exception = word & 0xffc0_001c == 0xd400_0000;
-    decode::direct_branch(word).is_some() || is_exception || word == NOP || word == ISB
 }

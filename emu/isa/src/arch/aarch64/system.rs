@@ -58,8 +58,10 @@ fn hint(number: u32, cpu: Set) -> (Kind, Set) {
 
 fn barrier_or_state(name: Name) -> (Kind, Set) {
     let needs = match name {
-        // clrex, dsb, dmb and isb
-        (_, 3, 3, _, 2 | 4..=6) => Set::NONE,
+        // dsb and isb
+        (_, 3, 3, _, 4 | 6) => return SPECIAL,
+        // clrex and dmb
+        (_, 3, 3, _, 2 | 5) => Set::NONE,
         (_, 3, 3, 0, 7) => SB,
         (_, 3, 3, 2 | 6 | 10 | 14, 1) => XS,
         (_, 3, 3, 0, 3) => TME,

@@ -9,6 +9,7 @@ mod extensions;
 mod identity;
 mod multiword;
 mod neon;
+mod patching;
 mod text;
 mod thumb;
 
@@ -36,7 +37,7 @@ pub(crate) static ISA: Isa = Isa {
     signal,
     alignment: alignment::rules,
     rescue: multiword::rescue,
-    may_replace_unflushed,
+    replacement: patching::replacement,
 };
 
 const SP: u32 = 13;
@@ -132,16 +133,4 @@ fn signal(mode: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {
         Encoding::Thumb32(word) => word == 0xf7f0_a000,
     };
     (*trap == Trap::Deliberate && is_breakpoint).then_some(TrapSignal::TRAP_BRKPT)
-}
-
-/// Arm's rule on concurrent modification covers direct branches, `nop`, `bkpt` and `svc` of the same length.
-fn may_replace_unflushed(mode: Mode, old: &[u8], new: &[u8]) -> bool {
-    let length_if_covered = |bytes| {
-        let encoding = Encoding::fetch(mode, bytes)?;
-        let Decoded { length, kind, branch, .. } = encoding.decode();
-        let is_nop = matches!(encoding, Encoding::A32(0xe320_f000) | Encoding::Thumb16(0xbf00));
-        let is_direct = matches!(branch, Some(BranchKind::Jump | BranchKind::Call));
-        (is_nop || is_direct || matches!(kind, Kind::Syscall | Kind::Deliberate)).then_some(length)
-    };
-    length_if_covered(old).is_some_and(|length| length_if_covered(new) == Some(length))
 }

@@ -40,10 +40,6 @@ pub fn execute(step: &mut Step) -> Result<(), Trap> {
         }
         Effect::CompareAndSwap => Some(signed_unless_pair(compare_and_swap(step, word, address)?, word)),
         Effect::ReadTime if step.decoded.kind == Kind::Special => Some(step.ticks(TIME_HERTZ)),
-        Effect::FlushInstructions => {
-            step.platform.flush_all();
-            None
-        }
         Effect::CleanBlock => step.load(address, 1).map(|_| None)?,
         Effect::ZeroBlock => {
             step.platform.write(address & !(BLOCK_SIZE - 1), &[0; BLOCK_SIZE as usize]).map(|()| None)?

@@ -7,12 +7,12 @@ mod extensions;
 mod float;
 mod identity;
 mod isa_string;
+mod patching;
 mod row;
 mod table;
 mod text;
 mod vector;
 
-pub(crate) use execute::is_failing_store_conditional;
 pub(crate) use identity::hwprobe;
 pub(crate) use isa_string::parse_isa_string;
 use trapbox_machine::Mode;
@@ -33,7 +33,7 @@ pub(crate) static ISA: Isa = Isa {
     signal,
     alignment: |_, _, _| [None; 2],
     rescue: |_, _, _| None,
-    may_replace_unflushed: |_, _, _| false,
+    replacement: patching::replacement,
 };
 
 fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {

@@ -21,7 +21,6 @@ pub enum Effect {
     Atomic(fn(u64, u64) -> u64),
     CompareAndSwap,
     ReadTime,
-    FlushInstructions,
     CleanBlock,
     ZeroBlock,
     Float(float::Operation),

@@ -67,7 +67,7 @@ pub static ROWS: &[Row] = &[
     row("pause", 0x0100_000f, "", I),
     row("fence.tso", 0x8330_000f, "", I),
     row("fence", 0x0000_000f, "P", I),
-    row("fence.i", 0x0000_100f, "", ZIFENCEI).does(FlushInstructions),
+    row("fence.i", 0x0000_100f, "", ZIFENCEI),
     row("ecall", 0x0000_0073, "", I),
     row("ebreak", 0x0010_0073, "", I),
     row("unimp", 0xc000_1073, "", I),

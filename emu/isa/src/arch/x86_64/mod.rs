@@ -35,7 +35,8 @@ pub(crate) static ISA: Isa = Isa {
     signal,
     alignment: |_, bytes, pc| [alignment(bytes, pc), None],
     rescue: |_, _, _| None,
-    may_replace_unflushed: |_, _, _| true,
+    // Its caches are coherent, so no fetch sees old bytes.
+    replacement: |_, _, _, _| crate::Replacement::Unpredictable,
 };
 
 fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {

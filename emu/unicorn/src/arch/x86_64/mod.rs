@@ -141,3 +141,7 @@ impl Backend for X86_64 {
         self.clean.restore(unicorn);
     }
 }
+
+pub fn declines(_: &Instruction) -> bool {
+    false
+}

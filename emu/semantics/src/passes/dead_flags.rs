@@ -1,0 +1,49 @@
+//! Drops the writes of flags that are written again before anything can see them.
+//!
+//! Any access may fault and so shows the flags. What goes is mostly between neighbouring arithmetic instructions.
+
+use crate::ir::{BinaryOp, FlagOp, Flagged, Flags, Op, Reg, Size, Width};
+
+pub fn drop_dead_flags(ops: &mut Vec<Op>) {
+    let mut live = Flags::ALL;
+    let mut live_at_join = Flags::empty();
+    for index in (0..ops.len()).rev() {
+        let written = ops[index].flags_written();
+        match ops[index] {
+            Op::Join => live_at_join = live,
+            Op::SkipIf(_) => live |= live_at_join,
+            Op::SetFlag { .. } | Op::SetFlags(_) | Op::Flagged(Flagged { dst: Reg::DISCARD, .. })
+                if !written.intersects(live) =>
+            {
+                ops.remove(index);
+                continue;
+            }
+            Op::Flagged(flagged) if !written.intersects(live) => {
+                ops[index] = without_flags(flagged).unwrap_or(ops[index])
+            }
+            // Keeping the carry costs more than writing it.
+            Op::Flagged(ref mut flagged) if written == Flags::ALL_BUT_CARRY && !live.contains(Flags::C) => {
+                flagged.writes = Flags::ALL;
+            }
+            _ => {}
+        }
+        let op = &ops[index];
+        live = if op.may_leave() { Flags::ALL } else { (live - op.flags_written()) | op.flags_read() };
+    }
+}
+
+fn without_flags(Flagged { op, size, dst, left, right, .. }: Flagged) -> Option<Op> {
+    let op = match op {
+        FlagOp::Add => BinaryOp::Add,
+        FlagOp::Sub => BinaryOp::Sub,
+        FlagOp::And => BinaryOp::And,
+        FlagOp::AndNot => BinaryOp::AndNot,
+        FlagOp::AddWithCarry | FlagOp::SubWithCarry => return None,
+    };
+    let width = match size {
+        Size::B64 => Width::Full,
+        Size::B32 => Width::Unsigned32,
+        Size::B8 | Size::B16 => return None,
+    };
+    Some(Op::Binary { op, width, dst, left, right })
+}

@@ -1,0 +1,7 @@
+//! Improvements to a block that change nothing in what it means, and suit any host.
+
+mod dead_flags;
+mod groups;
+
+pub use dead_flags::drop_dead_flags;
+pub use groups::{MOST_GROUPS, share_translations};

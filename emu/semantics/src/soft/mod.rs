@@ -1,0 +1,24 @@
+//! The definitions of the operations on floats and vectors. They use no floating point of the host's.
+
+mod aes;
+mod arithmetic;
+mod float;
+mod number;
+mod sha;
+mod vector;
+
+pub use float::{compare_floats, float};
+pub use number::{Controls, Exceptions, FloatRules};
+pub use sha::{choose, majority};
+pub use vector::{carryless_product, vector};
+
+use crate::ir::Size;
+
+pub fn lane(vector: u128, size: Size, index: u8) -> u64 {
+    (vector >> (index * size.bits())) as u64 & size.mask()
+}
+
+/// A vector of `count` lanes.
+pub fn collect_lanes(size: Size, count: u8, mut lane: impl FnMut(u8) -> u64) -> u128 {
+    (0..count).fold(0, |vector, index| vector | u128::from(lane(index) & size.mask()) << (index * size.bits()))
+}
