@@ -2,7 +2,7 @@
 
 use trapbox_machine::{Arch, BranchKind, Mode};
 
-use crate::{Cpu, arch::isa, extension::Set};
+use crate::{Cpu, Trap, arch::isa, extension::Set};
 
 /// What an engine must know of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +92,37 @@ impl Cpu {
             .filter(|decoded| matches!(decoded.kind, Kind::Plain | Kind::Special))?;
         let name = self.catalog().names(decoded.lacking(self.allowed)).next_back()?;
         (isa(self.arch()).has_valid_operands)(mode, bytes).then_some(name)
+    }
+
+    /// Whether trapbox may run the instruction on this CPU, or else why it traps. A reserved encoding next to a
+    /// legal instruction may pass: see [`Self::trap_for_unknown`].
+    pub fn legality(&self, mode: Mode, bytes: &[u8]) -> Result<(), Trap> {
+        let decoded = self.decode(mode, bytes).ok_or(Trap::Undefined)?;
+        match decoded.kind {
+            Kind::Privileged => return Err(Trap::Privileged),
+            Kind::Deliberate => return Err(Trap::Deliberate),
+            Kind::Undefined => return Err(Trap::Undefined),
+            Kind::Plain | Kind::Special | Kind::Syscall => {}
+        }
+        if decoded.lacking(self.advertised).is_empty() {
+            return Ok(());
+        }
+        Err(match self.missing_extension(mode, bytes) {
+            Some(name) => Trap::MissingExtension(name),
+            None => self.trap_for_unknown(mode, bytes),
+        })
+    }
+
+    /// The trap for an encoding that the CPU's extensions allow and no front end knows: it is undefined if its
+    /// operands are reserved, and otherwise not emulated.
+    pub fn trap_for_unknown(&self, mode: Mode, bytes: &[u8]) -> Trap {
+        match self.decode(mode, bytes) {
+            Some(Decoded { needs, .. }) if (isa(self.arch()).has_valid_operands)(mode, bytes) => {
+                let last = |set| self.catalog().names(set).next_back();
+                Trap::NotEmulated(last(needs - self.advertised).or(last(needs)))
+            }
+            _ => Trap::Undefined,
+        }
     }
 
     pub(crate) fn decode(&self, mode: Mode, bytes: &[u8]) -> Option<Decoded> {
