@@ -101,7 +101,8 @@ impl Lockstep {
         let state = Snapshot { registers: registers.clone(), memory: memory.clone() };
         let ours = Outcome { state, progress, branches };
         let mut theirs = stride.repeat(&mut *self.reference, budget)?;
-        if matches!(ours.progress.stop, Stop::Memory(_)) && ours.progress == theirs.progress {
+        let faults_alike = matches!(ours.progress.stop, Stop::Memory(_)) && ours.progress == theirs.progress;
+        if faults_alike && !self.differences(space, &ours, &theirs).is_empty() {
             // The reference may have done a part of the instruction that faults.
             theirs.state = match ours.progress.retired {
                 0 => stride.start.clone(),
