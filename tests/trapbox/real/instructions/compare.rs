@@ -7,14 +7,14 @@ use std::{
     process::Command,
 };
 
-use trapbox_isa::{Cpu, Route, Trap, execute};
-use trapbox_machine::{Mode, Registers};
+use trapbox_isa::Cpu;
+use trapbox_machine::Mode;
 
 use super::{
     known,
     state::{self, Case, Outcome, SIGNAL, word_name},
 };
-use crate::random_code::{Chance, Encodings, Zeros, modes};
+use crate::random_code::{Chance, Encodings, modes};
 
 /// trapbox's exit status for an instruction that it doesn't emulate.
 const NOT_EMULATED: i32 = 125;
@@ -22,17 +22,9 @@ const NOT_EMULATED: i32 = 125;
 const BATCH: usize = 250;
 
 pub struct Cases {
-    image: Vec<u8>,
+    /// What the data pages hold before each case.
+    pub image: Vec<u8>,
     pub cases: Vec<Case>,
-    /// Those that trapbox is known to give up on. Each would cost a process and a report.
-    pub not_emulated: Vec<Case>,
-}
-
-fn is_not_emulated(cpu: &Cpu, case: &Case) -> bool {
-    let (bytes, mut registers) = (&case.encoding.bytes, Registers::new(case.arch));
-    registers.flags = case.state[state::FLAGS];
-    cpu.shape(case.mode, bytes).is_some_and(|shape| shape.route == Route::Declined)
-        && matches!(execute(cpu, &mut registers, bytes, &mut Zeros), Err(Trap::NotEmulated(_)))
 }
 
 impl Cases {
@@ -49,15 +41,14 @@ impl Cases {
                 cases.push(Case::new(cpu, mode, encoding, &mut chance));
             }
         }
-        let (not_emulated, cases) = cases.into_iter().partition(|case| is_not_emulated(cpu, case));
-        Self { image: state::image(&mut chance), cases, not_emulated }
+        Self { image: state::image(&mut chance), cases }
     }
 
     /// What each case does under this command, which runs the harness. `None` where the machine gives up.
-    pub fn run(&self, command: &mut Command) -> Vec<Option<Outcome>> {
+    pub fn run(&self, cases: &[&Case], command: &mut Command) -> Vec<Option<Outcome>> {
         let mut outcomes = Vec::new();
-        while outcomes.len() < self.cases.len() {
-            let batch = self.cases[outcomes.len()..].iter().take(BATCH);
+        while outcomes.len() < cases.len() {
+            let batch = cases[outcomes.len()..].iter().copied().take(BATCH);
             let mut input = tempfile::tempfile().unwrap();
             input.write_all(&self.image).unwrap();
             input.write_all(&batch.map(Case::record).collect::<Vec<_>>().concat()).unwrap();
@@ -70,7 +61,7 @@ impl Cases {
                 Some(NOT_EMULATED) if errors.contains("#0 [jit]") => outcomes.push(None),
                 _ if errors.contains("qemu: unhandled CPU exception") => outcomes.push(None),
                 _ => {
-                    let case = self.cases.get(outcomes.len()).map(describe);
+                    let case = cases.get(outcomes.len()).copied().map(describe);
                     panic!("{command:?}: {} at {case:?}\n{errors}", output.status);
                 }
             }
@@ -94,6 +85,7 @@ pub enum Judge {
 pub struct Difference<'a> {
     pub judge: Judge,
     pub case: &'a Case,
+    pub image: &'a [u8],
     pub ours: Outcome,
     pub theirs: Outcome,
 }
@@ -117,55 +109,86 @@ impl fmt::Display for Difference<'_> {
     }
 }
 
-pub struct Tally {
+/// One case, what trapbox did with it, and what a judge did. `None` where trapbox doesn't emulate it.
+#[derive(Clone, Copy)]
+pub struct Trial<'a> {
+    pub case: &'a Case,
+    pub ours: Option<Outcome>,
+    pub theirs: Outcome,
+}
+
+pub enum Ruling {
+    Same,
+    Known(&'static str),
+    Unexplained(String),
+}
+
+pub struct Tally<'a> {
     judge: Judge,
+    image: &'a [u8],
+    /// Those that passed, for faults to be planted in.
+    pub passed: Vec<Trial<'a>>,
     same: usize,
-    not_emulated: BTreeMap<String, usize>,
     known: BTreeMap<&'static str, usize>,
     /// By mnemonic: how many, and the first.
     unexplained: BTreeMap<String, (usize, String)>,
 }
 
-impl Tally {
-    pub fn new(judge: Judge) -> Self {
-        let (not_emulated, known, unexplained) = Default::default();
-        Self { judge, same: 0, not_emulated, known, unexplained }
+impl<'a> Tally<'a> {
+    pub fn new(judge: Judge, image: &'a [u8]) -> Self {
+        Self { judge, image, passed: Vec::new(), same: 0, known: BTreeMap::new(), unexplained: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, case: &Case, ours: Option<Outcome>, theirs: Outcome) {
-        let Some(ours) = ours else { return self.add_not_emulated(case) };
-        let mnemonic = case.encoding.mnemonic().to_owned();
-        let mut difference = Difference { judge: self.judge, case, ours, theirs };
+    pub fn rule(&self, Trial { case, ours, theirs }: Trial<'_>) -> Ruling {
+        let Some(ours) = ours else { return rule_on_declining(case) };
+        let mut difference = Difference { judge: self.judge, case, image: self.image, ours, theirs };
         known::ignore_illegal_code(&mut difference);
         if difference.ours == difference.theirs {
-            self.same += 1;
-        } else if let Some(reason) = known::explain(&mut difference) {
-            self.set_aside(reason);
-        } else {
-            self.unexplained.entry(mnemonic).or_insert_with(|| (0, difference.to_string())).0 += 1;
+            return Ruling::Same;
         }
+        known::explain(&mut difference).map_or_else(|| Ruling::Unexplained(difference.to_string()), Ruling::Known)
+    }
+
+    pub fn add(&mut self, trial: Trial<'a>) {
+        let ruling = self.rule(trial);
+        if !matches!(ruling, Ruling::Unexplained(_)) {
+            self.passed.push(trial);
+        }
+        self.count(trial.case, ruling);
     }
 
     pub fn add_not_emulated(&mut self, case: &Case) {
-        *self.not_emulated.entry(case.encoding.mnemonic().to_owned()).or_default() += 1;
+        self.count(case, rule_on_declining(case));
+    }
+
+    fn count(&mut self, case: &Case, ruling: Ruling) {
+        match ruling {
+            Ruling::Same => self.same += 1,
+            Ruling::Known(reason) => self.set_aside(reason),
+            Ruling::Unexplained(text) => {
+                self.unexplained.entry(case.encoding.mnemonic().to_owned()).or_insert((0, text)).0 += 1;
+            }
+        }
     }
 
     pub fn set_aside(&mut self, reason: &'static str) {
         *self.known.entry(reason).or_default() += 1;
     }
 
-    pub fn is_explained(&self) -> bool {
-        self.unexplained.is_empty()
+    /// Excuses must stay the exception: a run in which most cases need one has compared too little.
+    pub fn passes(&self) -> bool {
+        self.unexplained.is_empty() && self.same > 2 * self.known.values().sum::<usize>()
     }
 
     pub fn summary(&self) -> String {
         let mut text = format!("{:8} the same\n", self.same);
-        if !self.not_emulated.is_empty() {
-            let names: Vec<_> = self.not_emulated.keys().map(String::as_str).collect();
-            _ = writeln!(text, "{:8} not emulated: {}", self.not_emulated.values().sum::<usize>(), names.join(" "));
-        }
         self.known.iter().for_each(|(reason, count)| _ = writeln!(text, "{count:8} {reason}"));
         self.unexplained.values().for_each(|(count, first)| _ = writeln!(text, "{count:8} UNEXPLAINED {first}"));
         text
     }
+}
+
+fn rule_on_declining(case: &Case) -> Ruling {
+    let unexplained = || Ruling::Unexplained(format!("{} is not emulated", describe(case)));
+    known::explain_declining(case).map_or_else(unexplained, Ruling::Known)
 }

@@ -1,0 +1,94 @@
+//! The known differences of arm, in both of its instruction sets.
+
+use super::*;
+
+/// What Linux fixes up.
+const TRANSFERS: &str = "ldrd* strd* ldm* stm* push* pop*";
+
+pub(super) fn explain_declining(case: &Case) -> Option<&'static str> {
+    if case.encoding.text == "setend be" {
+        return Some("not emulated: big-endian data");
+    }
+    // From the bits, since the disassembler doesn't know the instruction.
+    let is_narrow_by_scalar = case.is("vcmla.f32") && wide_word(case) & 0xff80_0050 == 0xfe80_0000;
+    is_narrow_by_scalar.then_some("not emulated: `vcmla` by a scalar")
+}
+
+pub(super) const REASONS: &[Reason] = &[
+    MISALIGNED_EXCLUSIVE,
+    Reason("Linux's fix-up can't change between ARM and Thumb", fix_up_keeps_the_mode),
+    Reason("Linux fixes up an unpredictable transfer too", unpredictable_fix_up),
+    PARTIAL_FAULT,
+    Reason("a misaligned access comes before another fault", |difference| {
+        let is_misaligned = difference.ours[SIGNAL] == SIGBUS && difference.ours[SI_ADDR] % 32 != 0;
+        let is_other_fault = difference.theirs[SIGNAL] == SIGSEGV || is_refusal(&difference.theirs);
+        difference.erase_our_signal_if(is_misaligned && is_other_fault);
+    }),
+    Reason("an unpredictable or reserved encoding is refused", |difference| {
+        let is_structure = difference.is("vld1* vld2* vld3* vld4* vst1* vst2* vst3* vst4*");
+        let is_odd = difference.mentions("pc") || difference.mentions(".inst") || is_structure;
+        difference.erase_our_signal_if(
+            is_odd && (!difference.case.encoding.is_legal || difference.is("swp*")) && difference.only_we_refuse(),
+        );
+    }),
+    Reason("an exclusive may use sp, as from Armv8 on", |difference| {
+        let uses_sp =
+            difference.is("ldrex* strex*") && difference.mentions("sp") && difference.case.mode == Mode::Thumb;
+        difference.erase_all_if(uses_sp && is_refusal(&difference.theirs));
+    }),
+    Reason("qemu-user emulates the FPA coprocessor", |difference| {
+        difference.erase_our_signal_if(
+            (difference.mentions(" p1,") || difference.mentions(" p2,")) && difference.only_we_refuse(),
+        );
+    }),
+    Reason("qemu-user has the control for half precision", |difference| {
+        difference.erase(FP_CONTROL, if difference.case.is_widest && difference.is("vmsr") { 1 << 19 } else { 0 });
+    }),
+    Reason("`msr` doesn't switch to big-endian data", |difference| {
+        difference.erase(FLAGS, if difference.is("msr") { 1 << 9 } else { 0 });
+    }),
+    Reason(IDENTITY, |difference| {
+        if difference.is("mrc mrrc") && difference.mentions(" p15,") && !difference.mentions("c13") {
+            let word = wide_word(difference.case) as usize;
+            difference.erase(word >> 12 & 15, !0);
+            difference.erase(word >> 16 & 15, if difference.is("mrrc") { !0 } else { 0 });
+        }
+    }),
+];
+
+/// A 32-bit encoding as the manual writes it: in Thumb, with the first halfword on top.
+pub(super) fn wide_word(case: &Case) -> u32 {
+    if case.mode == Mode::Thumb { case.word().rotate_left(16) } else { case.word() }
+}
+
+/// Whether qemu-user has sent SIGBUS where Linux would have done the transfer.
+pub fn is_fixed_up(case: &Case, qemus: &Outcome) -> bool {
+    case.is(TRANSFERS) && (qemus[SIGNAL], qemus[PC]) == (SIGBUS, SLOT)
+}
+
+fn has_misaligned_base(difference: &Difference) -> bool {
+    let shift = if difference.case.mode == Mode::Thumb { 0 } else { 16 };
+    let base = if difference.is("pop* push*") { 13 } else { difference.word() >> shift & 15 };
+    !difference.case.state[base as usize].is_multiple_of(4)
+}
+
+/// Linux doesn't ask whether the CPU would have refused the transfer at an aligned address.
+fn unpredictable_fix_up(difference: &mut Difference) {
+    let is_transfer = difference.is(TRANSFERS) && has_misaligned_base(difference);
+    difference.erase_all_if(is_transfer && is_refusal(&difference.theirs) && !is_refusal(&difference.ours));
+}
+
+fn fix_up_keeps_the_mode(difference: &mut Difference) {
+    const THUMB: u64 = 1 << 5;
+    let Difference { case, ours, theirs, .. } = *difference;
+    let has_kept_mode = (ours[FLAGS] ^ case.state[FLAGS]) & THUMB == 0;
+    if case.is("ldm* pop*") && difference.mentions("pc}") && has_misaligned_base(difference) && has_kept_mode {
+        difference.erase(FLAGS, THUMB);
+        difference.erase(PC, 2);
+        difference.erase(SI_ADDR, 2);
+        // In ARM state, the CPU itself would have left pc misaligned.
+        if theirs[SIGNAL] == SIGBUS {
+            difference.erase_words([SIGNAL, SI_CODE]);
+        }
+    }
+}
