@@ -10,6 +10,7 @@ mod call;
 mod command_line;
 mod conventions;
 mod core_files;
+mod cpus;
 mod endings;
 mod examples;
 mod faults;

@@ -75,12 +75,7 @@ pub(super) fn print_captured(sandbox: &Sandbox) -> Result<(), Error> {
 /// Says on standard error what must not be missed where no report shows it: the notes of a guest that has failed, and
 /// the children that crashed.
 pub(super) fn tell_notes(sandbox: &mut Sandbox, has_failed: bool) {
-    let notes = if has_failed {
-        sandbox.plain_report(sandbox.outcome()).notes
-    } else {
-        // A check that found nothing to check must not look like one that passed.
-        sandbox.instruments.iter().flat_map(|each| each.notes()).collect()
-    };
+    let notes = if has_failed { sandbox.plain_report(sandbox.outcome()).notes } else { sandbox.caveats() };
     notes.iter().chain(&sandbox.crashed_children()).for_each(|note| terminal::complain(note));
 }
 

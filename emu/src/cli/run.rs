@@ -60,7 +60,7 @@ impl Run {
         let targets = self.output.check(&self.debug.files())?;
         targets.spare(self.sandbox.host_paths().chain([self.program.path()]))?;
         let census = self.engine_stats.then(Census::default);
-        let settings = Builder { census: census.clone(), ..self.sandbox.builder()? };
+        let settings = Builder { census: census.clone(), ..with_qemus_cpu(self.sandbox.builder()?) };
         if let Some(seeds) = self.seeds {
             let hunt = Hunt { seeds, jobs: self.jobs, program: &self.program, settings, output: &self.output, targets };
             return hunt.execute();
@@ -71,6 +71,15 @@ impl Run {
             Stream::Stderr.print(census.summary(sandbox.instructions()) + "\n")?;
         }
         conclude(sandbox, &self.output)
+    }
+}
+
+/// Only `run` stands in for qemu-user. A manifest's cases and their snapshots must not depend on who runs them.
+fn with_qemus_cpu(settings: Builder) -> Builder {
+    const VARIABLE: &str = "QEMU_CPU";
+    match std::env::var_os(VARIABLE).filter(|name| !name.is_empty() && settings.cpu.is_none()) {
+        Some(name) => Builder { cpu_variable: Some(VARIABLE), ..settings.cpu(name.to_string_lossy()) },
+        None => settings,
     }
 }
 

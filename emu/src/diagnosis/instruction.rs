@@ -20,6 +20,7 @@ pub(super) fn missing_extension(case: &Case<'_>, extension: &'static str) -> Fau
     let summary = format!("`{}` needs {extension}, which {} doesn't have", case.mnemonic(), cpu.name());
     let other_cpu = match (cpu.first_with(extension), cpu.with_everything().advertises(extension)) {
         (other, true) => format!("to run it as it is, use --cpu {other}"),
+        (other, false) if other.contains('+') => "trapbox doesn't emulate it on any CPU".to_owned(),
         (other, false) => format!("{other} has it, but trapbox doesn't emulate it"),
     };
     let hint = if case.target.is_generated(case.pc()) {

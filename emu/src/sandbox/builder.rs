@@ -57,6 +57,8 @@ impl FromStr for Engine {
 #[must_use]
 pub struct Builder {
     pub(crate) cpu: Option<String>,
+    /// The environment variable that `cpu` came from, for errors to name.
+    pub(crate) cpu_variable: Option<&'static str>,
     pub(crate) seed: u64,
     pub(crate) engine: Engine,
     /// Counts what the fast engine leaves to Unicorn.
@@ -114,7 +116,8 @@ impl Builder {
         start::empty(Self { is_for_calls: true, ..self }, arch.machine())
     }
 
-    /// A CPU profile, with `,+ext` and `,-ext`, or a RISC-V ISA string.
+    /// A CPU profile, with `,+ext` and `,-ext`, or a RISC-V ISA string. A program doesn't start if an extension is named
+    /// that trapbox can't run.
     pub fn cpu(self, profile: impl Into<String>) -> Self {
         Self { cpu: Some(profile.into()), ..self }
     }

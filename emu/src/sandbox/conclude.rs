@@ -58,12 +58,26 @@ impl Sandbox {
         let instructions = kernel.instructions().saturating_sub(self.state.counted_from);
         let mut report = Report::new(&self.runner.cpu, self.settings.seed, instructions, outcome);
         report.notes = kernel.notes().to_vec();
-        report.notes.extend(self.instruments.iter().flat_map(|each| each.notes()));
+        report.notes.extend(self.caveats());
         let [out_from, error_from] = self.state.calls.output_from;
         report.stdout = guest_text(&kernel.captured_since(1, out_from));
         report.stderr = guest_text(&kernel.captured_since(2, error_from));
         self.describe_call(&mut report);
         report
+    }
+
+    /// Why a pass proves less than it seems to: a check found nothing to check, or the machine falls short.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let of_checks = self.instruments.iter().flat_map(|each| each.notes());
+        self.note_on_hidden_extensions().into_iter().chain(of_checks).collect()
+    }
+
+    fn note_on_hidden_extensions(&self) -> Option<String> {
+        let cpu = &self.runner.cpu;
+        let hidden = cpu.not_emulated().collect::<Vec<_>>().join(" ");
+        (!hidden.is_empty()).then(|| {
+            format!("{} has extensions that are not emulated, and so hidden from the guest: {hidden}", cpu.name())
+        })
     }
 
     /// How the guest has ended, without the cost of a report.

@@ -1,6 +1,6 @@
 //! From settings to a sandbox.
 
-use std::{collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStringExt, path::Path, sync::Arc};
+use std::{collections::BTreeMap, ffi::OsString, fmt::Display, os::unix::ffi::OsStringExt, path::Path, sync::Arc};
 
 use trapbox_fast::{FastEngine, Lockstep};
 use trapbox_isa::Cpu;
@@ -40,7 +40,7 @@ impl Builder {
         arch: Arch,
         spawn: impl FnOnce(&mut Kernel) -> Result<ThreadId, Error>,
     ) -> Result<Sandbox, Error> {
-        let cpu = self.cpu_for(arch)?;
+        let cpu = self.runnable_cpu_for(arch)?;
         let mut kernel = Kernel::new(self.kernel_config(cpu.clone())?)?;
         let thread = spawn(&mut kernel)?;
         let modules = Modules::new(self.unwind.clone(), self.debug_dirs.clone());
@@ -50,9 +50,31 @@ impl Builder {
     }
 
     pub(crate) fn cpu_for(&self, arch: Arch) -> Result<Cpu, Error> {
-        self.cpu
-            .as_ref()
-            .map_or_else(|| Ok(Cpu::default_for(arch)), |name| Cpu::parse(arch, name).map_err(Error::invalid))
+        let Some(name) = &self.cpu else { return Ok(Cpu::default_for(arch)) };
+        Cpu::parse(arch, name).map_err(|error| self.bad_cpu(error))
+    }
+
+    /// Hiding an extension that was asked for would test the program's fallback, and pass for a test of the real thing.
+    /// Calls only get a note, since their CPU often describes a JIT's target and their code needs little of it.
+    fn runnable_cpu_for(&self, arch: Arch) -> Result<Cpu, Error> {
+        let cpu = self.cpu_for(arch)?;
+        let missing: Vec<_> = cpu.named_and_not_emulated().collect();
+        if missing.is_empty() || self.is_for_calls {
+            return Ok(cpu);
+        }
+        Err(self.bad_cpu(format_args!(
+            "the CPU {} asks for {}, which trapbox doesn't emulate\nhelp: leave that out; `trapbox scan` takes it, and \
+             `trapbox cpus --arch {arch}` lists what runs",
+            cpu.name(),
+            missing.join(", ")
+        )))
+    }
+
+    fn bad_cpu(&self, problem: impl Display) -> Error {
+        match self.cpu_variable {
+            Some(variable) => Error::invalid(format!("{variable}: {problem}")),
+            None => Error::invalid(problem),
+        }
     }
 
     pub(crate) fn view(&self) -> Result<View, Error> {

@@ -30,6 +30,19 @@ fn emulated_x86_64_instructions() {
     emulates_as_qemu_does(Arch::X86_64, "x86-64-v3,+adx");
 }
 
+#[test]
+fn models_identify_themselves_as_under_qemu() {
+    let aarch64 = "cortex-a35 cortex-a55 cortex-a57 cortex-a76 cortex-a710 neoverse-n1 neoverse-n2 neoverse-v1 a64fx";
+    let x86_64 = "core2duo Penryn Westmere SandyBridge IvyBridge Broadwell Skylake-Client Skylake-Server";
+    for (arch, models) in [(Arch::Aarch64, aarch64), (Arch::X86_64, x86_64)] {
+        let program = build(arch, "cpus/identity.c", &["-O1"]);
+        for model in models.split(' ') {
+            let expected = finish(qemu(arch).env("QEMU_CPU", model).arg(&program)).assert_success().stdout;
+            assert_eq!(run(&["--cpu", model], &program, &[]).assert_success().stdout, expected, "{model}");
+        }
+    }
+}
+
 /// Each port's baseline comes first.
 const SUPPORTED: [(Arch, &[&str]); 4] = [
     (Arch::Riscv64, &["rv64gc", "rva22", "rva23"]),

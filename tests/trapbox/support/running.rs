@@ -41,7 +41,7 @@ pub fn finish(command: &mut Command) -> Finished {
 /// The binary under test.
 pub fn trapbox() -> Command {
     let mut command = super::command(env!("CARGO_BIN_EXE_trapbox"));
-    command.env_remove("QEMU_LD_PREFIX");
+    command.env_remove("QEMU_LD_PREFIX").env_remove("QEMU_CPU");
     command
 }
 
@@ -100,5 +100,8 @@ pub fn run(options: &[&str], program: &Path, args: &[&str]) -> Run {
 /// For shell scripts that call `trapbox` by name.
 pub fn with_trapbox_on_path(command: &mut Command) -> &mut Command {
     let folder = Path::new(env!("CARGO_BIN_EXE_trapbox")).parent().unwrap();
-    command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())).env_remove("QEMU_LD_PREFIX")
+    command
+        .env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()))
+        .env_remove("QEMU_LD_PREFIX")
+        .env_remove("QEMU_CPU")
 }
