@@ -149,7 +149,10 @@ impl Op {
             Self::FromVector { src, .. } => 1 << src.0,
             Self::CompareFloats { left, right, .. } => 1 << left.0 | right.sources(),
             Self::Vector(vector) => {
-                let accumulates = matches!(vector.op, LaneOp::Sha1Rounds(_) | LaneOp::Sha256Rounds { .. });
+                let accumulates = matches!(
+                    vector.op,
+                    LaneOp::Sha1Rounds(_) | LaneOp::Sha256Rounds { .. } | LaneOp::DoublingMulAccumulate { .. }
+                );
                 vector.left.sources() | vector.right.sources() | u64::from(accumulates) << vector.dst.0
             }
             Self::Float(float) => float.operands().iter().fold(0, |set, operand| set | operand.sources()),

@@ -62,6 +62,10 @@ pub enum FloatOp {
         negate_product: bool,
         negate_addend: bool,
     },
+    /// The same where the two factors are halves, in the low bits of their lanes: Arm's `FPMulAddH`.
+    MulAddHalves {
+        negate_product: bool,
+    },
     /// With `numbers`, a number wins over a NaN as the guest's architecture has it.
     Min {
         numbers: bool,
@@ -84,6 +88,8 @@ pub enum FloatOp {
     Round {
         exact: bool,
     },
+    /// To a value that a signed integer of this size has, or else to the least of them: Arm's `FPRoundIntN`.
+    RoundWithin(Size),
     Convert(Format),
     /// Saturates. The integer has `scale` bits after its point.
     ToInteger {
@@ -96,15 +102,18 @@ pub enum FloatOp {
         size: Size,
         scale: u8,
     },
-    /// A product in which zero times infinity is two.
+    /// A product in which zero times infinity is two: Arm's `FPMulX`.
     MulExtended,
     /// `2 - first * second`, and half of `3 - first * second`.
     ReciprocalStep {
         square_root: bool,
     },
+    /// Arm's `FPRecipEstimate` and `FPRSqrtEstimate`.
     ReciprocalEstimate {
         square_root: bool,
     },
+    /// Arm's `FPRecpX`.
+    ReciprocalExponent,
 }
 
 /// Lanes are packed from the low end, each at its own size, and the rest of the result is zero. Where the guest
@@ -133,10 +142,12 @@ impl Float {
 
     pub fn operands(&self) -> &[Source] {
         let count = match self.op {
-            FloatOp::MulAdd { .. } => 3,
+            FloatOp::MulAdd { .. } | FloatOp::MulAddHalves { .. } => 3,
             FloatOp::Sqrt
             | FloatOp::Classify
             | FloatOp::Round { .. }
+            | FloatOp::RoundWithin(_)
+            | FloatOp::ReciprocalExponent
             | FloatOp::Convert(_)
             | FloatOp::ToInteger { .. }
             | FloatOp::FromInteger { .. }

@@ -145,7 +145,8 @@ fn check_operands(op: &Op) -> Verdict {
             let fits = match vector.op {
                 LaneOp::CountOnes | LaneOp::Lookup => vector.size == Size::B8,
                 LaneOp::Mul | LaneOp::Widen { .. } | LaneOp::DoublingMulHigh { .. } => vector.size < Size::B64,
-                LaneOp::MulWide { .. } => vector.size == Size::B32,
+                LaneOp::DoublingMulAccumulate { .. } => vector.size < Size::B64,
+                LaneOp::MulWide { .. } | LaneOp::ReciprocalEstimate { .. } => vector.size == Size::B32,
                 LaneOp::ShiftLeft(amount) | LaneOp::ShiftRight(amount) | LaneOp::ShiftArithmetic(amount) => {
                     amount <= vector.size.bits()
                 }

@@ -65,6 +65,10 @@ pub enum LaneOp {
     Widen {
         signed: bool,
     },
+    /// Of 32-bit fractions: Arm's `UnsignedRecipEstimate` and `UnsignedRSqrtEstimate`.
+    ReciprocalEstimate {
+        square_root: bool,
+    },
 
     And,
     Or,
@@ -109,6 +113,10 @@ pub enum LaneOp {
     /// The high half of twice the signed product, saturated. Notes saturation.
     DoublingMulHigh {
         rounding: bool,
+    },
+    /// Adds that high half, rounded, to the destination, and saturates only then: Arm's `sqrdmlah`. Notes saturation.
+    DoublingMulAccumulate {
+        subtract: bool,
     },
     /// Copies the left operand, and notes saturation if it differs from the right one.
     Saturated,

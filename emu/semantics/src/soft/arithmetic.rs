@@ -2,7 +2,10 @@
 
 use std::cmp::Ordering;
 
-use super::number::{Class, Exceptions, Number, Unit};
+use super::{
+    arm::{recip_estimate, recip_sqrt_estimate},
+    number::{Class, Exceptions, Number, Unit},
+};
 use crate::ir::{Format, Rounding, Size};
 
 /// Where leading bits go: high enough for a whole product, and low enough for a carry.
@@ -128,6 +131,17 @@ impl Unit<'_> {
         Number::new(a.negative, units, 0)
     }
 
+    /// Arm's `FPRoundIntN`. Takes NaNs too.
+    pub fn round_within(&mut self, a: Number, size: Size) -> Number {
+        let least = Number::new(true, 1, i32::from(size.bits()) - 1);
+        let rounded = self.round_to_integral(a, false);
+        if a.is_nan() || compare(rounded, least).is_lt() || compare(rounded, least.negated_if(true)).is_ge() {
+            self.invalid();
+            return least;
+        }
+        self.round_to_integral(a, true)
+    }
+
     /// Takes NaNs too.
     pub fn saturated_integer(&mut self, a: Number, signed: bool, size: Size) -> u64 {
         let largest = i128::from(size.mask() >> u8::from(signed));
@@ -155,28 +169,35 @@ impl Unit<'_> {
         if is_zero_times_infinity(a, b) { constant } else { self.multiply_add(a.negated_if(true), b, constant) }
     }
 
-    /// Arm's estimate, to eight bits.
+    /// Arm's `FPRecipEstimate`.
     pub fn reciprocal_estimate(&mut self, format: Format, a: Number) -> Number {
         if a.class != Class::Finite {
             return self.quotient(ONE, a);
         }
         let top = a.normalized(TOP).significand >> (TOP - 8);
-        let estimate = Number::new(a.negative, ((1 << 19) / (2 * top + 1)).div_ceil(2), -a.order() - 9);
+        let estimate = Number::new(a.negative, recip_estimate(top as u32).into(), -a.order() - 9);
         // A subnormal estimate is cut off, and that doesn't count as inexact.
         let unit = estimate.exponent.max(1 - format.bias() - format.fraction_bits() as i32);
         Number::new(a.negative, estimate.units(unit, Rounding::TowardZero).0, unit)
     }
 
-    /// Arm's estimate, to eight bits.
+    /// Arm's `FPRSqrtEstimate`.
     pub fn reciprocal_root_estimate(&mut self, a: Number) -> Number {
         if a.class == Class::Finite && !a.negative {
-            // The middle of the operand's interval, scaled to lie between 256 and 1024.
-            let middle = (2 * (a.normalized(TOP).significand >> (TOP - 7)) + 1) << (a.order() & 1);
-            let root = (((1 << 28) - 1) / middle).isqrt();
-            return Number::new(false, root.div_ceil(2), -9 - (a.order() >> 1));
+            let top = a.normalized(TOP).significand >> (TOP - 7) << (a.order() & 1);
+            return Number::new(false, recip_sqrt_estimate(top as u32).into(), -9 - (a.order() >> 1));
         }
         let root = self.square_root(a);
         if root.is_nan() { root } else { self.quotient(ONE, root) }
+    }
+}
+
+/// Arm's `FPRecpX`, which inverts the bits of the exponent and clears the fraction.
+pub fn reciprocal_exponent(format: Format, a: Number) -> Number {
+    match a.class {
+        Class::Finite => Number::new(a.negative, 1, (1 - a.order()).min(format.bias())),
+        Class::Zero => Number::new(a.negative, 1, format.bias()),
+        _ => Number::new(a.negative, 0, 0),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{
-    arithmetic::is_zero_times_infinity,
+    arithmetic::{is_zero_times_infinity, reciprocal_exponent},
     collect_lanes, lane,
     number::{Class, Exceptions, FloatRules, Number, Unit},
 };
@@ -61,6 +61,20 @@ fn compute(unit: &mut Unit<'_>, float: &Float, bits: [u64; 3]) -> u64 {
             let value = if signed { i128::from(size.sign_extend(bits[0])) } else { bits[0].into() };
             return unit.pack(format, Number::new(value < 0, value.unsigned_abs(), -i32::from(scale)));
         }
+        FloatOp::Convert(Format::Half) if unit.controls.alternative_halves => {
+            let number = unit.unpack(format, bits[0]);
+            return unit.pack_alternative_half(number);
+        }
+        FloatOp::Convert(to) if unit.controls.alternative_halves && format == Format::Half => {
+            let number = unit.unpack_alternative_half(bits[0]);
+            return unit.pack(to, number);
+        }
+        FloatOp::MulAddHalves { negate_product } => {
+            let [a, b] = [bits[0], bits[1]].map(|half| unit.unpack(Format::Half, half));
+            let addend = unit.unpack(format, bits[2]);
+            let sum = unit.multiply_add(a.negated_if(negate_product), b, addend);
+            return unit.pack(format, sum);
+        }
         _ => {}
     }
     let count = float.operands().len();
@@ -74,6 +88,7 @@ fn compute(unit: &mut Unit<'_>, float: &Float, bits: [u64; 3]) -> u64 {
         FloatOp::ToInteger { signed, size, scale } => {
             return unit.saturated_integer(a.scaled(scale.into()), signed, size);
         }
+        FloatOp::RoundWithin(size) => unit.round_within(a, size),
         FloatOp::Min { numbers } => unit.extremum(Ordering::Less, numbers, a, b),
         FloatOp::Max { numbers } => unit.extremum(Ordering::Greater, numbers, a, b),
         FloatOp::MulAdd { negate_product, negate_addend } => {
@@ -96,6 +111,7 @@ fn of_numbers(unit: &mut Unit<'_>, op: FloatOp, format: Format, a: Number, b: Nu
         FloatOp::Round { exact } => unit.round_to_integral(a, exact),
         FloatOp::ReciprocalEstimate { square_root: false } => unit.reciprocal_estimate(format, a),
         FloatOp::ReciprocalEstimate { square_root: true } => unit.reciprocal_root_estimate(a),
+        FloatOp::ReciprocalExponent => reciprocal_exponent(format, a),
         // A conversion is only packed anew.
         _ => a,
     }

@@ -2,11 +2,14 @@
 
 mod aes;
 mod arithmetic;
+pub mod arm;
+mod crc;
 mod float;
 mod number;
 mod sha;
 mod vector;
 
+pub use crc::{CRC32, CRC32C};
 pub use float::{compare_floats, float};
 pub use number::{Controls, Exceptions, FloatRules};
 pub use sha::{choose, majority};

@@ -42,6 +42,8 @@ pub struct Controls {
     pub flush_halves: bool,
     /// Otherwise an operand's NaN is passed on.
     pub default_nan: bool,
+    /// Conversions use Arm's other format for halves, which has large numbers in place of infinities and NaNs.
+    pub alternative_halves: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +65,8 @@ pub struct Number {
 }
 
 const TOP_BIT: u128 = 1 << 127;
+const HALF_EXPONENT_UNIT: u64 = 1 << Format::Half.fraction_bits();
+const LARGEST_ALTERNATIVE_HALF: u64 = 0x7fff;
 
 impl Number {
     pub const DEFAULT_NAN: Self = Self { class: Class::QuietNan, negative: false, significand: TOP_BIT, exponent: 0 };
@@ -176,6 +180,32 @@ impl Unit<'_> {
             _ => infinity | (number.significand >> (128 - format.fraction_bits())) as u64,
         };
         magnitude | if number.negative { format.sign_bit() } else { 0 }
+    }
+
+    pub fn unpack_alternative_half(&mut self, bits: u64) -> Number {
+        match Number::from_bits(Format::Half, bits) {
+            number @ Number { class: Class::Zero | Class::Finite, .. } => number,
+            _ => Number::from_bits(Format::Half, bits - HALF_EXPONENT_UNIT).scaled(1),
+        }
+    }
+
+    /// What has no place in the format is invalid: see `FPConvert` and `FPRoundBase` in the Arm ARM.
+    pub fn pack_alternative_half(&mut self, number: Number) -> u64 {
+        let before = self.raised;
+        let magnitude = match number.class {
+            Class::QuietNan | Class::SignalingNan => 0,
+            Class::Infinite => LARGEST_ALTERNATIVE_HALF,
+            Class::Finite if number.order() >= Format::Half.bias() => {
+                let halved = self.pack(Format::Half, number.scaled(-1));
+                if !self.raised.contains(Exceptions::OVERFLOW) {
+                    return halved + HALF_EXPONENT_UNIT;
+                }
+                LARGEST_ALTERNATIVE_HALF
+            }
+            Class::Zero | Class::Finite => return self.pack(Format::Half, number),
+        };
+        self.raised = before | Exceptions::INVALID;
+        magnitude | if number.negative { Format::Half.sign_bit() } else { 0 }
     }
 
     fn round(&mut self, format: Format, number: Number) -> u64 {

@@ -1,6 +1,6 @@
 //! The definition of each integer vector operation.
 
-use super::{aes, collect_lanes, lane, sha};
+use super::{aes, arm, collect_lanes, lane, sha};
 use crate::{
     State,
     ir::{LaneOp, Reg, Size, Vector},
@@ -34,6 +34,11 @@ pub fn vector(state: &mut State, &Vector { op, size, bytes, dst, left, right }: 
         LaneOp::MulWide { signed } => collect_lanes(Size::B64, 2, |index| {
             let [a, b] = [left, right].map(|vector| lanes.value(lane(vector, size, 2 * index), signed));
             (a * b) as u64
+        }),
+        LaneOp::DoublingMulAccumulate { subtract } => collect_lanes(size, bytes.div_ceil(size.bytes()), |index| {
+            let [old, a, b] = [state[dst], left, right].map(|vector| lanes.value(lane(vector, size, index), true));
+            let product = if subtract { -2 * a * b } else { 2 * a * b };
+            lanes.saturate(old + ((product + (1 << (size.bits() - 1))) >> size.bits()), true) as u64
         }),
         _ if let Some(result) = sha::step(op, [state[dst], left, right]) => result,
         _ => collect_lanes(size, bytes.div_ceil(size.bytes()), |index| {
@@ -92,6 +97,7 @@ impl Lanes {
             LaneOp::Min { signed } => self.value(a, signed).min(self.value(b, signed)),
             LaneOp::Max { signed } => self.value(a, signed).max(self.value(b, signed)),
             LaneOp::LeadingZeros => (a.leading_zeros() + u32::from(bits) - 64).into(),
+            LaneOp::ReciprocalEstimate { square_root } => arm::unsigned_estimate(a as u32, square_root).into(),
             LaneOp::Polynomial => carryless_product(a, b) as i128,
             LaneOp::SaturatingAdd { signed } => self.clamp(self.value(a, signed) + self.value(b, signed), signed),
             LaneOp::SaturatingSub { signed } => self.clamp(self.value(a, signed) - self.value(b, signed), signed),

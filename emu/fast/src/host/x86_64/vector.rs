@@ -222,6 +222,7 @@ impl Emitter {
     fn has_sequence(&self, op: LaneOp, size: Size) -> bool {
         match op {
             LaneOp::LeadingZeros | LaneOp::Polynomial | LaneOp::DoublingMulHigh { .. } => false,
+            LaneOp::DoublingMulAccumulate { .. } | LaneOp::ReciprocalEstimate { .. } => false,
             LaneOp::SaturatingAdd { .. } | LaneOp::SaturatingSub { .. } => direct(op, size).is_some(),
             LaneOp::ShiftBy { signed, rounding, saturating } => {
                 self.features.avx2 && !rounding && !saturating && (size == B32 || size == B64 && !signed)

@@ -1,36 +1,13 @@
 //! Scalar floating point. The controls are FPCR, and the status is FPSR.
 
 use super::{condition, destination, source, vreg};
+pub use crate::soft::arm::{ROUNDINGS, RULES};
 use crate::{
     guest::{Bits, require},
     ir::{Builder, Float, FloatOp, Format, LaneOp, Op, Reg, Rounding, Size, Source, Test, Vreg, Width},
-    soft::{Controls, FloatRules},
 };
 
-/// In the order of FPCR's field, which instructions use too.
-pub const ROUNDINGS: [Rounding; 4] = [Rounding::NearestEven, Rounding::Up, Rounding::Down, Rounding::TowardZero];
-const FLUSH_HALVES: u64 = 1 << 19;
-const ROUNDING_SHIFT: u32 = 22;
-const FLUSH: u64 = 1 << 24;
-const DEFAULT_NAN: u64 = 1 << 25;
-const ALTERNATIVE_HALVES: u64 = 1 << 26;
 const TEMPORARY: Vreg = Vreg::TEMPORARIES[0];
-
-pub const RULES: FloatRules = FloatRules {
-    boxes_narrow_values: false,
-    tiny_before_rounding: true,
-    nan_is_largest_integer: false,
-    numbers_beat_signaling_nans: false,
-    unusual_controls: 3 << ROUNDING_SHIFT | FLUSH,
-    flush_control: FLUSH,
-    controls: |fpcr| Controls {
-        rounding: ROUNDINGS[(fpcr >> ROUNDING_SHIFT & 3) as usize],
-        flush: fpcr & FLUSH != 0,
-        flush_halves: fpcr & FLUSH_HALVES != 0,
-        default_nan: fpcr & DEFAULT_NAN != 0,
-    },
-    status_bits: |raised| raised.bits(),
-};
 
 fn format_of(field: u32) -> Option<Format> {
     [Some(Format::Single), Some(Format::Double), None, Some(Format::Half)][field as usize]
@@ -49,9 +26,6 @@ pub fn change_signs(b: &mut Builder, op: LaneOp, format: Format, bytes: u8, dst:
 }
 
 pub fn convert(b: &mut Builder, float: Float) {
-    if [Some(float.format), float.output_format()].contains(&Some(Format::Half)) {
-        b.trap_if(Test::any_bit(Reg::FLOAT_CONTROL, ALTERNATIVE_HALVES), trapbox_isa::Trap::NotEmulated(None));
-    }
     b.float(float);
 }
 

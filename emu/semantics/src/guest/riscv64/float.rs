@@ -25,7 +25,7 @@ pub const RULES: FloatRules = FloatRules {
     flush_control: 0,
     controls: |frm| {
         let rounding = ROUNDINGS.get(frm as usize).copied().unwrap_or(Rounding::NearestEven);
-        Controls { rounding, flush: false, flush_halves: false, default_nan: true }
+        Controls { rounding, flush: false, flush_halves: false, default_nan: true, alternative_halves: false }
     },
     // The same five, in the opposite order.
     status_bits: |raised| raised.bits().reverse_bits() >> 3,
