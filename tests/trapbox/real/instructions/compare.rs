@@ -140,13 +140,18 @@ impl<'a> Tally<'a> {
     }
 
     pub fn rule(&self, Trial { case, ours, theirs }: Trial<'_>) -> Ruling {
-        let Some(ours) = ours else { return rule_on_declining(case) };
+        let Some(ours) = ours else { return self.rule_on_declining(case) };
         let mut difference = Difference { judge: self.judge, case, image: self.image, ours, theirs };
         known::ignore_illegal_code(&mut difference);
         if difference.ours == difference.theirs {
             return Ruling::Same;
         }
         known::explain(&mut difference).map_or_else(|| Ruling::Unexplained(difference.to_string()), Ruling::Known)
+    }
+
+    fn rule_on_declining(&self, case: &Case) -> Ruling {
+        let unexplained = || Ruling::Unexplained(format!("{} is not emulated", describe(case)));
+        known::explain_declining(case, self.image).map_or_else(unexplained, Ruling::Known)
     }
 
     pub fn add(&mut self, trial: Trial<'a>) {
@@ -158,7 +163,7 @@ impl<'a> Tally<'a> {
     }
 
     pub fn add_not_emulated(&mut self, case: &Case) {
-        self.count(case, rule_on_declining(case));
+        self.count(case, self.rule_on_declining(case));
     }
 
     fn count(&mut self, case: &Case, ruling: Ruling) {
@@ -186,9 +191,4 @@ impl<'a> Tally<'a> {
         self.unexplained.values().for_each(|(count, first)| _ = writeln!(text, "{count:8} UNEXPLAINED {first}"));
         text
     }
-}
-
-fn rule_on_declining(case: &Case) -> Ruling {
-    let unexplained = || Ruling::Unexplained(format!("{} is not emulated", describe(case)));
-    known::explain_declining(case).map_or_else(unexplained, Ruling::Known)
 }

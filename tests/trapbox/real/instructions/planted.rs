@@ -93,7 +93,9 @@ fn is_data_fault(outcome: &Outcome) -> bool {
 /// A line for each fault that too often goes unnoticed.
 pub fn escapes(cpu: &Cpu, tally: &Tally<'_>) -> Vec<String> {
     let emulated = || tally.passed.iter().filter_map(|trial| Some((*trial, trial.ours?)));
-    let declined: Vec<_> = emulated().map(|(trial, _)| Trial { ours: None, ..trial }).collect();
+    // An instruction that we may decline can still fault first.
+    let completed = emulated().filter(|(_, ours)| ours[PC] != SLOT);
+    let declined: Vec<_> = completed.map(|(trial, _)| Trial { ours: None, ..trial }).collect();
     let mut lines = Vec::from_iter(judge(tally, "a declined instruction", 10, &declined));
     for fault in FAULTS.iter().filter(|fault| (fault.is_for)(cpu)) {
         let spoiled = emulated().filter_map(|(trial, mut ours)| {

@@ -36,6 +36,13 @@ pub(super) const REASONS: &[Reason] = &[
         difference.erase_all_if(word & unused != unused && is_refusal(&difference.theirs));
     }),
     MISALIGNED_EXCLUSIVE,
+    Reason("qemu-user takes an address of all ones to be reserved", |difference| {
+        let is_all_ones = difference.case.state[difference.field(5, 5)] == u64::MAX;
+        if difference.is("stxr* stlxr* stxp stlxp") && is_all_ones && difference.theirs[SIGNAL] == SIGSEGV {
+            difference.erase(difference.field(16, 5), if difference.ours[PC] == SLOT { 0 } else { !0 });
+            difference.erase_words([PC, SIGNAL, SI_CODE, SI_ADDR]);
+        }
+    }),
     Reason("qemu-user's widest CPU zeroes blocks of 512 bytes", |difference| {
         if difference.case.is_widest && difference.mentions("zva") {
             let address = xt(difference) << 8 >> 8;

@@ -2,6 +2,8 @@
 
 use super::*;
 
+/// CPSR.T
+const THUMB: u64 = 1 << 5;
 /// What Linux fixes up.
 const TRANSFERS: &str = "ldrd* strd* ldm* stm* push* pop*";
 
@@ -19,6 +21,13 @@ pub(super) const REASONS: &[Reason] = &[
     Reason("Linux's fix-up can't change between ARM and Thumb", fix_up_keeps_the_mode),
     Reason("Linux fixes up an unpredictable transfer too", unpredictable_fix_up),
     PARTIAL_FAULT,
+    Reason("qemu-user finds a misaligned pc unmapped first", |difference| {
+        let Difference { ours, theirs, .. } = *difference;
+        let is_misaligned = ours[FLAGS] & THUMB == 0 && !ours[PC].is_multiple_of(4);
+        if is_misaligned && ours[SIGNAL] == SIGBUS && theirs[SIGNAL] == SIGSEGV {
+            difference.erase_words([SIGNAL, SI_CODE]);
+        }
+    }),
     Reason("a misaligned access comes before another fault", |difference| {
         let is_misaligned = difference.ours[SIGNAL] == SIGBUS && difference.ours[SI_ADDR] % 32 != 0;
         let is_other_fault = difference.theirs[SIGNAL] == SIGSEGV || is_refusal(&difference.theirs);
@@ -72,14 +81,30 @@ fn has_misaligned_base(difference: &Difference) -> bool {
     !difference.case.state[base as usize].is_multiple_of(4)
 }
 
+/// The address of an A32 `ldrd` or `strd`. From the bits, since the disassembler rejects some unpredictable forms.
+fn dual_address(difference: &Difference) -> Option<u64> {
+    if difference.case.mode == Mode::Thumb || difference.word() & 0x0e10_00d0 != 0x0000_00d0 {
+        return None;
+    }
+    let is_set = |bit| difference.field(bit, 1) == 1;
+    let register = |at| difference.case.state[difference.field(at, 4)];
+    let immediate = difference.field(8, 4) << 4 | difference.field(0, 4);
+    let offset = if is_set(22) { immediate as u64 } else { register(0) };
+    let offset = if is_set(23) { offset } else { offset.wrapping_neg() };
+    let is_indexed = is_set(24);
+    Some(register(16).wrapping_add(if is_indexed { offset } else { 0 }))
+}
+
 /// Linux doesn't ask whether the CPU would have refused the transfer at an aligned address.
 fn unpredictable_fix_up(difference: &mut Difference) {
-    let is_transfer = difference.is(TRANSFERS) && has_misaligned_base(difference);
-    difference.erase_all_if(is_transfer && is_refusal(&difference.theirs) && !is_refusal(&difference.ours));
+    let is_misaligned = match dual_address(difference) {
+        Some(address) => !address.is_multiple_of(4),
+        None => difference.is(TRANSFERS) && has_misaligned_base(difference),
+    };
+    difference.erase_all_if(is_misaligned && is_refusal(&difference.theirs) && !is_refusal(&difference.ours));
 }
 
 fn fix_up_keeps_the_mode(difference: &mut Difference) {
-    const THUMB: u64 = 1 << 5;
     let Difference { case, ours, theirs, .. } = *difference;
     let has_kept_mode = (ours[FLAGS] ^ case.state[FLAGS]) & THUMB == 0;
     if case.is("ldm* pop*") && difference.mentions("pc}") && has_misaligned_base(difference) && has_kept_mode {

@@ -34,9 +34,9 @@ fn reasons(arch: Arch) -> &'static [Reason] {
 }
 
 /// Why trapbox may give up on the instruction. To decline any other is a failure.
-pub fn explain_declining(case: &Case) -> Option<&'static str> {
+pub fn explain_declining(case: &Case, image: &[u8]) -> Option<&'static str> {
     match case.arch {
-        Arch::X86_64 => x86_64::explain_declining(case),
+        Arch::X86_64 => x86_64::explain_declining(case, image),
         Arch::Riscv64 => None,
         Arch::Aarch64 => aarch64::explain_declining(case),
         Arch::Arm => arm::explain_declining(case),

@@ -20,7 +20,7 @@ const C1: u64 = 1 << 9;
 const C2: u64 = 1 << 10;
 const C3: u64 = 1 << 14;
 
-pub(super) fn explain_declining(case: &Case) -> Option<&'static str> {
+pub(super) fn explain_declining(case: &Case, image: &[u8]) -> Option<&'static str> {
     let bytes = &case.encoding.bytes;
     let instruction = Decoder::new(64, bytes, DecoderOptions::NONE).decode();
     let opcode = &bytes[prefixes(bytes).len()..];
@@ -29,7 +29,8 @@ pub(super) fn explain_declining(case: &Case) -> Option<&'static str> {
     let has_operand = |kind: fn(Register) -> bool| (0..4).any(|n| kind(instruction.op_register(n)));
 
     let uses_segments = case.is("sgdt sidt sldt str smsw lar lsl verr verw lfs lgs lss")
-        || case.is("mov pop popw") && instruction.op0_register().is_segment_register();
+        || matches!(instruction.mnemonic(), Mnemonic::Mov | Mnemonic::Pop)
+            && instruction.op0_register().is_segment_register();
     let is_far = case.is("iret*")
         || instruction.mnemonic() == Mnemonic::Retf
         || instruction.is_call_far_indirect()
@@ -44,10 +45,12 @@ pub(super) fn explain_declining(case: &Case) -> Option<&'static str> {
         || instruction.code() == Code::Enterw_imm16_imm8;
     let is_misread = case.is("cmpxchg") && instruction.op0_register().is_gpr32()
         || instruction.code() == Code::Retnq_imm16 && instruction.immediate16() >= 0x8000;
+    // TF is bit 8.
+    let sets_trap_flag = case.is("popf*") && image[(case.state[RSP] - DATA) as usize + 1] & 1 != 0;
     let is_alias = match *opcode {
         // `test` as /1, `fstp` as D9 /3, and `nop` as a prefetch of a register.
         [0xf6 | 0xf7, modrm, ..] => modrm >> 3 & 7 == 1,
-        [0xd9, 0xd8..=0xdf] | [0x0f, 0x0d, 0xc0..=0xff] => true,
+        [0xd9, 0xd8..=0xdf] | [0x0f, 0x0d | 0x18, 0xc0..=0xff] => true,
         // A comparison whose predicate has reserved bits set.
         [0x0f, 0xc2, .., predicate] => predicate > 7,
         _ => false,
@@ -56,7 +59,7 @@ pub(super) fn explain_declining(case: &Case) -> Option<&'static str> {
         (is_alias, "not emulated: second encodings that no assembler emits"),
         (uses_segments, "not emulated: segments and descriptor tables"),
         (is_far, "not emulated: far branches"),
-        (case.is("popf*"), "not emulated: the trap flag"),
+        (sets_trap_flag, "not emulated: the trap flag"),
         (has_odd_prefixes, "not emulated: prefixes that no assembler emits"),
         (is_misread, "not emulated: `cmpxchg` of 32-bit registers, and `ret` with a huge count"),
     ]
