@@ -147,7 +147,18 @@ impl Generator {
     fn flags(&mut self, dst: Reg) -> Op {
         use FlagOp::*;
         let left = self.source();
-        match self.rng.u8(..12) {
+        match self.rng.u8(..15) {
+            12..14 => {
+                let kind = self.pick(&SHIFTS);
+                let is_rotation = matches!(kind, Shift::RotateLeft | Shift::RotateRight);
+                let size = self.pick(&SIZES[if is_rotation { 2 } else { 0 }..]);
+                let any = self.rng.u8(1..size.max(Size::B32).bits());
+                Op::FlaggedShift { kind, size, dst, src: left, amount: self.pick(&[1, 2, any, any]) }
+            }
+            14 => {
+                let width = self.pick(&[Width::Full, Width::Unsigned32]);
+                Op::FlaggedMul { width, dst, left, right: self.operand(width.size()) }
+            }
             0..2 => Op::SetFlag {
                 flag: self.pick(&[Flags::C, Flags::V]),
                 src: left,
@@ -189,7 +200,14 @@ impl Generator {
         let blend = std::array::from_fn(|byte| byte as u8 + 16 * (blend >> (byte / 2) & 1));
         let selection =
             std::array::from_fn(|_| Some(self.rng.u8(..36)).filter(|index| *index < 32).unwrap_or(ZERO_BYTE));
+        let [width, half, upper] = [size.bytes(), 8 * self.rng.u8(..2), 16 * self.rng.u8(..2)];
+        let in_turn = |byte: u8| half + byte / width / 2 * width + byte % width + byte / width % 2 * 16;
+        let words = self.rng.u8(..);
+        let by_words = |byte: u8| byte / 8 * upper + (words >> (byte / 4 * 2) & 3) * 4 + byte % 4;
         let at_any_size = [
+            Shuffle(std::array::from_fn(|byte| in_turn(byte as u8))),
+            Shuffle(std::array::from_fn(|byte| by_words(byte as u8))),
+            AesRound { inverse: other, last: signed },
             Copy,
             Abs,
             LeadingZeros,
@@ -227,6 +245,11 @@ impl Generator {
             (Widen { signed }, narrow),
             (DoublingMulHigh { rounding: other }, narrow),
             (MulWide { signed }, Size::B32),
+            (MulHigh { signed }, Size::B16),
+            (MulAddPairs, Size::B16),
+            (Average, size.min(Size::B16)),
+            (SumOfDistances, Size::B8),
+            (Pack { signed }, narrow.max(Size::B16)),
         ];
         let (op, size) = self.pick(&[&at_any_size.map(|op| (op, size))[..], &at_some].concat());
         let bytes = self.pick(&[16, 16, 8, size.bytes()]);
@@ -259,6 +282,7 @@ impl Generator {
             Equal,
             Less,
             LessOrEqual,
+            Unordered,
             Round { exact: one },
             if to == format { Add } else { Convert(to) },
             ToInteger { signed: one, size, scale },
@@ -270,6 +294,10 @@ impl Generator {
         // Guests that box their floats have no lanes.
         if self.is_arm_like {
             float.lanes = self.pick(&[1, 2, most]);
+        }
+        if self.is_arm_like && self.rng.u8(..3) == 0 {
+            float.inputs[0] = float.dst.into();
+            float.merges = self.rng.bool();
         }
         let modes = [Rounding::NearestEven, Rounding::Up, Rounding::Down, Rounding::TowardZero, Rounding::NearestAway];
         let rounding = self.rng.bool().then(|| self.pick(&modes));
@@ -313,6 +341,7 @@ impl Generator {
             3..8 => self.flags(dst),
             8..10 => return self.access(),
             10..13 => self.lanes(),
+            13 if size != Size::B16 && self.rng.u8(..4) == 0 => Op::SignBits { dst, src: self.vreg(), size },
             13 if self.rng.bool() => Op::ToVector { dst: self.vreg(), src: self.source(), size },
             13 => {
                 let (lane, signed) = (self.rng.u8(..16 / size.bytes()), self.rng.bool());

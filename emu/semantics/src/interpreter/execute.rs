@@ -1,7 +1,7 @@
 //! Runs the operations of one instruction.
 
 use trapbox_isa::{Cpu, Trap};
-use trapbox_machine::{BranchKind, Exception};
+use trapbox_machine::{Access, BranchKind, Exception, FaultKind, MemoryFault, sign_extend};
 
 use super::{
     Platform, Refusal,
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     FrontEnd, Position, State,
-    ir::{FlagOp, Flagged, Flags, LARGEST_ACCESS, Location, Machine, Op, Reg, Size, Target},
+    ir::{FlagOp, Flagged, Flags, Float, FloatOp, LARGEST_ACCESS, Location, Machine, Op, Reg, Size, Target},
     soft,
 };
 
@@ -30,6 +30,8 @@ pub struct Execution<'a, 'memory, 'platform> {
     /// Of the latest [`Op::Locate`].
     address: u64,
     located: [u8; LARGEST_ACCESS],
+    /// After an [`Op::MayTrapFloats`] whose test holds.
+    traps_floats: bool,
 }
 
 impl<'a, 'memory, 'platform> Execution<'a, 'memory, 'platform> {
@@ -40,7 +42,7 @@ impl<'a, 'memory, 'platform> Execution<'a, 'memory, 'platform> {
         bus: &'a mut WatchedMemory<'memory>,
         platform: Option<&'platform mut dyn Platform>,
     ) -> Self {
-        Self { cpu, front_end, state, bus, platform, address: 0, located: [0; _] }
+        Self { cpu, front_end, state, bus, platform, address: 0, located: [0; _], traps_floats: false }
     }
 
     pub fn run(&mut self, ops: &[Op]) -> Result<Flow, Refusal> {
@@ -94,6 +96,17 @@ impl<'a, 'memory, 'platform> Execution<'a, 'memory, 'platform> {
                 self.flagged(Flagged::new(op, width.size(), Reg::DISCARD, left, right));
             }
             Op::FlaggedIf { otherwise, .. } => state.set_flags(Flags::ALL, Flags::from_bits_truncate(otherwise)),
+            Op::FlaggedShift { kind, size, dst, src, amount } => {
+                let (result, flags) = integer::flagged_shift(kind, size, state[src], amount);
+                state[dst] = result;
+                state.set_flags(op.flags_written(), flags);
+            }
+            Op::FlaggedMul { width, dst, left, right } => {
+                let (result, flags) =
+                    integer::flagged_mul(width.size(), state[left], state.operand(width.size(), right));
+                state[dst] = result;
+                state.set_flags(Flags::ALL, flags);
+            }
             Op::SetFlag { flag, src, bit } => {
                 state.set_flags(flag, if state[src] >> bit & 1 != 0 { flag } else { Flags::empty() });
             }
@@ -102,6 +115,10 @@ impl<'a, 'memory, 'platform> Execution<'a, 'memory, 'platform> {
             }
             Op::GetFlags { dst } => state[dst] = state[Reg::FLAGS],
             Op::CompareFloats { format, left, right, signaling } => {
+                if self.traps_floats {
+                    let operands = [left.into(), right];
+                    soft::sse::check(state, &Float::new(FloatOp::Order { signaling }, format, 1, left, &operands))?;
+                }
                 let flags = soft::compare_floats(state, format, [left.into(), right], signaling, &self.front_end.float);
                 state.set_flags(Flags::ALL, flags);
             }
@@ -124,7 +141,13 @@ impl<'a, 'memory, 'platform> Execution<'a, 'memory, 'platform> {
                 state[dst] = fit(width, extend(size, signed, soft::lane(state[src], size, lane)));
             }
             Op::Vector(ref vector) => soft::vector(state, vector),
-            Op::Float(ref float) => soft::float(state, float, &self.front_end.float),
+            Op::SignBits { dst, src, size } => state[dst] = soft::sign_bits(state[src], size),
+            Op::Float(ref float) => {
+                if self.traps_floats {
+                    soft::sse::check(state, float)?;
+                }
+                soft::float(state, float, &self.front_end.float);
+            }
 
             Op::Call(call) => {
                 state[call.dst] = call.function.call(state, call.inputs.map(|reg| state[reg]), call.argument)
@@ -141,6 +164,13 @@ impl<'a, 'memory, 'platform> Execution<'a, 'memory, 'platform> {
             Op::RequireAlignment { address, multiple_of } if !state[address].is_multiple_of(multiple_of.into()) => {
                 return Err(Trap::Exception(Exception::Misaligned { address: state[address] }).into());
             }
+            Op::RequireCanonical(target) => {
+                let address = state[target];
+                if sign_extend(address, 48) as u64 != address {
+                    return Err(MemoryFault { address, access: Access::Fetch, kind: FaultKind::Unmapped }.into());
+                }
+            }
+            Op::MayTrapFloats(test) => self.traps_floats = state.holds(test),
             Op::Trap(..) | Op::RequireAlignment { .. } | Op::Guard(_) | Op::Fence { .. } => {}
             Op::CollectFloatFlags | Op::ForgetFloatFlags => {}
             Op::Instruction { .. } | Op::SkipIf(_) | Op::Join | Op::JumpIf(..) | Op::Jump(..) | Op::Syscall(_) => {}

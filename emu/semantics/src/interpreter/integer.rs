@@ -102,6 +102,34 @@ pub fn field(value: u64, from: u8, length: u8, to: u8, signed: bool) -> u64 {
     extended << to
 }
 
+/// The flags of an operation that has `carried` as x86 means it.
+fn x86_flags(size: Size, result: u64, carried: bool, overflowed: bool) -> Flags {
+    let mut flags = FlagOp::And.compute(size, result, result, false).1;
+    flags.set(Flags::C, !carried);
+    flags.set(Flags::V, overflowed);
+    flags
+}
+
+pub fn flagged_shift(kind: Shift, size: Size, value: u64, amount: u8) -> (u64, Flags) {
+    let value = extend(size, kind == Shift::Arithmetic, value);
+    let by = |amount: u8| shift(kind, size.max(Size::B32), value, amount.into()) & size.mask();
+    let before_last_step = by(amount - 1);
+    let result = by(amount);
+    let is_negative = |value| size.sign_extend(value) < 0;
+    let carried = match kind {
+        Shift::Left | Shift::RotateLeft => is_negative(before_last_step),
+        _ => before_last_step & 1 != 0,
+    };
+    (result, x86_flags(size, result, carried, is_negative(before_last_step ^ result)))
+}
+
+pub fn flagged_mul(size: Size, left: u64, right: u64) -> (u64, Flags) {
+    let product = i128::from(size.sign_extend(left)) * i128::from(size.sign_extend(right));
+    let result = product as u64 & size.mask();
+    let overflowed = product != size.sign_extend(result).into();
+    (result, x86_flags(size, result, overflowed, overflowed))
+}
+
 impl FlagOp {
     /// The result and all the flags, with C as Arm has it. See `AddWithCarry` in the Arm ARM's shared pseudocode.
     pub fn compute(self, size: Size, left: u64, right: u64, carry: bool) -> (u64, Flags) {

@@ -1,6 +1,6 @@
 //! What each operation reads and writes, and whether it may leave its block.
 
-use super::{FlagOp, Flagged, Flags, LaneOp, Op, Operand, Reg, Sharing, Source, Target, Test, Vreg};
+use super::{FlagOp, Flagged, Flags, LaneOp, Op, Operand, Reg, Sharing, Shift, Source, Target, Test, Vreg};
 
 impl Operand {
     fn sources(self) -> u64 {
@@ -33,6 +33,7 @@ impl Op {
         match self {
             Self::Locate(location) => !matches!(location.sharing, Sharing::Follows { .. }),
             Self::Trap(..) | Self::RequireAlignment { .. } | Self::Guard(_) | Self::SynchronizeContext => true,
+            Self::RequireCanonical(_) | Self::MayTrapFloats(_) => true,
             _ => self.needs_interpreter(),
         }
     }
@@ -61,6 +62,7 @@ impl Op {
             Self::SetIf { test, .. } | Self::Select { test, .. } => Some(test),
             Self::SkipIf(test) | Self::Guard(test) | Self::JumpIf(test, _) => Some(test),
             Self::Trap(test, _) => test,
+            Self::MayTrapFloats(test) => Some(test),
             Self::FlaggedIf { condition, .. } => Some(Test::Flags(condition)),
             _ => None,
         }
@@ -79,6 +81,8 @@ impl Op {
         match self {
             Self::Flagged(flagged) => flagged.writes,
             Self::SetFlag { flag, .. } => *flag,
+            Self::FlaggedShift { kind: Shift::RotateLeft | Shift::RotateRight, .. } => Flags::OF_ROTATION,
+            Self::FlaggedShift { .. } | Self::FlaggedMul { .. } => Flags::ALL,
             Self::FlaggedIf { .. } | Self::SetFlags(_) | Self::CompareFloats { .. } => Flags::ALL,
             _ => Flags::empty(),
         }
@@ -96,6 +100,9 @@ impl Op {
             | Self::SetIf { dst, .. }
             | Self::Select { dst, .. }
             | Self::Flagged(Flagged { dst, .. })
+            | Self::FlaggedShift { dst, .. }
+            | Self::FlaggedMul { dst, .. }
+            | Self::SignBits { dst, .. }
             | Self::GetFlags { dst }
             | Self::Load { dst, .. }
             | Self::FromVector { dst, .. }
@@ -113,10 +120,13 @@ impl Op {
             Self::Move { src, .. } | Self::SetFlags(src) => src.sources(),
             Self::Binary { left, right, .. }
             | Self::Flagged(Flagged { left, right, .. })
+            | Self::FlaggedMul { left, right, .. }
             | Self::FlaggedIf { left, right, .. } => left.bit() | right.sources(),
             Self::Unary { src, .. }
             | Self::Field { src, .. }
             | Self::SetFlag { src, .. }
+            | Self::FlaggedShift { src, .. }
+            | Self::RequireCanonical(src)
             | Self::Store { src, .. }
             | Self::ToVector { src, .. } => src.bit(),
             Self::MulAdd { addend, left, right, .. } => addend.bit() | left.sources() | right.sources(),
@@ -146,7 +156,7 @@ impl Op {
     pub fn vector_sources(&self) -> u64 {
         match *self {
             Self::StoreVector { src, .. } => src.sources(),
-            Self::FromVector { src, .. } => 1 << src.0,
+            Self::FromVector { src, .. } | Self::SignBits { src, .. } => 1 << src.0,
             Self::CompareFloats { left, right, .. } => 1 << left.0 | right.sources(),
             Self::Vector(vector) => {
                 let accumulates = matches!(
@@ -155,7 +165,10 @@ impl Op {
                 );
                 vector.left.sources() | vector.right.sources() | u64::from(accumulates) << vector.dst.0
             }
-            Self::Float(float) => float.operands().iter().fold(0, |set, operand| set | operand.sources()),
+            Self::Float(float) => {
+                let kept = u64::from(float.merges) << float.dst.0;
+                float.operands().iter().fold(kept, |set, operand| set | operand.sources())
+            }
             _ => 0,
         }
     }

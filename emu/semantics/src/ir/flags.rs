@@ -24,6 +24,8 @@ impl Flags {
     pub const ALL: Self = Self::all();
     /// As x86's `inc` and `dec` write them.
     pub const ALL_BUT_CARRY: Self = Self::all().difference(Self::C);
+    /// As x86's rotations write them.
+    pub const OF_ROTATION: Self = Self::C.union(Self::V);
     /// Those that follow from the result alone, as arm's `movs` writes them.
     pub const OF_RESULT: Self = Self::N.union(Self::Z).union(Self::P);
 }

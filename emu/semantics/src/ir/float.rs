@@ -78,6 +78,7 @@ pub enum FloatOp {
     Equal,
     Less,
     LessOrEqual,
+    Unordered,
     /// NZCV, as [`super::Op::CompareFloats`] sets it.
     Order {
         signaling: bool,
@@ -127,13 +128,15 @@ pub struct Float {
     pub rounding: Option<Rounding>,
     pub dst: Vreg,
     pub inputs: [Source; 3],
+    /// The rest of `dst` keeps its value instead, as with SSE's scalars.
+    pub merges: bool,
 }
 
 impl Float {
     pub fn new(op: FloatOp, format: Format, lanes: u8, dst: Vreg, sources: &[Source]) -> Self {
         let mut inputs = [Source::ZERO; 3];
         inputs[..sources.len()].copy_from_slice(sources);
-        Self { op, format, lanes, rounding: None, dst, inputs }
+        Self { op, format, lanes, rounding: None, dst, inputs, merges: false }
     }
 
     pub fn rounded(self, rounding: Option<Rounding>) -> Self {
@@ -169,6 +172,7 @@ impl Float {
             FloatOp::Equal
             | FloatOp::Less
             | FloatOp::LessOrEqual
+            | FloatOp::Unordered
             | FloatOp::Order { .. }
             | FloatOp::Classify
             | FloatOp::ToInteger { .. } => None,

@@ -129,6 +129,22 @@ pub enum Op {
         right: Operand,
         otherwise: u8,
     },
+    /// x86's shifts and rotations by 1 to 63 bits, or to 31 at sizes below 64. Rotations have 32 or 64 bits, and write
+    /// only C and V. C is the inverse of the last bit out, V says whether the last step changed the sign, and A is clear.
+    FlaggedShift {
+        kind: Shift,
+        size: Size,
+        dst: Reg,
+        src: Reg,
+        amount: u8,
+    },
+    /// x86's `imul`. V says whether the signed product overflows, C is its inverse, and A is clear.
+    FlaggedMul {
+        width: Width,
+        dst: Reg,
+        left: Reg,
+        right: Operand,
+    },
     /// Sets C or V to one bit of a register.
     SetFlag {
         flag: Flags,
@@ -141,6 +157,7 @@ pub enum Op {
         dst: Reg,
     },
     /// Sets NZCV as Arm's `fcmp` does, and leaves P and A unspecified. `signaling` makes any NaN invalid.
+    /// Under SSE's rules it sets all the flags, as `comisd` does.
     CompareFloats {
         format: Format,
         left: Vreg,
@@ -201,6 +218,12 @@ pub enum Op {
         signed: bool,
         width: Width,
     },
+    /// The top bit of each lane of 8, 32 or 64 bits.
+    SignBits {
+        dst: Reg,
+        src: Vreg,
+        size: Size,
+    },
     Vector(Vector),
     Float(Float),
     /// Comes before a read of [`Reg::FLOAT_STATUS`], since an engine may gather exceptions elsewhere.
@@ -225,6 +248,10 @@ pub enum Op {
         address: Reg,
         multiple_of: u8,
     },
+    /// Raises the fault of a fetch from this address unless it is canonical on x86_64, so that a branch can fault.
+    RequireCanonical(Reg),
+    /// If the test holds, the instruction's later operations on floats trap on the exceptions that MXCSR unmasks.
+    MayTrapFloats(Test),
     /// Only in a block that an engine has asked to be specialised: what follows is wrong if the test holds.
     Guard(Test),
 

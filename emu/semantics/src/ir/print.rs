@@ -35,6 +35,12 @@ impl Display for Op {
                 let sense = if inverted_carry { ", carry inverted" } else { "" };
                 write!(out, "{dst} = {op:?}.{} {left}, {right} into {writes:?}{sense}", size.bits())
             }
+            Self::FlaggedShift { kind, size, dst, src, amount } => {
+                write!(out, "{dst} = {kind:?}.{} {src}, {amount} into the flags", size.bits())
+            }
+            Self::FlaggedMul { width, dst, left, right } => {
+                write!(out, "{dst} = Mul.{width} {left}, {right} into the flags")
+            }
             Self::SetFlags(src) => write!(out, "flags = {src}"),
             Self::GetFlags { dst } => write!(out, "{dst} = flags"),
             Self::Locate(Location { base, offset, displacement, size, usage, .. }) => {

@@ -1,8 +1,8 @@
 //! The rules that a sequence of operations must keep. The interpreter checks each instruction that it translates.
 
 use super::{
-    BinaryOp, Condition, FlagOp, Flags, LARGEST_ACCESS, LaneOp, Location, Op, Operand, Reg, Size, Test, Usage, Vreg,
-    Width,
+    BinaryOp, Condition, FlagOp, Flags, LARGEST_ACCESS, LaneOp, Location, Op, Operand, Reg, Shift, Size, Test, Usage,
+    Vreg, Width,
 };
 
 /// A rule that is broken, and by which operation.
@@ -125,6 +125,16 @@ fn check_operands(op: &Op) -> Verdict {
             let is_simple = matches!(right, Operand::Reg(_) | Operand::Imm(0..=0xffff));
             require(matches!(op, FlagOp::Add | FlagOp::Sub) && is_simple && otherwise < 16, "FlaggedIf is as `ccmp`")
         }
+        Op::FlaggedShift { kind, size, amount, .. } => {
+            let is_rotation = matches!(kind, Shift::RotateLeft | Shift::RotateRight);
+            require(size >= Size::B32 || !is_rotation, "a rotation has 32 or 64 bits")?;
+            require((1..size.max(Size::B32).bits()).contains(&amount), "a shift that sets flags moves some bits")
+        }
+        Op::FlaggedMul { width, right, .. } => {
+            require(width != Width::Signed32, "a product that sets flags is extended with zeros")?;
+            check_shift(right, width.size())
+        }
+        Op::SignBits { size, .. } => require(size != Size::B16, "SignBits has no lanes of 16 bits"),
         Op::SetFlag { flag, bit, .. } => {
             require([Flags::C, Flags::V].contains(&flag) && bit < 64, "SetFlag sets C or V")
         }
@@ -147,6 +157,10 @@ fn check_operands(op: &Op) -> Verdict {
                 LaneOp::Mul | LaneOp::Widen { .. } | LaneOp::DoublingMulHigh { .. } => vector.size < Size::B64,
                 LaneOp::DoublingMulAccumulate { .. } => vector.size < Size::B64,
                 LaneOp::MulWide { .. } | LaneOp::ReciprocalEstimate { .. } => vector.size == Size::B32,
+                LaneOp::SumOfDistances => vector.size == Size::B8,
+                LaneOp::MulHigh { .. } | LaneOp::MulAddPairs => vector.size == Size::B16,
+                LaneOp::Average => vector.size <= Size::B16,
+                LaneOp::Pack { .. } => matches!(vector.size, Size::B16 | Size::B32),
                 LaneOp::ShiftLeft(amount) | LaneOp::ShiftRight(amount) | LaneOp::ShiftArithmetic(amount) => {
                     amount <= vector.size.bits()
                 }

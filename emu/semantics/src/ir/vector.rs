@@ -83,6 +83,20 @@ pub enum LaneOp {
     MulWide {
         signed: bool,
     },
+    /// The upper halves of the products of 16-bit lanes.
+    MulHigh {
+        signed: bool,
+    },
+    /// The 32-bit sums of the signed products of neighbouring 16-bit lanes.
+    MulAddPairs,
+    /// Of unsigned lanes up to 16 bits, rounded up.
+    Average,
+    /// In each 64 bits, the sum of the distances between unsigned bytes.
+    SumOfDistances,
+    /// The left operand's signed lanes of 16 or 32 bits and then the right one's, saturated to half their size.
+    Pack {
+        signed: bool,
+    },
     /// The carry-less product, cut to the lane.
     Polynomial,
     /// The whole carry-less product of the low 64 bits.
@@ -130,6 +144,11 @@ pub enum LaneOp {
     },
     AesMix {
         inverse: bool,
+    },
+    /// Both steps, or in the `last` round only the first, and then the right operand as the round's key.
+    AesRound {
+        inverse: bool,
+        last: bool,
     },
     /// Four rounds on `abcd` in the destination, with `e` on the left. The right operand is the schedule plus the
     /// round constants.

@@ -1,6 +1,7 @@
 //! Improvements to a block that change nothing in what it means, and suit any host.
 
 mod dead_flags;
+mod dead_temporaries;
 mod groups;
 
 pub use dead_flags::drop_dead_flags;

@@ -31,6 +31,7 @@ pub const RULES: FloatRules = FloatRules {
     tiny_before_rounding: true,
     nan_is_largest_integer: false,
     numbers_beat_signaling_nans: false,
+    is_sse: false,
     unusual_controls: fpcr::RMODE | fpcr::FZ,
     flush_control: fpcr::FZ,
     controls,

@@ -16,7 +16,8 @@ const TWO: Number = Number::new(false, 2, 0);
 const THREE: Number = Number::new(false, 3, 0);
 
 pub fn float(state: &mut State, float: &Float, rules: &FloatRules) {
-    state[float.dst] = result_of(state, float, rules);
+    let kept = u128::MAX.unbounded_shl((float.lanes * float.output_size().bits()).into());
+    state[float.dst] = result_of(state, float, rules) | if float.merges { state[float.dst] & kept } else { 0 };
 }
 
 pub fn compare_floats(
@@ -32,6 +33,9 @@ pub fn compare_floats(
 
 /// Adds the exceptions to the status, and leaves the destination alone.
 fn result_of(state: &mut State, float: &Float, rules: &FloatRules) -> u128 {
+    if rules.is_sse && super::sse::has(float) {
+        return super::sse::result_of(state, float);
+    }
     let mut controls = (rules.controls)(state[Reg::FLOAT_CONTROL]);
     controls.rounding = float.rounding.unwrap_or(controls.rounding);
     controls.flush_halves &= !matches!(float.op, FloatOp::Convert(_));
@@ -84,6 +88,7 @@ fn compute(unit: &mut Unit<'_>, float: &Float, bits: [u64; 3]) -> u64 {
         FloatOp::Equal => return mask(unit.order(a, b, false).is_some_and(Ordering::is_eq)),
         FloatOp::Less => return mask(unit.order(a, b, true).is_some_and(Ordering::is_lt)),
         FloatOp::LessOrEqual => return mask(unit.order(a, b, true).is_some_and(Ordering::is_le)),
+        FloatOp::Unordered => return mask(unit.order(a, b, false).is_none()),
         FloatOp::Order { signaling } => return nzcv(unit.order(a, b, signaling)),
         FloatOp::ToInteger { signed, size, scale } => {
             return unit.saturated_integer(a.scaled(scale.into()), signed, size);

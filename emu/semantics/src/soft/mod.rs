@@ -7,6 +7,7 @@ mod crc;
 mod float;
 mod number;
 mod sha;
+pub mod sse;
 mod vector;
 
 pub use crc::{CRC32, CRC32C};
@@ -19,6 +20,10 @@ use crate::ir::Size;
 
 pub fn lane(vector: u128, size: Size, index: u8) -> u64 {
     (vector >> (index * size.bits())) as u64 & size.mask()
+}
+
+pub fn sign_bits(vector: u128, size: Size) -> u64 {
+    (0..16 / size.bytes()).fold(0, |bits, index| bits | lane(vector, size, index) >> (size.bits() - 1) << index)
 }
 
 /// A vector of `count` lanes.

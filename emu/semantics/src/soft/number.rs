@@ -25,6 +25,8 @@ pub struct FloatRules {
     pub nan_is_largest_integer: bool,
     /// In a minimum or maximum that prefers numbers.
     pub numbers_beat_signaling_nans: bool,
+    /// x86's rules, which differ in too much for this table, and are in [`super::sse`].
+    pub is_sse: bool,
     /// The control bits that ask for anything but rounding to nearest, with subnormal numbers.
     pub unusual_controls: u64,
     /// The one among them that flushes subnormal numbers to zero, if there is one.

@@ -14,6 +14,26 @@ pub fn vector(state: &mut State, &Vector { op, size, bytes, dst, left, right }: 
         LaneOp::PolynomialWide => carryless_product(left as u64, right as u64),
         LaneOp::AesSubstitute { inverse } => u128::from_le_bytes(aes::substitute(left.to_le_bytes(), inverse)),
         LaneOp::AesMix { inverse } => u128::from_le_bytes(aes::mix(left.to_le_bytes(), inverse)),
+        LaneOp::AesRound { inverse, last } => {
+            let substituted = aes::substitute(left.to_le_bytes(), inverse);
+            u128::from_le_bytes(if last { substituted } else { aes::mix(substituted, inverse) }) ^ right
+        }
+        LaneOp::MulAddPairs => collect_lanes(Size::B32, 4, |pair| {
+            let product =
+                |index| size.sign_extend(lane(left, size, index)) * size.sign_extend(lane(right, size, index));
+            (product(2 * pair) + product(2 * pair + 1)) as u64
+        }),
+        LaneOp::SumOfDistances => collect_lanes(Size::B64, 2, |half| {
+            (8 * half..8 * half + 8).map(|index| lane(left, size, index).abs_diff(lane(right, size, index))).sum()
+        }),
+        LaneOp::Pack { signed } => {
+            let narrow = Lanes { size: Size::from_log2(size as u32 - 1), saturated: false };
+            let count = 16 / size.bytes();
+            collect_lanes(narrow.size, 2 * count, |index| {
+                let wide = lane(if index < count { left } else { right }, size, index % count);
+                narrow.clamp(lanes.value(wide, true), signed) as u64
+            })
+        }
         LaneOp::Copy => left,
         LaneOp::And => left & right,
         LaneOp::Or => left | right,
@@ -92,6 +112,8 @@ impl Lanes {
             LaneOp::Add => a.wrapping_add(b).into(),
             LaneOp::Sub => a.wrapping_sub(b).into(),
             LaneOp::Mul => a.wrapping_mul(b).into(),
+            LaneOp::MulHigh { signed } => (self.value(a, signed) * self.value(b, signed)) >> bits,
+            LaneOp::Average => (a + b).div_ceil(2).into(),
             LaneOp::Equal => mask(a == b),
             LaneOp::Greater { signed } => mask(self.value(a, signed) > self.value(b, signed)),
             LaneOp::Min { signed } => self.value(a, signed).min(self.value(b, signed)),

@@ -12,7 +12,7 @@ use std::mem::offset_of;
 use super::{
     Emitter,
     asm::{Alu, Cc, Gpr, Mem, RAX, RCX, Rm, Rotate},
-    integer::Value,
+    integer::{Value, rotate},
     opcodes::{BT_IMMEDIATE, NOT},
     recipe::{self, *},
 };
@@ -157,7 +157,7 @@ impl Emitter {
     fn mark_override(&mut self, mark: i32) {
         match self.block.flags.recipe {
             Some(recipe) => self.store_recipe(recipe | mark),
-            None if self.block.flags.overrides & mark == 0 => {
+            None if self.block.flags.overrides & mark != mark => {
                 self.asm.alu_immediate(Alu::Or, B32, self.place(RECIPE), mark);
                 self.block.flags.overrides |= mark;
             }
@@ -314,6 +314,71 @@ impl Emitter {
         self.combine_sized(if flagged.op == FlagOp::SubWithCarry { Alu::Sbb } else { Alu::Adc }, flagged, right)
     }
 
+    pub(super) fn flagged_shift(&mut self, kind: Shift, size: Size, dst: Reg, src: Reg, amount: u8) {
+        let (wide, value) = (size.max(B32), self.target(dst));
+        if size < B32 {
+            self.asm.extend(B32, value, size, kind == Shift::Arithmetic, self.place(src));
+        } else {
+            self.fetch(size, value, src);
+        }
+        match kind {
+            // The last step is an addition.
+            Shift::Left => {
+                self.asm.shift(Rotate::Shl, wide, value, amount - 1);
+                self.save_operands(ADDITION | INVERTED | CLEARS_ADJUST | of_size(size), value, Value::Rm(value.into()));
+                self.asm.alu(Alu::Add, size, value, value);
+                self.host_has_flags(Flags::ALL, true);
+            }
+            Shift::Right | Shift::Arithmetic => {
+                let may_overflow = kind == Shift::Right && amount == 1;
+                if may_overflow {
+                    self.asm.test(size, value, value);
+                    self.asm.set(Cc::S, self.place(OVERFLOW));
+                }
+                self.asm.shift(rotate(kind), wide, value, amount);
+                self.asm.set(Cc::B.inverse(), self.place(CARRY));
+                let overrides = HAS_CARRY | if may_overflow { HAS_OVERFLOW } else { 0 };
+                self.save_operands(overrides | of_size(size), value, Value::Imm(0));
+                self.host_has_flags(Flags::ALL - Flags::V, true);
+            }
+            // The host defines its overflow flag only for a single step.
+            Shift::RotateLeft | Shift::RotateRight => {
+                self.asm.shift(rotate(kind), size, value, amount - 1);
+                self.asm.shift(rotate(kind), size, value, 1);
+                self.override_carry_and_overflow();
+                self.mark_override(HAS_CARRY | HAS_OVERFLOW);
+            }
+        }
+        if size < B32 {
+            self.asm.extend(B32, value, size, false, value);
+        }
+        self.finish(Width::Full, dst, value);
+    }
+
+    /// From the host's flags, with a borrow.
+    fn override_carry_and_overflow(&mut self) {
+        self.asm.set(Cc::B.inverse(), self.place(CARRY));
+        self.asm.set(Cc::O, self.place(OVERFLOW));
+    }
+
+    pub(super) fn flagged_mul(&mut self, size: Size, dst: Reg, left: Reg, right: Operand) {
+        let right = self.readable(size, right);
+        let product = if dst == left { self.target(dst) } else { RAX };
+        self.fetch(size, product, left);
+        self.asm.imul(size, product, right);
+        self.override_carry_and_overflow();
+        self.save_operands(HAS_CARRY | HAS_OVERFLOW | of_size(size), product, Value::Imm(0));
+        self.host_has_flags(Flags::C | Flags::V, true);
+        self.finish(Width::Full, dst, product);
+    }
+
+    /// Makes the host's flags, with a borrow, the guest's.
+    pub(super) fn adopt_host_flags(&mut self) {
+        self.take_image(true);
+        self.save(RAX, IMAGE);
+        self.host_has_flags(Flags::ALL, true);
+    }
+
     /// `right` is a register or a small number.
     pub(super) fn flagged_if(&mut self, when: Condition, op: FlagOp, size: Size, left: Reg, right: Operand, nzcv: u8) {
         let holds = self.test(Test::Flags(when));
@@ -360,6 +425,7 @@ impl Emitter {
         self.asm.shift(Rotate::Shr, B32, RAX, 8);
         self.asm.extend(B32, RAX, B8, false, RAX);
         self.asm.alu(Alu::Or, B8, RCX, self.in_context(offset_of!(Context, host.flags.of_lahf)).indexed(RAX, 0));
+        self.if_marked(CLEARS_ADJUST, |this| this.asm.alu_immediate(Alu::And, B32, RCX, (!Flags::A).bits().into()));
         self.finish(Width::Full, dst, RCX);
     }
 

@@ -24,10 +24,10 @@ const DEFAULT_MXCSR: u32 = 0x1f80;
 const EXCEPTION_BITS: u32 = 0x3f;
 
 /// Predicates of CMPPS.
-const EQUAL: u8 = 0;
-const LESS: u8 = 1;
-const LESS_OR_EQUAL: u8 = 2;
-const UNORDERED: u8 = 3;
+pub(super) const EQUAL: u8 = 0;
+pub(super) const LESS: u8 = 1;
+pub(super) const LESS_OR_EQUAL: u8 = 2;
+pub(super) const UNORDERED: u8 = 3;
 
 /// The host's floating-point status while no translated code runs.
 #[repr(C)]
@@ -46,7 +46,8 @@ impl FloatStatus {
         let by_bit = [E::INVALID, E::empty(), E::DIVISION_BY_ZERO, E::OVERFLOW, E::UNDERFLOW, E::INEXACT];
         let raised =
             |bits: usize| (0..by_bit.len()).filter(|bit| bits >> bit & 1 != 0).map(|bit| by_bit[bit]).collect();
-        let guest_bits = std::array::from_fn(|bits| (rules.status_bits)(raised(bits)));
+        let guest_bits =
+            std::array::from_fn(|bits| if rules.is_sse { bits as u8 } else { (rules.status_bits)(raised(bits)) });
         Self { mxcsr: DEFAULT_MXCSR, default_mxcsr: DEFAULT_MXCSR, has_changed: false, guest_bits }
     }
 
@@ -59,9 +60,9 @@ impl FloatStatus {
 
 /// Lanes of floats.
 #[derive(Clone, Copy)]
-struct Lanes {
-    format: Format,
-    count: u8,
+pub(super) struct Lanes {
+    pub format: Format,
+    pub count: u8,
 }
 
 impl Lanes {
@@ -70,17 +71,17 @@ impl Lanes {
     }
 
     /// The form for these lanes of an instruction on packed singles.
-    fn opcode(self, Opcode(_, opcode): Opcode) -> Opcode {
+    pub fn opcode(self, Opcode(_, opcode): Opcode) -> Opcode {
         let prefixes = if self.count == 1 { [0xf3, 0xf2] } else { [0, 0x66] };
         Opcode(prefixes[usize::from(self.is_double())], opcode)
     }
 
-    fn by_format(self, single: Opcode, double: Opcode) -> Opcode {
+    pub fn by_format(self, single: Opcode, double: Opcode) -> Opcode {
         if self.is_double() { double } else { single }
     }
 
     /// Compares the first lanes into the flags.
-    fn comparison(self, signaling: bool) -> Opcode {
+    pub fn comparison(self, signaling: bool) -> Opcode {
         if signaling { self.by_format(COMISS, COMISD) } else { self.by_format(UCOMISS, UCOMISD) }
     }
 
@@ -106,7 +107,7 @@ impl Emitter {
         self.in_context(offset_of!(Context, host.float.has_changed))
     }
 
-    fn note_mxcsr_change(&mut self) {
+    pub(super) fn note_mxcsr_change(&mut self) {
         if self.block.observed {
             self.asm.store_immediate(B8, self.mxcsr_changed(), 1);
         }
@@ -153,6 +154,10 @@ impl Emitter {
         }
         self.note_mxcsr_change();
         let (left, right) = (self.in_xmm(left, X0), self.source(right));
+        if self.guest.float.is_sse {
+            self.asm.flagged(Lanes { format, count: 1 }.comparison(signaling), B32, left.0, right);
+            return self.adopt_host_flags();
+        }
         // Less, equal, greater and unordered become 0, 1, 2 and the least number, which compare with one as the
         // guest's flags have it.
         self.asm.mov_immediate(RAX, 0);
@@ -179,10 +184,13 @@ impl Emitter {
         // The host converts several lanes only between numbers of one size.
         let is_mixed = matches!(float.op, FloatOp::ToInteger { .. } | FloatOp::FromInteger { .. })
             && (float.input_size() < B32 || float.lanes > 1 && float.input_size() != float.output_size());
-        has_instruction && !is_mixed && float.format != Format::Half
+        has_instruction && !is_mixed && !float.merges && float.format != Format::Half
     }
 
     pub(super) fn float(&mut self, float: Float) {
+        if self.guest.float.is_sse {
+            return self.sse_float(float);
+        }
         if !self.can_compute(&float) {
             return self.compute_by_routine(float.dst, Routine::Float(float));
         }
@@ -215,7 +223,7 @@ impl Emitter {
 
     /// Goes on only where the guest's controls make no difference. Programs built for fast math flush subnormal
     /// numbers all along, and hardly ever come near one.
-    fn check_controls(&mut self, float: &Float) {
+    pub(super) fn check_controls(&mut self, float: &Float) {
         let FloatRules { unusual_controls, flush_control, .. } = self.guest.float;
         let rounds_otherwise = self.test(Test::any_bit(Reg::FLOAT_CONTROL, unusual_controls & !flush_control));
         self.recompute_if(rounds_otherwise);

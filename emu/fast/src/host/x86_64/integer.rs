@@ -18,7 +18,7 @@ fn as_immediate(size: Size, value: i64) -> Option<i32> {
     if size == B32 { Some(value as i32) } else { i32::try_from(value).ok() }
 }
 
-fn rotate(shift: Shift) -> Rotate {
+pub(super) fn rotate(shift: Shift) -> Rotate {
     match shift {
         Shift::Left => Rotate::Shl,
         Shift::Right => Rotate::Shr,
@@ -63,7 +63,7 @@ impl Emitter {
     }
 
     /// May use `rcx`.
-    fn readable(&mut self, size: Size, operand: Operand) -> Rm {
+    pub(super) fn readable(&mut self, size: Size, operand: Operand) -> Rm {
         if let Operand::Reg(reg) = operand {
             return self.place(reg);
         }

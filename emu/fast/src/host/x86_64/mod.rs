@@ -14,6 +14,7 @@ mod memory;
 mod opcodes;
 mod recipe;
 mod routines;
+mod sse;
 mod thunks;
 mod vector;
 
@@ -201,6 +202,8 @@ impl Emitter {
             Op::FlaggedIf { condition, op, width, left, right, otherwise } => {
                 self.flagged_if(condition, op, width.size(), left, right, otherwise);
             }
+            Op::FlaggedShift { kind, size, dst, src, amount } => self.flagged_shift(kind, size, dst, src, amount),
+            Op::FlaggedMul { width, dst, left, right } => self.flagged_mul(width.size(), dst, left, right),
             Op::SetFlag { flag, src, bit } => self.set_flag(flag, src, bit),
             Op::SetFlags(flags) => self.set_flags(flags),
             Op::GetFlags { dst } => self.get_flags(dst),
@@ -214,6 +217,7 @@ impl Emitter {
             Op::FromVector { dst, src, size, lane, signed, width } => {
                 self.move_from_vector(width, dst, src, size, lane, signed);
             }
+            Op::SignBits { dst, src, size } => self.sign_bits(dst, src, size),
             Op::Vector(vector) => self.vector(vector),
             Op::Float(float) => self.float(float),
             Op::CollectFloatFlags => self.collect_float_flags(),
@@ -228,6 +232,9 @@ impl Emitter {
             Op::RequireAlignment { address, multiple_of } => {
                 self.interpret_if(Some(Test::any_bit(address, u64::from(multiple_of) - 1)));
             }
+            // The interpreter tells the upper half of the address space from what lies between the halves.
+            Op::RequireCanonical(address) => self.interpret_if(Some(Test::any_bit(address, u64::MAX << 47))),
+            Op::MayTrapFloats(test) => self.interpret_if(Some(test)),
             Op::Guard(test) => self.guard(test),
             Op::JumpIf(test, target) => self.jump_if(test, target),
             Op::Jump(target, kind) => self.jump(target, kind),

@@ -32,7 +32,9 @@ pub const HAS_RESULT: i32 = 0x40;
 pub const HAS_CARRY: i32 = 0x80;
 pub const HAS_OVERFLOW: i32 = 0x100;
 pub const OVERRIDES: i32 = HAS_RESULT | HAS_CARRY | HAS_OVERFLOW;
-pub const IMMEDIATE_SHIFT: u8 = 9;
+/// A is clear, whatever the operation gives. The host's flags don't show this.
+pub const CLEARS_ADJUST: i32 = 0x200;
+pub const IMMEDIATE_SHIFT: u8 = 10;
 
 /// Where `seto al` and `lahf` put each flag.
 const IMAGE_BITS: [(Flags, u16); 6] =
@@ -95,6 +97,9 @@ pub fn export_flags(state: &mut State) {
     };
     if recipe & INVERTED != 0 {
         flags.toggle(Flags::C);
+    }
+    if recipe & CLEARS_ADJUST != 0 {
+        flags.remove(Flags::A);
     }
     state.set_flags(Flags::ALL, flags);
     if recipe & OVERRIDES != 0 {
@@ -191,7 +196,7 @@ impl Emitter {
         });
     }
 
-    fn if_marked(&mut self, mark: i32, emit: impl FnOnce(&mut Self)) {
+    pub(super) fn if_marked(&mut self, mark: i32, emit: impl FnOnce(&mut Self)) {
         self.asm.test_immediate(B32, self.place(RECIPE), mark);
         let is_clear = self.asm.skip(Some(Cc::E));
         emit(self);

@@ -42,6 +42,15 @@ fn direct(op: LaneOp, size: Size) -> Option<Opcode> {
         LaneOp::Xor => return Some(PXOR),
         LaneOp::MulWide { signed } => return Some(if signed { PMULDQ } else { PMULUDQ }),
         LaneOp::Mul if size > B8 => return Some(if size == B16 { PMULLW } else { PMULLD }),
+        LaneOp::MulHigh { signed } => return Some(if signed { PMULHW } else { PMULHUW }),
+        LaneOp::MulAddPairs => return Some(PMADDWD),
+        LaneOp::Pack { signed: true } => return Some(if size == B16 { PACKSSWB } else { PACKSSDW }),
+        LaneOp::Pack { signed: false } => return Some(if size == B16 { PACKUSWB } else { PACKUSDW }),
+        LaneOp::AesRound { inverse: false, last } => return Some(if last { AESENCLAST } else { AESENC }),
+        LaneOp::AesRound { inverse: true, last } => return Some(if last { AESDECLAST } else { AESDEC }),
+        LaneOp::Shuffle(selection) => return interleaving(selection),
+        LaneOp::Average => &[PAVGB, PAVGW],
+        LaneOp::SumOfDistances => &[PSADBW],
         LaneOp::Add => &[PADDB, PADDW, PADDD, PADDQ],
         LaneOp::Sub => PSUB,
         LaneOp::Equal => &[PCMPEQB, PCMPEQW, PCMPEQD, PCMPEQQ],
@@ -139,6 +148,17 @@ impl Emitter {
         self.asm.sse(MOVAPS_STORE, host, self.vector_home(dst));
     }
 
+    /// Has `compute` change the register's value in place.
+    pub(super) fn update_vector(&mut self, reg: Vreg, compute: impl FnOnce(&mut Self, Xmm)) {
+        let old = self.source(reg);
+        self.write_vector(reg, |this, host| {
+            if old != host.into() {
+                this.asm.sse(MOVAPS, host, old);
+            }
+            compute(this, host);
+        });
+    }
+
     /// Keeps that many low bytes of `X0` as the register's value.
     pub(super) fn commit(&mut self, dst: Vreg, bytes: u8) {
         if bytes < 8 {
@@ -202,6 +222,17 @@ impl Emitter {
         self.finish(width, dst, target);
     }
 
+    pub(super) fn sign_bits(&mut self, dst: Reg, src: Vreg, size: Size) {
+        let (target, lanes) = (self.target(dst), self.in_xmm(src, X0));
+        let opcode = match size {
+            B64 => MOVMSKPD,
+            B32 => MOVMSKPS,
+            _ => PMOVMSKB,
+        };
+        self.asm.plain(opcode, B32, target.0, lanes);
+        self.finish(Width::Full, dst, target);
+    }
+
     pub(super) fn vector(&mut self, vector: Vector) {
         let Vector { op, size, bytes, dst, left, right } = vector;
         if let (LaneOp::Copy, 8 | 16) = (op, bytes) {
@@ -211,8 +242,12 @@ impl Emitter {
         if !self.has_sequence(op, size) {
             return self.compute_by_routine(dst, Routine::Vector(vector));
         }
+        let instruction = direct(op, size);
+        if let Some(opcode) = instruction.filter(|_| bytes == 16 && left == dst.into()) {
+            return self.update_vector(dst, |this, host| this.sse(opcode, host, right));
+        }
         self.sse(MOVAPS, X0, left);
-        match direct(op, size) {
+        match instruction {
             Some(opcode) => self.sse(opcode, X0, right),
             None => self.sequence(vector),
         }
@@ -228,6 +263,7 @@ impl Emitter {
                 self.features.avx2 && !rounding && !saturating && (size == B32 || size == B64 && !signed)
             }
             LaneOp::PolynomialWide | LaneOp::AesSubstitute { .. } | LaneOp::AesMix { .. } => self.features.crypto,
+            LaneOp::AesRound { .. } => self.features.crypto,
             LaneOp::Sha1Rounds(_) | LaneOp::Sha256Rounds { .. } | LaneOp::Sha256Schedule { .. } => self.features.sha,
             _ => true,
         }
@@ -369,6 +405,13 @@ impl Emitter {
             self.sse(PBLENDW, X0, right);
             return self.asm.byte(words);
         }
+        if let Some(words) = shuffled_words(selection, 16) {
+            self.sse(SHUFPS, X0, right);
+            return self.asm.byte(words);
+        }
+        if let Some(words) = shuffled_words(selection, 0) {
+            return self.asm.sse_with(PSHUFD, X0, X0, words);
+        }
         let part = |first: u8| selection.map(|byte| if byte & !15 == first { byte & 15 } else { ZERO_BYTE });
         let (from_left, from_right) = (part(0), part(16));
         self.sse(PSHUFB, X0, Source::Constant(from_left));
@@ -389,6 +432,29 @@ fn blended_words(selection: Selection) -> Option<u8> {
             _ => None,
         }
     })
+}
+
+/// Where each 32-bit lane is a whole one, the upper two of them from the operand that starts at byte `upper`: the
+/// immediate of SHUFPS or PSHUFD.
+fn shuffled_words(selection: Selection, upper: u8) -> Option<u8> {
+    (0..4).zip(selection.as_chunks::<4>().0).try_fold(0, |words, (word, bytes)| {
+        let first = if word < 2 { 0 } else { upper };
+        let chosen = bytes[0] / 4 % 4;
+        (*bytes == [0, 1, 2, 3].map(|byte| first + 4 * chosen + byte)).then_some(words | chosen << (2 * word))
+    })
+}
+
+/// The instruction that makes this selection by taking lanes from both operands in turn.
+fn interleaving(selection: Selection) -> Option<Opcode> {
+    let opcodes = match selection[0] {
+        0 => [PUNPCKLBW, PUNPCKLWD, PUNPCKLDQ, PUNPCKLQDQ],
+        8 => [PUNPCKHBW, PUNPCKHWD, PUNPCKHDQ, PUNPCKHQDQ],
+        _ => return None,
+    };
+    let expected =
+        |width: u8, byte: u8| selection[0] + byte / (2 * width) * width + byte % width + byte / width % 2 * 16;
+    let fits = |width: u8| (0..).zip(selection).all(|(byte, source)| source == expected(width, byte));
+    [1, 2, 4, 8].into_iter().position(fits).map(|log2| opcodes[log2])
 }
 
 pub(super) fn low_bytes(count: u8) -> Source {

@@ -21,6 +21,7 @@ pub const RULES: FloatRules = FloatRules {
     tiny_before_rounding: false,
     nan_is_largest_integer: true,
     numbers_beat_signaling_nans: true,
+    is_sse: false,
     unusual_controls: 7,
     flush_control: 0,
     controls: |frm| {

@@ -9,7 +9,7 @@ pub static FRONT_END: FrontEnd = FrontEnd {
     address_width: Width::Full,
     alignment_bits: 0,
     pointer_state_bits: 0,
-    float: super::aarch64::FRONT_END.float,
+    float: crate::soft::sse::RULES,
     translate: |b, fetched| {
         let mode = [trapbox_machine::Mode::Standard, trapbox_machine::Mode::Thumb][usize::from(fetched.at.state.0 & 1)];
         b.start_instruction(fetched.at, fetched.cpu.shape(mode, fetched.bytes)?.length);
