@@ -50,6 +50,14 @@ fn the_suites_hold_on_every_architecture() {
 }
 
 #[test]
+fn syscalls_take_tagged_pointers_once_asked_to() {
+    let program = suite(Arch::Aarch64, "tags");
+    assert_passes(&[], &program);
+    let notes = run(&[], &program, &["tags_are_refused_at_first"]).assert_success().report.notes;
+    assert!(notes.iter().any(|note| note.starts_with("write got EFAULT for a tagged pointer")), "{notes:?}");
+}
+
+#[test]
 fn the_suites_hold_under_other_schedules() {
     for seed in ["1", "2", "3"] {
         for name in ["signals", "threads", "processes"] {

@@ -5,7 +5,7 @@ use trapbox_machine::{Access, SpaceId, memory::Backing};
 use crate::{
     Errno, Kernel, ThreadId,
     errno::require,
-    syscall::{Call, Subject, SysResult, named_bits, syscalls, untagged},
+    syscall::{Call, Subject, SysResult, named_bits, syscalls},
     time::Clock,
     wait::{FutexKey, OnSignal, Wait, WaitKey},
 };
@@ -65,7 +65,7 @@ fn futex(call: &mut Call<'_>) -> SysResult {
 
 /// For the address in this argument, which the operation accesses in this way.
 fn key(call: &Call<'_>, index: usize, access: Access) -> Result<WaitKey, Errno> {
-    let address = untagged(call.arch, call.args[index]);
+    let address = call.kernel.user_address(call.thread, call.args[index]);
     require(address.is_multiple_of(4), Errno::EINVAL)?;
     require(address < call.kernel.layout.user.end, Errno::EFAULT)?;
     if call.uint(1) & FUTEX_PRIVATE_FLAG != 0 {
@@ -190,8 +190,9 @@ fn get_robust_list(call: &mut Call<'_>) -> SysResult {
 impl Kernel {
     /// For a thread that leaves its address space: gives up its robust locks, and wakes whoever joins it.
     pub(crate) fn release_futexes(&mut self, id: ThreadId) {
+        let word = self.user_address(id, self.threads[id].clear_on_exit);
         let thread = &mut self.threads[id];
-        let (space, list, word) = (thread.space, thread.robust_list, untagged(self.arch, thread.clear_on_exit));
+        let (space, list) = (thread.space, thread.robust_list);
         (thread.robust_list, thread.clear_on_exit) = (0, 0);
         self.waits.wake(WaitKey::ThreadGone);
         if list != 0 {
@@ -208,24 +209,26 @@ impl Kernel {
         /// The lowest bit of a link marks a priority-inheriting lock.
         const LINK: u64 = !1;
         let arch = self.arch;
-        let read =
-            |kernel: &Self, address: u64| kernel.memory.peek_number(space, untagged(arch, address), arch.word_size());
+        let read = |kernel: &Self, address: u64| {
+            kernel.memory.peek_number(space, kernel.user_address(owner, address), arch.word_size())
+        };
         let field = |index: u64| read(self, head.wrapping_add(index * arch.word_size() as u64));
         let (mut entry, offset, unfinished) = (field(0)? & LINK, field(1)?, field(2)? & LINK);
-        let word_of = |entry: u64| untagged(arch, entry.wrapping_add(offset) & arch.word_mask());
+        let word_of =
+            |kernel: &Self, entry: u64| kernel.user_address(owner, entry.wrapping_add(offset) & arch.word_mask());
         for _ in 0..MAX_LOCKS {
             if entry == head {
                 break;
             }
             let next = read(self, entry)?;
             if entry != unfinished {
-                self.abandon_lock(owner, space, word_of(entry))?;
+                self.abandon_lock(owner, space, word_of(self, entry))?;
             }
             entry = next & LINK;
         }
         // The thread may have released this one and died before it could wake anybody.
-        if unfinished != 0 && self.abandon_lock(owner, space, word_of(unfinished))? & OWNER == 0 {
-            self.wake_one(space, word_of(unfinished));
+        if unfinished != 0 && self.abandon_lock(owner, space, word_of(self, unfinished))? & OWNER == 0 {
+            self.wake_one(space, word_of(self, unfinished));
         }
         Some(())
     }

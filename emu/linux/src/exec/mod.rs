@@ -143,6 +143,7 @@ impl Kernel {
 
         let thread = &mut self.threads[caller];
         (thread.signals.stack, thread.signals.alerted) = (SignalStack::default(), true);
+        thread.passes_tags = false;
         thread.table = self.files.close_on_exec(thread.table, &mut self.memory);
         self.make_first_thread(caller)
     }

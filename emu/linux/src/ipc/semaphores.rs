@@ -13,7 +13,7 @@ use crate::{
     abi::{Decoder, Encoder},
     arch,
     errno::require,
-    syscall::{Call, SysResult, untagged},
+    syscall::{Call, SysResult},
     wait::WaitKey,
 };
 
@@ -142,7 +142,7 @@ fn serve_waiters(kernel: &mut Kernel, id: i32) {
 fn serve(kernel: &mut Kernel, id: i32, waiter: ThreadId) -> bool {
     let (now, thread) = (seconds(kernel), &mut kernel.threads[waiter]);
     let Some(blocked) = &mut thread.blocked else { return false };
-    let (address, count) = (untagged(kernel.arch, blocked.call.args[1]), blocked.call.args[2] as u32 as usize);
+    let (address, count) = (kernel.arch.untagged(blocked.call.args[1]), blocked.call.args[2] as u32 as usize);
     let mut bytes = vec![0; Operation::SIZE * count];
     kernel.memory.peek(thread.space, address, &mut bytes);
     let (operations, sets) =

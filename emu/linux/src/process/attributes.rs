@@ -40,7 +40,6 @@ pub(crate) struct Attributes {
     keeps_capabilities: bool,
     pub gains_no_privileges: bool,
     has_no_huge_pages: bool,
-    passes_tagged_addresses: bool,
     timer_slack: Option<u64>,
 }
 
@@ -64,6 +63,7 @@ impl Attributes {
 fn prctl(call: &mut Call<'_>) -> SysResult {
     let (option, value, arch) = (call.int(0), call.args[1], call.arch);
     let is_last_argument = call.args[2..5] == [0; 3];
+    let has_tags = crate::arch::abi(arch).has_tagged_addresses;
     let flag = || require(value <= 1, Errno::EINVAL).map(|()| value == 1);
     let attributes = &mut call.kernel.processes[call.pid].attributes;
     match option {
@@ -73,16 +73,16 @@ fn prctl(call: &mut Call<'_>) -> SysResult {
         PR_SET_KEEPCAPS => attributes.keeps_capabilities = flag()?,
         PR_SET_NO_NEW_PRIVS if value == 1 && is_last_argument => attributes.gains_no_privileges = true,
         PR_SET_THP_DISABLE if is_last_argument => attributes.has_no_huge_pages = value != 0,
-        PR_SET_TAGGED_ADDR_CTRL if crate::arch::abi(arch).has_tagged_addresses => {
-            attributes.passes_tagged_addresses = flag()?
+        PR_SET_TAGGED_ADDR_CTRL if has_tags && is_last_argument => {
+            call.kernel.threads[call.thread].passes_tags = flag()?
         }
         PR_SET_TIMERSLACK => attributes.timer_slack = (value != 0).then_some(value),
         PR_GET_DUMPABLE => return Ok((!attributes.is_undumpable).into()),
         PR_GET_KEEPCAPS => return Ok(attributes.keeps_capabilities.into()),
         PR_GET_NO_NEW_PRIVS if value == 0 && is_last_argument => return Ok(attributes.gains_no_privileges.into()),
         PR_GET_THP_DISABLE if value == 0 && is_last_argument => return Ok(attributes.has_no_huge_pages.into()),
-        PR_GET_TAGGED_ADDR_CTRL if crate::arch::abi(arch).has_tagged_addresses => {
-            return Ok(attributes.passes_tagged_addresses.into());
+        PR_GET_TAGGED_ADDR_CTRL if has_tags && value == 0 && is_last_argument => {
+            return Ok(call.kernel.threads[call.thread].passes_tags.into());
         }
         PR_GET_TIMERSLACK => return Ok(attributes.timer_slack.unwrap_or(DEFAULT_TIMER_SLACK)),
         PR_GET_PDEATHSIG => {

@@ -115,7 +115,8 @@ fn spawn(call: &mut Call<'_>, request: Request) -> SysResult {
     }
     // As on Linux, it is no error if these can't be stored.
     if request.has(CLONE_CHILD_SETTID) {
-        let _ = call.kernel.memory.write(thread.space, request.child_copy, &id.0.to_le_bytes());
+        let address = call.kernel.user_address(call.thread, request.child_copy);
+        let _ = call.kernel.memory.write(thread.space, address, &id.0.to_le_bytes());
     }
     if request.has(CLONE_PARENT_SETTID) {
         let _ = call.write_u32(request.parent_copy, id.0);
@@ -187,6 +188,7 @@ fn copy_thread(call: &mut Call<'_>, id: ThreadId, request: &Request) -> Thread {
         cpu_time: 0,
         clear_on_exit: if request.has(CLONE_CHILD_CLEARTID) { request.child_copy } else { 0 },
         robust_list: 0,
+        passes_tags: parent.passes_tags,
         policy: parent.policy.inherited(),
         was_spinning: false,
     }

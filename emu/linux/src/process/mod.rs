@@ -72,6 +72,8 @@ pub(crate) struct Thread {
     /// Zeroed and woken when the thread ends.
     pub clear_on_exit: u64,
     pub robust_list: u64,
+    /// Whether it has asked, by `PR_SET_TAGGED_ADDR_CTRL`, to pass tagged pointers to syscalls.
+    pub passes_tags: bool,
     pub policy: policy::Policy,
     /// At the end of its last whole slice.
     pub was_spinning: bool,
@@ -205,6 +207,7 @@ impl Kernel {
             cpu_time: 0,
             clear_on_exit: 0,
             robust_list: 0,
+            passes_tags: false,
             policy: policy::Policy::default(),
             was_spinning: false,
         });

@@ -10,7 +10,7 @@ use crate::{
     Errno, Event, Kernel, Next, ThreadId, arch,
     errno::require,
     process::Status,
-    syscall::{Call, Suspend, SysResult, untagged},
+    syscall::{Call, Suspend, SysResult},
 };
 
 impl Kernel {
@@ -99,7 +99,7 @@ impl Kernel {
         let (arch, thread) = (self.arch, &self.threads[id]);
         let mut is_page_present = false;
         if let SignalSource::Fault { address, access } = &mut info.source {
-            let place = untagged(arch, *address);
+            let place = arch.untagged(*address);
             let is_accessible = self.memory.mapping(thread.space, place).is_some_and(|it| !it.prot.is_empty());
             is_page_present = is_accessible && access.is_some() && info.signal == Signal::SEGV;
             if !action.flags.contains(ActionFlags::EXPOSE_TAGBITS) {
@@ -124,7 +124,7 @@ impl Kernel {
         let mut registers = Registers { reservation: Default::default(), ..thread.registers.clone() };
         let frame = (arch::abi(arch).push_frame)(&delivery, &mut registers)?;
         let address = registers.sp(arch);
-        let written = self.memory.write(thread.space, untagged(arch, address), &frame.bytes);
+        let written = self.memory.write(thread.space, self.user_address(id, address), &frame.bytes);
         written.map_err(|_| format!("there is no room for its frame at {address:#x}"))?;
         Ok((registers, arch.code_address(frame.trampoline)))
     }

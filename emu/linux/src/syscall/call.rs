@@ -94,11 +94,13 @@ impl Call<'_> {
     }
 
     pub fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
-        Ok(self.kernel.memory.read(self.space, untagged(self.arch, address), buffer)?)
+        let address = self.user_address(address)?;
+        Ok(self.kernel.memory.read(self.space, address, buffer)?)
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
-        Ok(self.kernel.memory.write(self.space, untagged(self.arch, address), bytes)?)
+        let address = self.user_address(address)?;
+        Ok(self.kernel.memory.write(self.space, address, bytes)?)
     }
 
     /// The caller bounds `length`.
@@ -218,9 +220,4 @@ pub(super) fn wide_argument(arch: Arch, args: &[u64; 6], index: usize) -> (i64, 
     }
     let low = index.next_multiple_of(2);
     ((register(low) | register(low + 1) << 32) as i64, low + 2)
-}
-
-/// Without its top byte, where that is ignored.
-pub(crate) fn untagged(arch: Arch, address: u64) -> u64 {
-    if crate::arch::abi(arch).has_tagged_addresses && address & 1 << 55 == 0 { address << 8 >> 8 } else { address }
 }

@@ -7,8 +7,9 @@ pub(crate) mod kinds;
 #[cfg(test)]
 mod manual;
 mod numbers;
+mod tags;
 
-pub(crate) use call::{Attempt, Call, Suspend, SysResult, checked_time, untagged};
+pub(crate) use call::{Attempt, Call, Suspend, SysResult, checked_time};
 pub use describe::Described;
 pub(crate) use dispatch::Blocked;
 pub(crate) use kinds::{Arg, Names, named_bits};

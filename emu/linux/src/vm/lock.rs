@@ -11,7 +11,7 @@ use crate::{
     Errno,
     errno::require,
     process::Resource,
-    syscall::{Call, SysResult, untagged},
+    syscall::{Call, SysResult},
 };
 
 pub(super) fn is_locked(mapping: &Mapping) -> bool {
@@ -29,7 +29,7 @@ pub(super) fn require_allowance(call: &Call<'_>, range: &Range<u64>, errno: Errn
 
 /// The pages that the first two arguments touch.
 fn touched_pages(call: &Call<'_>) -> Result<Range<u64>, Errno> {
-    let (address, page_size) = (untagged(call.arch, call.args[0]), call.kernel.page_size);
+    let (address, page_size) = (call.arch.untagged(call.args[0]), call.kernel.page_size);
     let end = address.checked_add(call.args[1]).and_then(|end| call.whole_pages(end));
     Ok(address / page_size * page_size..end.ok_or(Errno::EINVAL)?)
 }

@@ -184,7 +184,7 @@ fn place(call: &Call<'_>, flags: u64, length: u64) -> Result<Range<u64>, Errno> 
         require(flags & MAP_FIXED_NOREPLACE == 0 || kernel.is_free(call.space, range.clone()), Errno::EEXIST)?;
         return Ok(range);
     }
-    let range = call.free_range(crate::syscall::untagged(call.arch, address), length)?;
+    let range = call.free_range(address, length)?;
     let low = arch::abi(call.arch).low_addresses.clone();
     if let Some(low) = low.filter(|low| flags & MAP_32BIT != 0 && range.end > low.end) {
         let start = kernel.memory.find_free(call.space, length, kernel.page_size, low);

@@ -14,11 +14,7 @@ use trapbox_machine::{
     memory::{Backing, Label, Mapping, MappingFlags, ObjectId, PAGE_SIZE, STACK_GUARD},
 };
 
-use crate::{
-    Errno, Kernel, Limit, arch,
-    errno::require,
-    syscall::{Call, untagged},
-};
+use crate::{Errno, Kernel, Limit, arch, errno::require, syscall::Call};
 
 /// `vm.mmap_min_addr`.
 const LOWEST_ADDRESS: u64 = 0x1_0000;
@@ -247,7 +243,7 @@ impl Call<'_> {
 
     /// The pages that the first two arguments name. A range that wraps around fails with `overflow`.
     fn page_range(&self, overflow: Errno) -> Result<Range<u64>, Errno> {
-        let start = untagged(self.arch, self.args[0]);
+        let start = self.arch.untagged(self.args[0]);
         require(start.is_multiple_of(self.kernel.page_size), Errno::EINVAL)?;
         let end = self.whole_pages(self.args[1]).and_then(|length| start.checked_add(length));
         Ok(start..end.filter(|&end| end <= self.arch.word_mask()).ok_or(overflow)?)

@@ -8,14 +8,14 @@ use super::{lock, map::holds_data};
 use crate::{
     Errno,
     errno::require,
-    syscall::{Call, SysResult, named_bits, untagged},
+    syscall::{Call, SysResult, named_bits},
 };
 
 named_bits! { pub(super) FLAGS: u64; MREMAP_MAYMOVE = 1, MREMAP_FIXED = 2, MREMAP_DONTUNMAP = 4, }
 
 pub(super) fn mremap(call: &mut Call<'_>) -> SysResult {
     let [address, old_length, new_length, flags, target, _] = call.args;
-    let (start, space) = (untagged(call.arch, address), call.space);
+    let (start, space) = (call.arch.untagged(address), call.space);
     require(flags <= 7 && (flags == 0 || flags & MREMAP_MAYMOVE != 0), Errno::EINVAL)?;
     require(flags & MREMAP_DONTUNMAP == 0 || old_length == new_length, Errno::EINVAL)?;
     require(start.is_multiple_of(call.kernel.page_size), Errno::EINVAL)?;

@@ -7,15 +7,17 @@ use trapbox_machine::memory::PAGE_SIZE;
 use crate::{
     Errno, ThreadId,
     errno::require,
-    syscall::{Call, SysResult, Sysno, untagged},
+    syscall::{Call, SysResult, Sysno},
 };
 
 /// `process_vm_readv` and `process_vm_writev`. Programs also use them to test an address without a signal.
 pub(super) fn copy_between_processes(call: &mut Call<'_>) -> SysResult {
     const MAX_TRANSFER: u64 = 0x7fff_f000;
     require(call.args[5] == 0, Errno::EINVAL)?;
-    let local = read_ranges(call, 1)?;
-    let remote = if local.is_empty() { Vec::new() } else { read_ranges(call, 3)? };
+    let local = read_ranges(call, 1, Call::user_address)?;
+    // The other process's pages are looked up, not accessed, so their addresses may always be tagged.
+    let names_pages = |call: &mut Call<'_>, address| Ok(call.arch.untagged(address));
+    let remote = if local.is_empty() { Vec::new() } else { read_ranges(call, 3, names_pages)? };
     if remote.is_empty() {
         return Ok(0);
     }
@@ -41,13 +43,17 @@ pub(super) fn copy_between_processes(call: &mut Call<'_>) -> SysResult {
 }
 
 /// The array of `iovec` at this argument, last first and without empty ones.
-fn read_ranges(call: &mut Call<'_>, index: usize) -> Result<Vec<Range<u64>>, Errno> {
+fn read_ranges<'k>(
+    call: &mut Call<'k>,
+    index: usize,
+    locate: impl Fn(&mut Call<'k>, u64) -> Result<u64, Errno>,
+) -> Result<Vec<Range<u64>>, Errno> {
     const IOV_MAX: u64 = 1024;
     let (arch, count) = (call.arch, call.args[index + 1]);
     require(count <= IOV_MAX, Errno::EINVAL)?;
     let mut fields = call.decode(call.args[index], count as usize * 2 * arch.word_size())?;
     let mut range = || {
-        let (start, length) = (untagged(arch, fields.word()), fields.signed_word());
+        let (start, length) = (locate(call, fields.word())?, fields.signed_word());
         require(length >= 0, Errno::EINVAL).map(|()| start..start.saturating_add(length as u64))
     };
     let mut ranges = (0..count).map(|_| range()).collect::<Result<Vec<_>, _>>()?;

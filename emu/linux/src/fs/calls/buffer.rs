@@ -39,6 +39,7 @@ impl Buffer {
         let (mut spans, mut total) = (Vec::new(), 0);
         for _ in 0..count {
             let (start, length) = (vectors.word(), u64::try_from(vectors.signed_word()).map_err(|_| Errno::EINVAL)?);
+            call.user_address(start)?;
             let length = length.min(LONGEST_TRANSFER - total);
             spans.push((start, length as usize));
             total += length;

@@ -89,6 +89,7 @@ fn run(
 fn plain(call: &mut Call<'_>, direction: Direction, offset: Option<i64>) -> SysResult {
     let (file, offset) = prepare(call, direction, offset)?;
     require(call.long(2) >= 0, Errno::EFAULT)?;
+    call.user_address(call.args[1])?;
     run(call, direction, file, offset, Buffer::span(call.args[1], call.args[2]), 0)
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use trapbox_machine::{Arch, SpaceId};
 
-use super::{Arg, Names, Sysno, call::wide_argument, untagged};
+use super::{Arg, Names, Sysno, call::wide_argument};
 use crate::{Errno, Kernel, Syscall, ThreadId, abi::Decoder};
 
 mod structures;
@@ -170,7 +170,7 @@ impl Tracee<'_> {
     fn peek(&self, address: u64, length: usize) -> Vec<u8> {
         let mut bytes = vec![0; length];
         let length =
-            self.space.map_or(0, |space| self.kernel.memory.peek(space, untagged(self.arch, address), &mut bytes));
+            self.space.map_or(0, |space| self.kernel.memory.peek(space, self.arch.untagged(address), &mut bytes));
         bytes.truncate(length);
         bytes
     }
