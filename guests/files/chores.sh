@@ -3,7 +3,7 @@ set -e
 mkdir -p tree/a/b && seq 20000 > tree/a/numbers && ln tree/a/numbers tree/hard && ln -s a/numbers tree/soft
 touch -d @86400 tree/a/b && chmod 640 tree/hard
 cp -a tree copy && mv copy/a copy/moved
-tar cf - copy | gzip | (mkdir /tmp/unpacked.$$ && tar xzf - -C /tmp/unpacked.$$)
+tar cf - copy | gzip | (mkdir /tmp/unpacked.$$ && tar xzf - --warning=no-timestamp -C /tmp/unpacked.$$)
 (cd /tmp/unpacked.$$/copy && stat -c '%n %F %a' ./* && stat -c '%h %s' hard && stat -c %Y moved/b && readlink soft)
 rm -r /tmp/unpacked.$$
 mkfifo queue

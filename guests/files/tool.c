@@ -7,18 +7,21 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
 
-static char **next, buffer[1 << 16];
+static char **next, buffer[1 << 16], *view;
 
 static void *tick(void *unused) {
   usleep(1000);
@@ -44,6 +47,58 @@ static int force(int fd) {
   return pwrite(open("/proc/self/mem", O_WRONLY), "#", 1, (size_t)bytes) < 0 ? -1 : 0;
 }
 
+static void on_alarm(int signal) {}
+
+// `kind` is flock, posix or ofd, and `type` one of fcntl's. A length of zero is all that follows.
+static int lock(const char *kind, int fd, int type, int waits, int start, int length) {
+  struct flock record = {type, SEEK_SET, start, length};
+  int operation = type == F_UNLCK ? LOCK_UN : type == F_RDLCK ? LOCK_SH : LOCK_EX;
+  if (!strcmp(kind, "flock")) return flock(fd, operation | (waits ? 0 : LOCK_NB));
+  if (!strcmp(kind, "ofd")) return fcntl(fd, waits ? F_OFD_SETLKW : F_OFD_SETLK, &record);
+  return fcntl(fd, waits ? F_SETLKW : F_SETLK, &record);
+}
+
+// Takes `KIND PATH START LENGTH`. The file stays open.
+static int lock_named(int type, int waits) {
+  next += 4;
+  return lock(next[-4], open(next[-3], O_RDWR), type, waits, atoi(next[-2]), atoi(next[-1]));
+}
+
+// Adds one to the number in the file `count` so many times, each under a lock on the file `lock`.
+static int count_up(const char *kind, const char *how, int times) {
+  int guard = open("lock", O_RDWR | O_CREAT, 0666), *mapped = 0;
+  while (times--) {
+    if (lock(kind, guard, F_WRLCK, 1, 0, 0)) return -1;
+    int fd = open("count", O_RDWR | O_CREAT, 0666), number = 0;
+    if (!strcmp(how, "mapped")) {
+      ftruncate(fd, sizeof number);
+      mapped = mapped ?: mmap(0, sizeof number, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+      ++*mapped;
+    } else {
+      read(fd, &number, sizeof number);
+      number++;
+      if (!strcmp(how, "replaced")) close(fd), fd = creat("new", 0666);
+      pwrite(fd, &number, sizeof number, 0);
+      if (!strcmp(how, "replaced") && rename("new", "count")) return -1;
+    }
+    if (!mapped) close(fd);
+    if (lock(kind, guard, F_UNLCK, 1, 0, 0)) return -1;
+    if (mapped) close(fd);
+  }
+  return 0;
+}
+
+// Opens files until that fails, and then does so in a child too.
+static int exhaust(void) {
+  int last = 0, status;
+  for (int fd; (fd = open("/dev/null", O_RDONLY)) >= 0;) last = fd;
+  printf("%s %d\n", strerrorname_np(errno), last + 1);
+  if (fork()) return wait(&status), 1;
+  closefrom(3);
+  while (!pipe((int[2]){})) {}
+  exit(puts(strerrorname_np(errno)) < 0);
+}
+
 // Negative for an error, zero for a plain success, and positive where it has printed its own line.
 static int perform(const char *command) {
   struct stat status;
@@ -51,6 +106,26 @@ static int perform(const char *command) {
   if (IS("read")) return show(open(*next++, O_RDONLY));
   if (IS("write")) return put(O_TRUNC);
   if (IS("overwrite")) return put(0);
+  if (IS("append")) return put(O_APPEND);
+  if (IS("touch")) return utimensat(AT_FDCWD, *next++, 0, 0);
+  if (IS("fsync")) return fsync(open(*next++, O_RDONLY));
+  if (IS("fdatasync")) return fdatasync(open(*next++, O_RDONLY));
+  if (IS("syncfs")) return syncfs(open(*next++, O_RDONLY));
+  if (IS("write-through")) return put(O_SYNC);
+  if (IS("lock")) return lock_named(F_WRLCK, 1);
+  if (IS("try")) return lock_named(F_WRLCK, 0);
+  if (IS("share")) return lock_named(F_RDLCK, 0);
+  if (IS("unlock")) return lock_named(F_UNLCK, 0);
+  if (IS("count")) return next += 3, count_up(next[-3], next[-2], atoi(next[-1]));
+  if (IS("alarm")) return sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, 0), ualarm(20000, 0);
+  if (IS("exhaust")) return exhaust();
+  if (IS("poke")) return view[atoi(*next++)] = '#', 0;
+  if (IS("msync")) return msync(view, 1, MS_SYNC);
+  if (IS("unmap")) return munmap(view, 1);
+  if (IS("holder")) {
+    struct flock found = {F_WRLCK};
+    return fcntl(open(*next++, O_RDONLY), F_GETLK, &found) ?: printf("%d:%d+%d\n", found.l_type, (int)found.l_start, (int)found.l_len);
+  }
   if (IS("open")) return dup2(open(*next++, O_RDONLY), 9) < 0 ? -1 : 0;
   if (IS("reread")) return show(9);
   if (IS("input")) return show(0);
@@ -81,8 +156,8 @@ static int perform(const char *command) {
     return puts("");
   }
   if (IS("map")) {
-    char *bytes = mmap(0, 1, PROT_WRITE, MAP_SHARED, open(*next++, O_RDWR), 0);
-    return bytes == MAP_FAILED ? -1 : (*bytes = '#', 0);
+    view = mmap(0, 1, PROT_WRITE, MAP_SHARED, open(*next++, O_RDWR), 0);
+    return view == MAP_FAILED ? -1 : (*view = '#', 0);
   }
   if (IS("hold")) {
     int count = atoi(*next++);

@@ -50,12 +50,15 @@ pub struct Limits {
     pub memory: u64,
     /// Threads, and processes that nobody has waited for.
     pub processes: u64,
+    /// `RLIMIT_NOFILE`, at which a process gets `EMFILE`.
     pub descriptors: u64,
+    /// In all processes, and in flight between them.
+    pub open_files: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory: 8 << 30, processes: 16_384, descriptors: 65_536 }
+        Self { memory: 8 << 30, processes: 16_384, descriptors: 65_536, open_files: 8 * 65_536 }
     }
 }
 

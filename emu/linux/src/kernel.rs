@@ -76,7 +76,7 @@ impl Kernel {
         let icache_has_aliases = cpu.icache_has_aliases(page_size);
         let options = Options { limit: limits.memory, guest_page_size: page_size, track_icache, icache_has_aliases };
         let mut memory = Memory::new(options).map_err(Error::Memory)?;
-        let file_limits = FileLimits { descriptors: limits.descriptors, ..FileLimits::default() };
+        let file_limits = FileLimits { descriptors: limits.open_files, ..FileLimits::default() };
         Ok(Self {
             files: Files::new(arch, &view, streams, file_limits, Arc::clone(&interrupt))?,
             kernel_code: KernelCode::new(arch, &mut memory),
@@ -216,7 +216,7 @@ impl Kernel {
 
     /// Brings writable mounts up to date, and tells of changes that stay in memory.
     pub fn finish(&mut self) -> Result<Dropped, Error> {
-        Ok(self.files.finish(&self.memory)?)
+        Ok(self.files.finish(&self.memory, self.now)?)
     }
 
     /// Off by default, and then free.

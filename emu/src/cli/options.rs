@@ -34,6 +34,9 @@ pub(crate) struct SandboxOptions {
     /// Show a host folder; only with `:rw` do writes reach the host
     #[arg(long, value_name = "HOST[:GUEST][:rw]", help_heading = "Files and environment")]
     mount: Vec<OsString>,
+    /// Drop writes to other host folders in silence; `run` otherwise turns status 0 into 125
+    #[arg(long, help_heading = "Files and environment")]
+    discard_writes: bool,
     /// Set a variable in the guest's environment
     #[arg(short = 'E', long, value_name = "KEY=VALUE", help_heading = "Files and environment")]
     env: Vec<OsString>,
@@ -53,7 +56,7 @@ pub(crate) struct SandboxOptions {
     /// The most processes and threads at one time [default: 16384]
     #[arg(long, value_name = "N", value_parser = names::count, help_heading = "Limits")]
     max_processes: Option<u64>,
-    /// The most open descriptors at one time [default: 65536]
+    /// The most open files at one time, and a process's RLIMIT_NOFILE [default: 524288, and 65536]
     #[arg(long, value_name = "N", value_parser = names::count, help_heading = "Limits")]
     max_descriptors: Option<u64>,
 
@@ -100,6 +103,7 @@ impl SandboxOptions {
             seed: self.seed,
             engine: self.engine,
             sysroot: self.sysroot,
+            discards_writes: self.discard_writes,
             inherits_env: self.inherit_env,
             max_instructions: self.max_instructions,
             max_memory: self.max_memory,

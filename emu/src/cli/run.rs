@@ -14,6 +14,9 @@ use super::{
 };
 use crate::{Builder, Error, Outcome, Sandbox, names};
 
+/// The status of a run that would have passed, had its writes to the host not been lost.
+const WRITES_DROPPED: u8 = 125;
+
 #[derive(Args)]
 pub(super) struct Run {
     #[command(flatten)]
@@ -84,7 +87,7 @@ fn with_qemus_cpu(settings: Builder) -> Builder {
 }
 
 fn conclude(mut sandbox: Sandbox, output: &OutputOptions) -> Result<u8, Error> {
-    sandbox.write_back()?.iter().for_each(|dropped| terminal::complain(dropped));
+    let dropped = sandbox.write_back()?;
     let outcome = sandbox.outcome();
     // A shell says nothing of SIGPIPE either: the reader has seen enough.
     let is_quiet = match &outcome {
@@ -92,7 +95,12 @@ fn conclude(mut sandbox: Sandbox, output: &OutputOptions) -> Result<u8, Error> {
         Outcome::Signal { signal, .. } => signal == "SIGPIPE",
         _ => false,
     };
+    let fails_by_loss = dropped.is_some() && outcome.exit_status() == 0;
     if is_quiet || !output.shows_notes() {
+        if let Some(dropped) = dropped {
+            let other_way = if fails_by_loss { ", or to run without them, --discard-writes" } else { "" };
+            terminal::complain(&format!("{dropped}{other_way}"));
+        }
         tell_notes(&mut sandbox, outcome.exit_status() != 0);
     }
     if output.report.is_some() || !is_quiet {
@@ -100,5 +108,5 @@ fn conclude(mut sandbox: Sandbox, output: &OutputOptions) -> Result<u8, Error> {
     }
     // The process is about to end, which frees the guest's memory faster than dropping it page by page.
     std::mem::forget(sandbox);
-    Ok(outcome.exit_status())
+    Ok(if fails_by_loss { WRITES_DROPPED } else { outcome.exit_status() })
 }

@@ -66,6 +66,7 @@ pub struct Builder {
     pub(crate) sysroot: Option<PathBuf>,
     pub(crate) current_dir: Option<PathBuf>,
     pub(crate) mounts: Vec<trapbox_linux::Mount>,
+    pub(crate) discards_writes: bool,
     pub(crate) argv0: Option<OsString>,
     pub(crate) args: Vec<OsString>,
     pub(crate) inherits_env: bool,
@@ -155,6 +156,11 @@ impl Builder {
         self
     }
 
+    /// Leaves out the report's note on writes that stayed in memory.
+    pub fn discard_writes(self) -> Self {
+        Self { discards_writes: true, ..self }
+    }
+
     /// Adds an argument for the program.
     pub fn arg(self, argument: impl Into<OsString>) -> Self {
         self.args([argument])
@@ -213,7 +219,7 @@ impl Builder {
         Self { max_processes: Some(count), ..self }
     }
 
-    /// The most open descriptors at one time.
+    /// The most open files at one time, and a process's `RLIMIT_NOFILE`.
     pub fn max_descriptors(self, count: u64) -> Self {
         Self { max_descriptors: Some(count), ..self }
     }

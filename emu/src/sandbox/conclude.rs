@@ -16,8 +16,7 @@ impl Sandbox {
     pub fn report(&mut self) -> Result<Report, Error> {
         let mut report = self.inspect();
         if self.state.guest.end.is_some() {
-            // The command line tells of dropped files by itself, report or not.
-            report.notes.extend(self.write_back()?.filter(|_| !self.settings.inherits_stdio));
+            report.notes.extend(self.write_back()?);
         }
         Ok(report)
     }
@@ -46,10 +45,10 @@ impl Sandbox {
         report.notes
     }
 
-    /// Brings writable mounts up to date. Returns a line on the changes that stay in memory, if there are any.
+    /// Brings writable mounts up to date. Returns a line on the changes that stay in memory, if any are wanted.
     pub(crate) fn write_back(&mut self) -> Result<Option<String>, Error> {
         let dropped = self.state.guest.kernel.finish()?;
-        Ok((!dropped.is_empty()).then(|| dropped.to_string()))
+        Ok((!dropped.is_empty() && !self.settings.discards_writes).then(|| dropped.to_string()))
     }
 
     /// A report with nothing on any thread.

@@ -104,6 +104,7 @@ impl Builder {
         config.limits.memory = self.max_memory.unwrap_or(config.limits.memory);
         config.limits.processes = self.max_processes.unwrap_or(config.limits.processes);
         config.limits.descriptors = self.max_descriptors.unwrap_or(config.limits.descriptors);
+        config.limits.open_files = self.max_descriptors.unwrap_or(config.limits.open_files);
         config.track_icache &= self.is_checked(Check::StaleCode);
         config.view = self.view()?;
         config.streams = if self.inherits_stdio {

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{folder_with, tool};
+use super::{answers, folder_with, run_tool, tool};
 use crate::support::{Arch, Finished, Run, build, finish};
 
 /// Runs the guest that asks for many of something, while the host allows trapbox 1 GiB in all.
@@ -33,6 +33,15 @@ fn folders_on_a_writable_mount_nest_deeply() {
 fn descriptors_in_flight_count_as_open() {
     let run = ask_for("--max-descriptors 100", "knots 200");
     assert!(run.status == 124 && run.stderr.contains("100 open files"), "{run:?}");
+}
+
+#[test]
+fn a_process_that_runs_out_of_descriptors_gets_emfile() {
+    let folder = folder_with(&[]);
+    assert_eq!(answers(folder.path(), "", "exhaust"), "EMFILE 65536 EMFILE");
+    // The child's files are more than the user allows the whole sandbox.
+    let run = run_tool(folder.path(), "--max-descriptors 100", "exhaust");
+    assert_eq!((run.status, run.stdout.as_str()), (124, "EMFILE 100\n"));
 }
 
 #[test]

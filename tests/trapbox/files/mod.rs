@@ -1,8 +1,11 @@
 //! Files, descriptors and sockets. The self-checking guests also run on the host, so they hold Linux's behaviour.
 
 mod confinement;
+mod dropped;
+mod home;
 mod limits;
 mod mounts;
+mod sharing;
 mod streams;
 mod view;
 
@@ -91,7 +94,7 @@ fn the_guests_pass_on_linux() {
 fn the_guests_pass_and_leave_the_host_alone() {
     for (arch, source) in Arch::ALL.into_iter().flat_map(|arch| GUESTS.map(|source| (arch, source))) {
         let (program, folder) = (build(arch, source, &["-w"]), folder_with(&[]));
-        let run = Run::of("run", &[program.to_str().unwrap()], folder.path());
+        let run = Run::of("run", &["--discard-writes", program.to_str().unwrap()], folder.path());
         assert_eq!(run.stdout, "ok\n", "{source} on {arch}: {}", run.report.text());
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
@@ -123,7 +126,9 @@ fn edge_cases_and_layouts_are_those_of_linux() {
 fn random_calls_have_the_outcomes_that_linux_gives() {
     let Some(arch) = Arch::host() else { return };
     let program = build(arch, "files/shuffle.c", &["-w", "-static"]);
-    for (subject, options) in [("files", ""), ("files", "--mount .:rw"), ("channels", "")] {
+    for (subject, options) in
+        [("files", "--discard-writes"), ("files", "--mount .:rw"), ("channels", "--discard-writes")]
+    {
         for seed in ["1", "2", "3"] {
             let (ours, theirs, arguments) = (folder_with(&[]), folder_with(&[]), [subject, seed, "2000"]);
             let expected = finish(Command::new(&program).args(arguments).current_dir(&theirs)).assert_success().stdout;
@@ -135,7 +140,7 @@ fn random_calls_have_the_outcomes_that_linux_gives() {
                 .lines()
                 .zip(expected.lines())
                 .for_each(|(ours, theirs)| assert_eq!(ours, theirs, "{arguments:?}"));
-            assert!(options.is_empty() || survey(ours.path()) == survey(theirs.path()), "{arguments:?}");
+            assert!(!options.ends_with(":rw") || survey(ours.path()) == survey(theirs.path()), "{arguments:?}");
         }
     }
 }

@@ -7,23 +7,7 @@ use std::{
 };
 
 use super::{answers, folder_with, run_tool, tool};
-use crate::support::{finish, trapbox};
-
-#[test]
-fn writes_stay_in_memory_and_one_line_says_so() {
-    let folder = folder_with(&[("kept", "old"), ("gone", "x")]);
-    let run = run_tool(folder.path(), "", "write kept new read kept remove gone write /tmp/private x write \x1b[1m x");
-    assert_eq!(run.stdout, "ok\nnew\nok\nok\nok\n");
-    assert_eq!(run.stderr.lines().count(), 1);
-    assert!(
-        run.stderr.ends_with("changes to \\u{1b}[1m, gone, kept; to keep them, add --mount .:rw\n"),
-        "{}",
-        run.stderr
-    );
-    assert_eq!(fs::read_to_string(folder.path().join("kept")).unwrap(), "old");
-    assert!(folder.path().join("gone").exists());
-    assert_eq!(run_tool(folder.path(), "", "write passing x remove passing write /dev/shm/private x").stderr, "");
-}
+use crate::support::{Arch, Run, build, finish, trapbox};
 
 #[test]
 fn numbers_times_and_order_do_not_come_from_the_host() {
@@ -33,6 +17,23 @@ fn numbers_times_and_order_do_not_come_from_the_host() {
     let seen = answers(first.path(), "", commands);
     assert_eq!(seen, answers(&second.path().join("in/deeper"), "", commands));
     assert!(seen.starts_with("a b c ") && seen.ends_with(" 1000 1577836800"), "{seen}");
+}
+
+#[test]
+fn a_report_does_not_depend_on_where_the_folder_is() {
+    let folder = folder_with(&[("a/x", ""), ("a/much/longer/way/down/from/the/top/x", "")]);
+    for arch in Arch::ALL {
+        let program = build(arch, "files/tool.c", &["-w"]);
+        let [near, far] = ["a", "a/much/longer/way/down/from/the/top"].map(|name| {
+            let place = folder.path().join(name);
+            fs::copy(&program, place.join("tool")).unwrap();
+            let absolute = place.join("tool").into_os_string().into_string().unwrap();
+            ["./tool", &absolute].map(|path| Run::of("run", &[path, "crash"], &place).report)
+        });
+        assert_eq!(near[0].json(), far[0].json(), "{arch}");
+        // The C library reads through `argv[0]`, so a longer one takes more instructions. Nothing moves, though.
+        assert_eq!(near[1].frames, far[1].frames, "{arch}");
+    }
 }
 
 #[test]

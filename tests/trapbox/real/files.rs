@@ -1,6 +1,11 @@
 //! Real programs that work with files, pipes and sockets.
 
-use std::{path::Path, process::Command};
+use std::{
+    fs::{self, File},
+    path::Path,
+    process::Command,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use crate::{
     files::{EDGES, run_on_host},
@@ -36,6 +41,22 @@ fn python() {
     let expected =
         finish(Command::new("python3").arg(guest_source("files/services.py")).current_dir(&folder)).assert_success();
     assert_eq!(run_script(Arch::Aarch64, "/usr/bin/python3 -B", "files/services.py", folder.path()), expected.stdout);
+}
+
+#[test]
+fn python_sees_that_a_module_was_edited() {
+    let folder = tempfile::tempdir().unwrap();
+    let module = folder.path().join("module.py");
+    // Python's cache goes by the source's length and time.
+    for (seconds, word) in [(1_700_000_000, "old"), (1_700_000_005, "new")] {
+        fs::write(&module, format!("print('{word}')")).unwrap();
+        File::open(&module).unwrap().set_modified(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+        let mut command = trapbox();
+        command.args(["run", "--mount", ".:rw", "-L"]).arg(debian_root(Arch::Aarch64)).current_dir(&folder);
+        let run = finish(command.args(["/usr/bin/python3", "-S", "-c", "import module"])).assert_success();
+        assert_eq!(run.stdout.trim(), word);
+        assert!(folder.path().join("__pycache__").exists());
+    }
 }
 
 #[test]

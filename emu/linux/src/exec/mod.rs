@@ -34,13 +34,15 @@ struct Invocation {
     path: Vec<u8>,
     arguments: Vec<Vec<u8>>,
     environment: Vec<Vec<u8>>,
+    /// Strings that say where on the host the user keeps the program.
+    host_paths: Vec<Vec<u8>>,
 }
 
 impl Invocation {
     fn new(path: Vec<u8>, name: &[u8], arguments: &[OsString], environment: &[OsString]) -> Self {
         let bytes = |string: &OsString| string.as_bytes().to_vec();
         let arguments = [name.to_vec()].into_iter().chain(arguments.iter().map(bytes)).collect();
-        Self { path, arguments, environment: environment.iter().map(bytes).collect() }
+        Self { path, arguments, environment: environment.iter().map(bytes).collect(), host_paths: Vec::new() }
     }
 }
 
@@ -67,8 +69,10 @@ impl Kernel {
         environment: &[OsString],
     ) -> Result<ThreadId, Error> {
         let (place, thread) = (self.files.find_program(program)?, self.spawn_bare());
-        let mut invocation =
-            Invocation::new(place.path, argv0.map_or(&place.name, OsStr::as_bytes), arguments, environment);
+        let name = argv0.map_or(&place.name[..], OsStr::as_bytes);
+        let mut invocation = Invocation::new(place.invoked.clone(), name, arguments, environment);
+        invocation.host_paths = vec![place.invoked, place.name];
+        invocation.host_paths.retain(|path| place.is_users && path.starts_with(b"/"));
         let found = self.find_executable(thread, AT_FDCWD, 0, &mut invocation);
         found.and_then(|found| self.execute(thread, &found, &invocation)).map_err(|failure| failure.into_error(program))
     }
@@ -167,6 +171,7 @@ fn execute(call: &mut Call<'_>, directory: i32, [path, arguments, environment]: 
         path: call.read_path(path)?,
         arguments: read_strings(call, arguments, &mut room)?,
         environment: read_strings(call, environment, &mut room)?,
+        host_paths: Vec::new(),
     };
     if invocation.arguments.is_empty() {
         invocation.arguments.push(Vec::new());

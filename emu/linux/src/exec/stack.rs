@@ -11,6 +11,9 @@ use crate::{
     time::TICK,
 };
 
+/// What each of the program's own host paths takes on the stack, whatever its length: `PATH_MAX`.
+const PATH_ROOM: usize = 4096;
+
 const AT_NULL: u64 = 0;
 const AT_PHDR: u64 = 3;
 const AT_PHENT: u64 = 4;
@@ -43,18 +46,24 @@ impl Kernel {
         interpreter_bias: u64,
     ) -> Result<u64, Failure> {
         let too_long = || Failure::new(Errno::E2BIG, "its arguments and environment are too long").routine();
-        let Invocation { path, arguments, environment } = invocation;
+        let Invocation { path, arguments, environment, host_paths } = invocation;
+        // So that nothing else on the stack moves with the folder that the program is in.
+        let slack =
+            |string: &Vec<u8>| if host_paths.contains(string) { PATH_ROOM.saturating_sub(string.len()) } else { 0 };
 
         // From the bottom up: random bytes, the platform, the arguments, the environment, the path and a null word.
         let mut data = vec![0; 16];
         self.random_bytes(&mut data);
-        let mut add = |string: &[u8]| {
+        let add = |data: &mut Vec<u8>, string: &[u8]| {
             data.extend(string.iter().chain(&[0]));
             (data.len() - string.len() - 1) as u64
         };
-        let platform = self.cpu.platform().map(|name| add(name.as_bytes()));
+        let platform = self.cpu.platform().map(|name| add(&mut data, name.as_bytes()));
+        // The program's name is the first argument, or for a script comes after the interpreter and its option.
+        data.resize(data.len() + arguments.iter().take(3).map(slack).sum::<usize>(), 0);
         let mut pointers: Vec<u64> =
-            arguments.iter().chain(environment).chain([path]).map(|string| add(string)).collect();
+            arguments.iter().chain(environment).chain([path]).map(|string| add(&mut data, string)).collect();
+        data.resize(data.len() + slack(path), 0);
         let size = (data.len() + self.arch.word_size()) as u64;
         let base = self.spaces[space].stack.end.checked_sub(size).ok_or_else(too_long)?;
         pointers.iter_mut().for_each(|offset| *offset += base);

@@ -1,6 +1,6 @@
 //! The contents of regular files. They are objects of `Memory`; on a writable mount each change goes to the host too.
 
-use std::{io, ops::Range, rc::Rc};
+use std::{ops::Range, rc::Rc};
 
 use trapbox_machine::{
     Memory,
@@ -8,7 +8,7 @@ use trapbox_machine::{
 };
 
 use super::{
-    Files, WriteBackError,
+    Files,
     inode::{Body, Inode, InodeId, Timestamp},
     inotify::Happening,
     tree::Tree,
@@ -34,7 +34,7 @@ pub(super) mod seal {
 
 impl Inode {
     /// What a regular file holds until it is written, and its length.
-    fn source(&self) -> Option<(Rc<dyn Source>, u64)> {
+    pub(super) fn source(&self) -> Option<(Rc<dyn Source>, u64)> {
         match (&self.body, self.origin.as_ref().map(|node| &node.kind)) {
             (Body::File(_), Some(HostKind::File(contents))) => Some((Rc::clone(contents) as _, contents.length())),
             (Body::File(file), _) => {
@@ -71,6 +71,9 @@ impl Files {
     pub(super) fn object(&mut self, id: InodeId, memory: &mut Memory) -> Option<ObjectId> {
         if let Some(object) = self.tree[id].object() {
             return Some(object);
+        }
+        if let Some(HostKind::File(contents)) = self.tree[id].on_host().as_ref().map(|node| &node.kind) {
+            contents.mark_live();
         }
         let (source, length) = self.tree[id].source().unzip();
         let Body::File(file) = &mut self.tree[id].body else { return None };
@@ -110,6 +113,7 @@ impl Files {
         id: InodeId,
         offset: u64,
         mut bytes: &[u8],
+        appends: bool,
         memory: &mut Memory,
     ) -> Result<usize, Errno> {
         let object = self.object(id, memory).ok_or(Errno::EINVAL)?;
@@ -122,9 +126,11 @@ impl Files {
             let mut before = vec![0; end.saturating_sub(offset) as usize];
             memory.read_object(object, offset, &mut before).map_err(|_| Errno::EIO)?;
             memory.write_object(object, offset, &before)?;
-            bytes = &bytes[..host::write(&mut self.journal, &file, offset, bytes)?];
+            bytes = &bytes[..host::write(&mut self.journal, &file, offset, bytes, appends)?];
         }
-        memory.write_object(object, offset, bytes)?;
+        for copy in self.twin(id).into_iter().chain([object]) {
+            memory.write_object(copy, offset, bytes)?;
+        }
         Ok(bytes.len())
     }
 
@@ -144,8 +150,20 @@ impl Files {
         if let Some(file) = inode.on_host() {
             Change::Resize { file: &file, length }.make(&mut self.journal)?;
         }
-        memory.resize_object(object, length)?;
+        self.resize_copy(id, length, memory)?;
         self.mark_written(id, now);
+        Ok(())
+    }
+
+    /// Leaves the host's file alone.
+    pub(super) fn resize_copy(&mut self, id: InodeId, length: u64, memory: &mut Memory) -> Result<(), Errno> {
+        let object = self.object(id, memory).ok_or(Errno::EINVAL)?;
+        if let Body::File(file) = &mut self.tree[id].body {
+            file.cut_to = Some(file.cut_to.map_or(length, |former| former.min(length)));
+        }
+        for copy in self.twin(id).into_iter().chain([object]) {
+            memory.resize_object(copy, length)?;
+        }
         Ok(())
     }
 
@@ -164,45 +182,22 @@ impl Files {
         self.announce(id, Happening::MODIFY);
     }
 
-    /// From now on the file can change without a syscall.
-    pub(super) fn mark_mapped_shared(&mut self, id: InodeId) {
-        if self.tree[id].on_host().is_some() && Rc::make_mut(&mut self.mapped).insert(id) {
-            self.tree.hold(id);
-        }
+    /// Waits until the host's disk has what the host has been given of this file or folder.
+    pub(super) fn sync(&mut self, id: InodeId, is_data_only: bool) -> Result<(), Errno> {
+        let Some(node) = self.tree[id].on_host().filter(|_| self.tree[id].links > 0) else { return Ok(()) };
+        Ok(Change::Sync { node: &node, is_data_only }.make(&mut self.journal)?)
     }
 
-    /// Passes on to the host what was written through shared mappings.
-    pub(super) fn write_back(&mut self, id: InodeId, memory: &Memory) -> rustix::io::Result<()> {
-        let Some(object) = self.tree[id].object().filter(|_| self.mapped.contains(&id)) else { return Ok(()) };
-        if let Some(file) = self.tree[id].on_host() {
-            let mut page = [0; PAGE_SIZE as usize];
-            for offset in memory.written_object_pages(object) {
-                let length = memory.read_object(object, offset, &mut page).map_err(|_| rustix::io::Errno::IO)?;
-                let mut done = 0;
-                while done < length {
-                    done += host::write(&mut self.journal, &file, offset + done as u64, &page[done..length])?;
-                }
+    /// The same for the file systems of all writable mounts, or of the one that holds a file.
+    pub(super) fn sync_mounts(&mut self, holding: Option<InodeId>, memory: &mut Memory) -> Result<(), Errno> {
+        self.write_back_all(memory);
+        let mut outcome = Ok(());
+        for (volume, node) in &self.layout.writable_roots {
+            if holding.is_none_or(|id| self.tree[id].volume == *volume) {
+                outcome = outcome.and(Change::SyncFileSystem { node }.make(&mut self.journal));
             }
         }
-        if !memory.is_object_mapped(object) {
-            Rc::make_mut(&mut self.mapped).remove(&id);
-            self.tree.release(id);
-        }
-        Ok(())
-    }
-
-    /// For when no syscall can fail with the error, so that [`Self::finish`] does.
-    pub(super) fn write_back_or_remember_error(&mut self, id: InodeId, memory: &Memory) {
-        if let Err(error) = self.write_back(id, memory) {
-            let path = String::from_utf8_lossy(&self.tree.path(id)).into_owned();
-            self.write_back_error.get_or_insert(WriteBackError { path, reason: io::Error::from(error).to_string() });
-        }
-    }
-
-    /// For `msync`.
-    pub fn sync_object(&mut self, object: ObjectId, memory: &Memory) -> Result<(), Errno> {
-        let found = self.mapped.iter().copied().find(|&id| self.tree[id].object() == Some(object));
-        found.map_or(Ok(()), |id| Ok(self.write_back(id, memory)?))
+        Ok(outcome?)
     }
 
     /// The file at an absolute path of the guest's, with no effect that the guest could see.

@@ -141,7 +141,7 @@ impl Files {
         }
         if let Some(Descriptor { file, .. }) = std::mem::replace(&mut slots[number], new) {
             if !self.file(file).flags.contains(OpenFlags::PATH) {
-                self.unlock_all(self.file(file).inode, LockOwner::Table(table));
+                self.unlock_all(self.file(file).inode, LockOwner::Table(table), memory);
                 self.stop_watching_folder(file);
             }
             self.release(file, memory);

@@ -48,8 +48,8 @@ pub(super) fn add_private_folders(tree: &mut Tree) {
 }
 
 /// Adds a file of trapbox's own, where there is none or, as containers leave them, an empty one.
-pub(super) fn supply(tree: &mut Tree, path: &str, body: Body, permissions: u32) {
-    let path = Path::new(path);
+pub(super) fn supply(tree: &mut Tree, path: impl AsRef<Path>, body: Body, permissions: u32) {
+    let path = path.as_ref();
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
     if let Some(directory) = scaffold(tree, folder)
         && !tree[directory].volume.reaches_host()
@@ -69,7 +69,7 @@ fn is_empty_file(inode: &Inode) -> bool {
 }
 
 /// The directory at `path`, made where there is none. `None` inside `/proc` and `/sys`.
-fn scaffold(tree: &mut Tree, path: &Path) -> Option<InodeId> {
+pub(super) fn scaffold(tree: &mut Tree, path: &Path) -> Option<InodeId> {
     let (mut directory, mut owner) = (Tree::ROOT, tree.owner);
     for name in path.iter().skip(1) {
         // Inside a writable mount, what the guest put into a folder that the host doesn't have would be lost.

@@ -124,12 +124,28 @@ pub(crate) struct Directory {
     pub layers: Rc<[Rc<HostNode>]>,
     /// Whether a mount lies somewhere below.
     pub leads_to_mount: bool,
+    /// Whether the host's folder at this path isn't shown, since it is or holds the home folder.
+    pub is_withheld: bool,
+}
+
+/// What the user takes a file or folder for, where changes to it stay in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// The same as its directory, but scratch for a mount point.
+    #[default]
+    Unmarked,
+    /// The host's own: a mount, the current folder or the program's.
+    Host,
+    /// It is at the path of a host folder that isn't shown, such as the parent of the current one.
+    StandIn,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct RegularFile {
     /// Made when the file is first opened.
     pub object: Option<ObjectId>,
+    /// The shortest that it has been cut to. Past this, nothing of the host's file shows through any longer.
+    pub cut_to: Option<u64>,
     /// The contents of a file that trapbox supplies.
     pub builtin: Option<&'static str>,
     /// `None` for all but a memfd.
@@ -184,14 +200,24 @@ pub(crate) struct Inode {
     /// The host file that it started as. On a writable mount, changes go there.
     pub origin: Option<Rc<HostNode>>,
     pub is_mount_point: bool,
+    pub role: Role,
+    /// Whether another host process took its name. It may have a new one, so changes must still reach it.
+    pub is_displaced: bool,
+    /// The last lookup for which the host was asked whether its name still leads to it.
+    pub last_checked: u64,
     /// Whether it may get a name though it has none, as after `O_TMPFILE`.
     pub is_linkable: bool,
-    /// Whether the guest made, moved or wrote it.
+    /// Whether the guest made it, wrote it or set its times.
     pub is_dirty: bool,
     /// How many open files can read and write it.
     pub readers: u32,
     pub writers: u32,
     pub body: Body,
+}
+
+/// The guest owns all that it sees, so a folder that the host lets it into must be open to its owner.
+pub(super) fn first_permissions(node: &HostNode) -> u32 {
+    node.permissions | if node.is_folder() { 0o500 } else { 0o400 }
 }
 
 impl Inode {
@@ -209,6 +235,9 @@ impl Inode {
             place: None,
             origin: None,
             is_mount_point: false,
+            role: Role::Unmarked,
+            is_displaced: false,
+            last_checked: 0,
             is_linkable: false,
             is_dirty: false,
             readers: 0,
@@ -220,14 +249,14 @@ impl Inode {
     pub fn from_host(node: Rc<HostNode>, volume: Volume, owner: Owner) -> Self {
         let (body, seconds) = match &node.kind {
             HostKind::Folder(_) => {
-                (Body::Directory(Directory { layers: [Rc::clone(&node)].into(), ..Directory::default() }), None)
+                let layers = [Rc::clone(&node)].into();
+                (Body::Directory(Directory { layers, is_withheld: node.is_withheld(), ..Directory::default() }), None)
             }
             HostKind::File(_) => (Body::File(RegularFile::default()), node.modified_seconds),
             HostKind::Link(target) => (Body::Link(Rc::clone(target)), None),
         };
         let time = seconds.map_or(Timestamp::FIXED, |seconds| Timestamp { seconds, nanoseconds: 0 });
-        // The guest owns all that it sees, so a folder that the host lets it into must be open to its owner.
-        let permissions = node.permissions | if node.is_folder() { 0o500 } else { 0o400 };
+        let permissions = first_permissions(&node);
         Self { origin: Some(node), ..Self::new(body, volume, permissions, owner, time) }
     }
 
@@ -256,7 +285,7 @@ impl Inode {
 
     /// The host file that changes must reach.
     pub fn on_host(&self) -> Option<Rc<HostNode>> {
-        self.origin.as_ref().filter(|_| self.volume.reaches_host() && self.links > 0).cloned()
+        self.origin.as_ref().filter(|_| self.volume.reaches_host() && (self.links > 0 || self.is_displaced)).cloned()
     }
 
     pub fn permits(&self, who: Owner, wanted: u32) -> Result<(), Errno> {

@@ -1,9 +1,15 @@
-//! Advisory locks: `flock`, and the record locks of processes and of open files. The host's are not involved.
+//! Advisory locks: `flock`, and the record locks of processes and of open files.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+    rc::Rc,
+};
+
+use trapbox_machine::Memory;
 
 use super::{FileId, Files, InodeId, TableId};
-use crate::ThreadId;
+use crate::{ThreadId, host::LockClass};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum LockOwner {
@@ -13,6 +19,12 @@ pub(super) enum LockOwner {
     File(FileId),
     /// `flock`, whose locks conflict only with each other.
     Whole(FileId),
+}
+
+impl LockOwner {
+    pub fn class(self) -> LockClass {
+        if matches!(self, Self::Whole(_)) { LockClass::Flock } else { LockClass::Record }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,9 +40,8 @@ impl Lock {
     pub const EVERYTHING: RangeInclusive<u64> = 0..=i64::MAX as u64;
 
     fn conflicts_with(&self, other: &Self) -> bool {
-        let is_whole = |lock: &Self| matches!(lock.owner, LockOwner::Whole(_));
         self.owner != other.owner
-            && is_whole(self) == is_whole(other)
+            && self.owner.class() == other.owner.class()
             && (self.is_exclusive || other.is_exclusive)
             && self.range.start() <= other.range.end()
             && other.range.start() <= self.range.end()
@@ -40,10 +51,14 @@ impl Lock {
 #[derive(Clone, Default)]
 pub(super) struct Locks {
     /// Each list is in the order of the ranges' starts.
-    held: Rc<BTreeMap<InodeId, Vec<Lock>>>,
+    pub held: Rc<BTreeMap<InodeId, Vec<Lock>>>,
     count: usize,
     /// Who waits for whom.
     waiting: Rc<BTreeMap<ThreadId, (LockOwner, LockOwner)>>,
+    /// The threads that wait for a holder outside the sandbox.
+    pub waiting_for_host: BTreeSet<ThreadId>,
+    /// Whether one has ever been taken on the host.
+    pub have_reached_host: bool,
 }
 
 impl Locks {
@@ -67,6 +82,7 @@ impl Locks {
     }
 
     pub fn stop_waiting(&mut self, thread: ThreadId) {
+        self.waiting_for_host.remove(&thread);
         if self.waiting.contains_key(&thread) {
             Rc::make_mut(&mut self.waiting).remove(&thread);
         }
@@ -110,9 +126,14 @@ impl Files {
         self.wake(id);
     }
 
-    pub(super) fn unlock_all(&mut self, id: InodeId, owner: LockOwner) {
+    pub(super) fn unlock(&mut self, id: InodeId, owner: LockOwner, range: &RangeInclusive<u64>, memory: &mut Memory) {
+        self.replace_locks(id, owner, range, None);
+        self.unlock_on_host(id, owner.class(), range, memory);
+    }
+
+    pub(super) fn unlock_all(&mut self, id: InodeId, owner: LockOwner, memory: &mut Memory) {
         if self.locks.held.get(&id).is_some_and(|locks| locks.iter().any(|lock| lock.owner == owner)) {
-            self.replace_locks(id, owner, &Lock::EVERYTHING, None);
+            self.unlock(id, owner, &Lock::EVERYTHING, memory);
         }
     }
 }

@@ -29,6 +29,7 @@ impl Files {
         let object = self.object(id, memory).ok_or(Errno::EACCES)?;
         who.map_or(Ok(()), |who| self.tree[id].permits(who, may::EXECUTE))?;
         require(self.tree[id].writers == 0 || self.tree[id].is_memfd(), Errno::ETXTBSY)?;
+        self.refresh_whole(id, memory)?;
         if let Some(HostKind::File(contents)) = self.tree[id].origin.as_ref().map(|node| &node.kind) {
             contents.keep_open();
         }
@@ -41,6 +42,7 @@ impl Files {
         number: i32,
         is_shared: bool,
         is_writable: bool,
+        memory: &mut Memory,
     ) -> Result<Mappable, Errno> {
         let file = self.file(self.descriptor(table, number)?.file);
         let (id, flags) = (file.inode, file.flags);
@@ -53,8 +55,9 @@ impl Files {
         let is_sealed = self.tree[id].has_seal(seal::WRITE | seal::FUTURE_WRITE);
         require(!(is_sealed && is_shared && is_writable), Errno::EPERM)?;
         let never_write = is_shared && (is_sealed || !flags.can_write());
-        if is_shared && !never_write {
-            self.mark_mapped_shared(id);
+        self.refresh_whole(id, memory)?;
+        if is_shared {
+            self.mark_mapped_shared(id, !never_write, memory)?;
         }
         Ok(Mappable::Object { id: object, label: self.label(id), never_write })
     }

@@ -9,10 +9,12 @@ mod content;
 mod context;
 mod descriptors;
 mod device;
+mod dropped;
 mod epoll;
 mod events;
 mod finish;
 mod graft;
+mod host_locks;
 mod inode;
 mod inotify;
 mod locks;
@@ -23,15 +25,17 @@ mod open_file;
 mod pipe;
 mod procfs;
 mod queue;
+mod refresh;
 mod signals;
 mod streams;
 mod terminal;
 mod tree;
 mod view;
 mod walk;
+mod write_back;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     path::Path,
     rc::Rc,
     sync::{Arc, atomic::AtomicBool},
@@ -43,8 +47,9 @@ use context::Context;
 pub(crate) use context::ContextId;
 use descriptors::Descriptors;
 pub(crate) use descriptors::TableId;
+pub use dropped::Dropped;
 pub(crate) use epoll::Events;
-pub use finish::{Dropped, WriteBackError};
+pub use finish::WriteBackError;
 pub(crate) use inode::{Body, Inode, InodeId, Name, Owner, Timestamp, Volume, may};
 pub(crate) use mapping::{Mappable, Program};
 use open_file::OpenFile;
@@ -52,7 +57,10 @@ pub(crate) use open_file::{FileId, OpenFlags};
 pub(crate) use queue::shrink;
 pub(crate) use signals::Reason;
 pub use streams::{Output, Stdin, Streams};
-use trapbox_machine::{Arch, Memory, memory::Table};
+use trapbox_machine::{
+    Arch, Memory,
+    memory::{ObjectId, Table},
+};
 use tree::Tree;
 pub(crate) use view::FoundProgram;
 pub use view::{Mount, View, ViewError};
@@ -80,7 +88,7 @@ pub(crate) struct FileLimits {
 
 impl Default for FileLimits {
     fn default() -> Self {
-        Self { descriptors: 1 << 16, inodes: 1 << 20, buffers: 256 << 20 }
+        Self { descriptors: 1 << 19, inodes: 1 << 20, buffers: 256 << 20 }
     }
 }
 
@@ -106,8 +114,12 @@ pub(crate) struct Files {
     streams: streams::State,
     /// Bytes held outside guest memory for the guest's sake, which [`FileLimits::buffers`] bounds.
     pub(crate) buffered: u64,
-    /// Files on writable mounts that can change through a shared mapping.
-    mapped: Rc<BTreeSet<InodeId>>,
+    /// Files on writable mounts that have a shared mapping, with their twins. Each is held.
+    mapped: Rc<BTreeMap<InodeId, Option<ObjectId>>>,
+    /// How many syscalls have looked a path up.
+    lookups: u64,
+    /// The guest's time when [`Self::finish`] was last called.
+    finished_at: Option<u64>,
     write_back_error: Option<WriteBackError>,
     journal: Journal,
     changes: Changes,
@@ -143,6 +155,8 @@ impl Files {
             streams,
             buffered: 0,
             mapped: Rc::default(),
+            lookups: 0,
+            finished_at: None,
             write_back_error: None,
             journal: Journal::default(),
             changes: Changes::default(),
@@ -163,6 +177,7 @@ impl Files {
     /// From here on this clone is live, and what it does is recorded for its own clones alone.
     pub fn diverge(&mut self) -> impl Fn(&mut Self) + use<> {
         (self.journal, self.changes) = Default::default();
+        self.retake_host_locks();
         let fresh = (self.journal.clone(), self.changes.clone());
         move |files| (files.journal, files.changes) = fresh.clone()
     }

@@ -62,7 +62,7 @@ impl Files {
     }
 
     fn check_empty(&mut self, id: InodeId) -> Result<(), Errno> {
-        require(self.tree.children(id)?.is_empty(), Errno::ENOTEMPTY)
+        require(self.present_children(id)?.is_empty(), Errno::ENOTEMPTY)
     }
 
     /// The host's folder and file, where a change of this name must reach them.
@@ -123,7 +123,8 @@ impl Files {
         if let Some((folder, file)) = self.on_host(entry.directory, id) {
             Change::Link { file: &file, entry: (&folder, &entry.name) }.make(&mut self.journal)?;
         }
-        (self.tree[id].is_linkable, self.tree[id].is_dirty) = (false, true);
+        self.tree[id].is_linkable = false;
+        self.tree[id].is_dirty |= self.tree[id].origin.is_none();
         self.tree.link(entry.directory, Rc::clone(&entry.name), id);
         self.announce_self(id, Happening::ATTRIBUTES);
         self.touch_directory(entry, id, Happening::CREATE, author.now);
@@ -187,7 +188,7 @@ impl Files {
         for &(id, from, to) in moves.iter().flatten() {
             self.tree.link(to.directory, Rc::clone(&to.name), id);
             self.tree.release(id);
-            self.tree[id].is_dirty = true;
+            self.tree[id].is_dirty |= self.tree[id].origin.is_none();
             self.watches.begin_move();
             self.touch_directory(from, id, Happening::MOVED_FROM, author.now);
             self.touch_directory(to, id, Happening::MOVED_TO, author.now);
@@ -262,14 +263,17 @@ impl Files {
         };
         let (old, new) = ((&*source, &*from.name), (&*destination, &*to.name));
         let (moved, target) = (self.tree[id].on_host(), to.inode.and_then(|target| self.tree[target].on_host()));
+        let may_replace = how == Rename::Replace;
         let change = match (moved.as_deref(), target.as_deref(), how) {
             (None, None, _) => return Ok(()),
             (Some(first), Some(second), Rename::Exchange) => {
                 Change::Exchange { first: (old, first), second: (new, second) }
             }
-            (None, Some(node), Rename::Exchange) => Change::Rename { node, from: new, to: old, replaced: None },
+            (None, Some(node), Rename::Exchange) => {
+                Change::Rename { node, from: new, to: old, replaced: None, may_replace }
+            }
             (None, Some(node), _) => Change::Remove { entry: new, node },
-            (Some(node), replaced, _) => Change::Rename { node, from: old, to: new, replaced },
+            (Some(node), replaced, _) => Change::Rename { node, from: old, to: new, replaced, may_replace },
         };
         Ok(change.make(&mut self.journal)?)
     }

@@ -4,7 +4,10 @@ use std::rc::Rc;
 
 use trapbox_machine::Memory;
 
-use super::{Body, Events, Files, InodeId, Name, inotify::Happening, locks::LockOwner, signals::Signalling};
+use super::{
+    Body, Events, Files, InodeId, Name, inotify::Happening, locks::LockOwner, signals::Signalling,
+    write_back::WHOLE_FILE,
+};
 use crate::ThreadId;
 
 bitflags::bitflags! {
@@ -167,13 +170,13 @@ impl Files {
         if !flags.contains(OpenFlags::PATH) {
             self.stop_signalling(inode, id);
             self.forget_interests_in(inode, id);
-            self.unlock_all(inode, LockOwner::File(id));
-            self.unlock_all(inode, LockOwner::Whole(id));
+            self.unlock_all(inode, LockOwner::File(id), memory);
+            self.unlock_all(inode, LockOwner::Whole(id), memory);
             self.announce(inode, if flags.can_write() { Happening::CLOSE_WRITE } else { Happening::CLOSE_NO_WRITE });
             self.announce_if_gone(inode);
             match self.tree[inode].body {
                 Body::File(_) => {
-                    self.write_back_or_remember_error(inode, memory);
+                    self.write_back_or_remember_error(inode, WHOLE_FILE, memory);
                     self.streams.note_closed_file(id, position);
                 }
                 Body::Pipe(_) => self.close_pipe_end(inode),

@@ -215,7 +215,9 @@ impl Files {
 
     /// Waits for input up to `timeout` nanoseconds of the host's time, or until trapbox is interrupted.
     pub fn poll_host(&mut self, timeout: Option<u64>) {
-        if self.await_input(timeout.map(Duration::from_nanos)) {
+        if !self.awaits_host() && !self.locks.waiting_for_host.is_empty() {
+            self.await_host_locks(timeout);
+        } else if self.await_input(timeout.map(Duration::from_nanos)) {
             self.streams.input.is_awaited = false;
             self.streams.inodes.into_iter().for_each(|id| self.notify(id, Events::READABLE));
         }

@@ -10,11 +10,11 @@ use std::{
 use trapbox_machine::Arch;
 
 use super::{
-    graft::{Stacking, add_private_folders, find, graft, supply},
-    inode::{Body, RegularFile, Volume, kind},
+    graft::{Stacking, add_private_folders, find, graft, scaffold, supply},
+    inode::{Body, InodeId, RegularFile, Role, Volume, kind},
     tree::Tree,
 };
-use crate::host::{Host, HostNode};
+use crate::host::{Host, HostNode, Purpose};
 
 /// What a program for the host's own architecture needs in order to start.
 const HOST_LIBRARIES: [&str; 6] = ["/usr/lib", "/usr/lib64", "/usr/local/lib", "/lib", "/lib64", "/etc/ld.so.cache"];
@@ -61,7 +61,12 @@ pub enum ViewError {
 /// A program, as the guest knows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct FoundProgram {
+    /// Absolute.
     pub path: Vec<u8>,
+    /// What to execute: the relative path that the user typed, if that means the same to the guest.
+    pub invoked: Vec<u8>,
+    /// Whether it lies outside the sysroot, so that its path differs from one checkout to the next.
+    pub is_users: bool,
     /// For `argv[0]`: what the user typed, if that means the same to the guest.
     pub name: Vec<u8>,
 }
@@ -74,11 +79,18 @@ pub(super) struct Layout {
     pub current_dir: PathBuf,
     /// With absolute paths, by the index that [`Volume::Host`] holds.
     pub mounts: Vec<Mount>,
+    pub writable_roots: Vec<(Volume, Rc<HostNode>)>,
 }
 
 impl Layout {
     pub fn build(tree: &mut Tree, arch: Arch, view: &View) -> Result<Self, ViewError> {
-        let mut layout = Self { host: Rc::default(), sysroot: None, current_dir: "/".into(), mounts: Vec::new() };
+        let mut layout = Self {
+            host: Host::new(),
+            sysroot: None,
+            current_dir: "/".into(),
+            mounts: Vec::new(),
+            writable_roots: Vec::new(),
+        };
         let has_current_dir = !view.current_dir.as_os_str().is_empty();
         if has_current_dir {
             layout.current_dir =
@@ -122,7 +134,7 @@ impl Layout {
         };
         let path = self.current_dir.join(&given).canonicalize().map_err(unusable(role, &given))?;
         let root = self
-            .open(&path, true)
+            .open(&path, Purpose::System)
             .and_then(|root| if root.is_folder() { Ok(root) } else { Err(io::ErrorKind::NotADirectory.into()) });
         tree.directory_mut(Tree::ROOT).layers = [root.map_err(unusable(role, &given))?].into();
         if find(tree, Path::new("/usr")).is_none() {
@@ -136,7 +148,7 @@ impl Layout {
         for name in HOST_LIBRARIES {
             let Ok(path) = Path::new(name).canonicalize() else { continue };
             if find(tree, &path).is_none()
-                && let Ok(node) = self.open(&path, true)
+                && let Ok(node) = self.open(&path, Purpose::System)
             {
                 graft(tree, &path, node, Volume::Memory, Stacking::Replace);
             }
@@ -144,8 +156,8 @@ impl Layout {
         }
     }
 
-    fn open(&self, path: &Path, is_stable: bool) -> io::Result<Rc<HostNode>> {
-        self.host.root(path, is_stable).map_err(|error| match error {
+    fn open(&self, path: &Path, purpose: Purpose) -> io::Result<Rc<HostNode>> {
+        self.host.root(path, purpose).map_err(|error| match error {
             rustix::io::Errno::OPNOTSUPP => {
                 io::Error::other("the host's devices, fifos, sockets, /proc and /sys are never shown")
             }
@@ -162,7 +174,7 @@ impl Layout {
     }
 
     fn mount(&mut self, tree: &mut Tree, mount: &Mount) -> Result<(), ViewError> {
-        let node = self.open(&mount.host, false).map_err(unusable("a mount", &mount.host))?;
+        let node = self.open(&mount.host, Purpose::Mount).map_err(unusable("a mount", &mount.host))?;
         let refuse = |reason| ViewError::BadMountPoint { path: mount.guest.clone(), reason };
         if mount.guest == Path::new("/") {
             return Err(refuse("the root is the sysroot's place (see --sysroot)"));
@@ -170,19 +182,51 @@ impl Layout {
         let index = u16::try_from(self.mounts.len()).map_err(|_| refuse("there are too many mounts"))?;
         let volume = if mount.writable { Volume::Host(index) } else { Volume::Memory };
         self.mounts.push(mount.clone());
-        graft(tree, &mount.guest, node, volume, Stacking::Replace)
-            .map(drop)
-            .ok_or_else(|| refuse("/proc and /sys are trapbox's own"))
+        if mount.writable {
+            self.writable_roots.push((volume, Rc::clone(&node)));
+        }
+        let id = graft(tree, &mount.guest, node, volume, Stacking::Replace)
+            .ok_or_else(|| refuse("/proc and /sys are trapbox's own"))?;
+        tree[id].role = Role::Host;
+        if mount.guest == mount.host {
+            mark_stand_ins(tree, &mount.guest);
+        }
+        Ok(())
     }
 
-    /// Shows a folder at its own path, unless it is to be seen there already.
-    fn show_own_path(&self, tree: &mut Tree, folder: &Path) -> io::Result<()> {
-        let node = self.open(folder, false)?;
-        let shown = find(tree, folder).and_then(|id| tree.directory(id).ok());
-        if !shown.is_some_and(|shown| shown.layers.iter().any(|layer| layer.identity() == node.identity())) {
-            let is_system =
-                SYSTEM_FOLDERS.iter().any(|system| folder == Path::new(system)) || folder.starts_with("/dev");
-            graft(tree, folder, node, Volume::Memory, if is_system { Stacking::Behind } else { Stacking::Merge });
+    /// Shows a folder at its own path, unless it is to be seen there already. For one that is or holds the home folder
+    /// there is only an empty stand-in, and the result is false.
+    fn show_own_path(&self, tree: &mut Tree, folder: &Path) -> io::Result<bool> {
+        let node = self.open(folder, Purpose::Surroundings)?;
+        let shows_node = |tree: &Tree, id: InodeId| {
+            let is_node = |layer: &Rc<HostNode>| layer.identity() == node.identity() && !layer.is_withheld();
+            tree.directory(id).is_ok_and(|directory| directory.layers.iter().any(is_node))
+        };
+        let (id, role) = match find(tree, folder).filter(|&id| shows_node(tree, id)) {
+            Some(id) => (Some(id), Role::Host),
+            None if node.holds_home() => (scaffold(tree, folder), Role::StandIn),
+            None => {
+                let stacking = if is_system_folder(folder) { Stacking::Behind } else { Stacking::Merge };
+                (graft(tree, folder, node, Volume::Memory, stacking), Role::Host)
+            }
+        };
+        if let Some(id) = id.filter(|&id| tree[id].role != Role::Host) {
+            tree.directory_mut(id).is_withheld = role == Role::StandIn;
+            if folder != Path::new("/tmp") {
+                tree[id].role = role;
+            }
+        }
+        mark_stand_ins(tree, folder);
+        Ok(role == Role::Host)
+    }
+
+    /// Shows a program's folder, or only the program where that holds the home folder.
+    fn show_program(&self, tree: &mut Tree, program: &Path, node: Rc<HostNode>) -> io::Result<()> {
+        let is_shown = self.show_own_path(tree, program.parent().unwrap_or(program))?
+            || find(tree, program)
+                .is_some_and(|id| tree[id].origin.as_ref().is_some_and(|it| it.identity() == node.identity()));
+        if !is_shown && let Some(id) = graft(tree, program, node, Volume::Memory, Stacking::Replace) {
+            tree[id].role = Role::Host;
         }
         Ok(())
     }
@@ -205,24 +249,65 @@ impl Layout {
             named.as_deref().and_then(in_sysroot),
         ];
         if let Some(path) = as_guest_path.into_iter().flatten().find(|path| is_file(tree, path)) {
-            return Ok(FoundProgram { path: bytes(&path).into(), name: bytes(&path).into() });
+            // Where the sysroot is the host's own root, the user's programs lie in it too.
+            let own_folder = folder.filter(|folder| path.parent() == Some(folder) && !is_system_folder(folder));
+            let Some(own_folder) = own_folder else { return Ok(FoundProgram::of_system(&path, &path)) };
+            self.show_own_path(tree, &own_folder).map_err(missing)?;
+            return Ok(self.users_program(tree, given, &path));
         }
-        let found = |path: &Path| Ok(FoundProgram { path: bytes(path).into(), name: bytes(given).into() });
         if given.is_absolute() && is_file(tree, given) && (real.is_err() || is_from_sysroot(tree, given)) {
-            return found(given);
+            return Ok(FoundProgram::of_system(given, given));
         }
         let real = real.map_err(missing)?;
         if real.is_dir() {
             return Err(missing(io::ErrorKind::IsADirectory.into()));
         }
-        self.open(&real, false).map_err(missing)?;
-        let path = in_sysroot(&real);
-        let real_folder = real.parent().filter(|_| path.is_none());
-        for folder in folder.as_deref().into_iter().chain(real_folder) {
-            self.show_own_path(tree, folder).map_err(missing)?;
+        let node = self.open(&real, Purpose::Surroundings).map_err(missing)?;
+        let in_sysroot = in_sysroot(&real).filter(|path| is_file(tree, path));
+        if let Some((folder, named)) = folder.zip(named)
+            && !self.show_own_path(tree, &folder).map_err(missing)?
+            && named != real
+        {
+            supply(tree, named, Body::Link(bytes(in_sysroot.as_ref().unwrap_or(&real)).into()), 0o777);
+        }
+        if in_sysroot.is_none() {
+            self.show_program(tree, &real, node).map_err(missing)?;
         }
         tree.finish_mounting();
-        found(path.as_ref().unwrap_or(&real))
+        Ok(match in_sysroot {
+            Some(path) => FoundProgram::of_system(&path, given),
+            None => self.users_program(tree, given, &real),
+        })
+    }
+
+    fn users_program(&self, tree: &Tree, given: &Path, path: &Path) -> FoundProgram {
+        let mut scratch = tree.clone();
+        let means_same =
+            given.is_relative() && find(&mut scratch, &self.current_dir.join(given)) == find(&mut scratch, path);
+        let invoked = bytes(if means_same { given } else { path }).into();
+        FoundProgram { path: bytes(path).into(), invoked, is_users: true, name: bytes(given).into() }
+    }
+}
+
+impl FoundProgram {
+    fn of_system(path: &Path, name: &Path) -> Self {
+        Self { path: bytes(path).into(), invoked: bytes(path).into(), is_users: false, name: bytes(name).into() }
+    }
+}
+
+fn is_system_folder(folder: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|system| folder == Path::new(system)) || folder.starts_with("/dev")
+}
+
+/// The folders that were made to lead to a host path are there on the host too, so what is written in them is lost.
+fn mark_stand_ins(tree: &mut Tree, path: &Path) {
+    for folder in path.ancestors().skip(1) {
+        if let Some(id) = find(tree, folder)
+            && !tree[id].is_mount_point
+            && tree.directory(id).is_ok_and(|directory| directory.layers.is_empty())
+        {
+            tree[id].role = Role::StandIn;
+        }
     }
 }
 

@@ -39,6 +39,7 @@ pub(crate) enum Target {
 pub(crate) trait Namespace {
     fn tree(&mut self) -> &mut Tree;
     fn walker(&self) -> Owner;
+    fn child(&mut self, directory: InodeId, name: &[u8]) -> Result<Option<InodeId>, Errno>;
     fn virtual_child(&mut self, directory: InodeId, name: &[u8]) -> Option<InodeId>;
     fn virtual_target(&mut self, link: InodeId) -> Option<Target>;
 }
@@ -51,6 +52,10 @@ impl Namespace for Tree {
 
     fn walker(&self) -> Owner {
         Owner::ROOT
+    }
+
+    fn child(&mut self, directory: InodeId, name: &[u8]) -> Result<Option<InodeId>, Errno> {
+        Tree::child(self, directory, name)
     }
 
     fn virtual_child(&mut self, _: InodeId, _: &[u8]) -> Option<InodeId> {
@@ -171,7 +176,7 @@ impl Walk<'_> {
             b".." => Some(directory),
             _ if name.len() > LONGEST_NAME => return Err(Errno::ENAMETOOLONG),
             _ if matches!(tree[directory].body, Body::Virtual(_)) => self.space.virtual_child(directory, name),
-            _ => tree.child(directory, name)?,
+            _ => self.space.child(directory, name)?,
         };
         child.map(|child| self.step(directory, child)).transpose()
     }

@@ -12,7 +12,11 @@ use std::{
 use rustix::{fs::Stat, io::Errno};
 use trapbox_machine::memory::{PAGE_SIZE, Source};
 
-use super::{Host, HostResult, place::Place};
+use super::{
+    Host, HostResult,
+    place::Place,
+    present::{Status, Version},
+};
 
 /// How much of what is read is kept, in case another host process changes the file before a replay.
 const MOST_REMEMBERED: u64 = 16 << 20;
@@ -28,6 +32,12 @@ pub(crate) struct Contents {
     length: u64,
     pub(super) place: Rc<Place>,
     is_stable: bool,
+    /// Whether it is on a writable mount, where what is read from here is compared with the host's present bytes.
+    is_live: Cell<bool>,
+    /// Whether the guest has locked it, which is a sign that other processes write it.
+    is_contended: Cell<bool>,
+    /// The last version of the host's file that the guest's copy is known to be the same as.
+    pub(crate) matched_version: Cell<Version>,
     /// By number. `None` is a page that was overwritten and not kept.
     pages: RefCell<BTreeMap<u64, Option<Box<[u8]>>>>,
     /// The first page that was cut off and not kept.
@@ -44,6 +54,9 @@ impl Contents {
                 length: status.st_size as u64,
                 place: Rc::clone(place),
                 is_stable,
+                is_live: Cell::new(false),
+                is_contended: Cell::new(false),
+                matched_version: Cell::new(Status::of(status).version()),
                 pages: RefCell::default(),
                 lost_from: Cell::new(u64::MAX),
                 pinned: RefCell::default(),
@@ -63,6 +76,14 @@ impl Contents {
 
     pub fn length(&self) -> u64 {
         self.length
+    }
+
+    pub fn mark_live(&self) {
+        self.is_live.set(true);
+    }
+
+    pub(super) fn mark_contended(&self) {
+        self.is_contended.set(true);
     }
 
     /// To be called before this range of the host's file is overwritten.
@@ -144,17 +165,10 @@ impl Contents {
             return Err(Errno::IO);
         }
         let descriptor = self.pinned.borrow().clone().map_or_else(|| self.place.open_file(false), Ok)?;
-        let mut done = 0;
-        while done < buffer.len() {
-            match rustix::io::retry_on_intr(|| {
-                rustix::io::pread(&descriptor, &mut buffer[done..], offset + done as u64)
-            })? {
-                // Another process has cut the file short.
-                0 => return Err(Errno::IO),
-                count => done += count,
-            }
-        }
-        Ok(())
+        let count = read_fully(&descriptor, offset, buffer)?;
+        buffer[count..].fill(0);
+        // Where there is less, another process has cut the file short.
+        if count == buffer.len() || self.is_live.get() { Ok(()) } else { Err(Errno::IO) }
     }
 
     /// Reads whole pages with one host call, and keeps those that are new.
@@ -162,7 +176,10 @@ impl Contents {
         let mut pages = self.pages.borrow_mut();
         let Some(first) = numbers.clone().find(|number| !pages.contains_key(number)) else { return };
         let size = (numbers.end * PAGE_SIZE).min(self.length) - first * PAGE_SIZE;
-        if spend(&self.place.host.remembered, size, MOST_REMEMBERED) {
+        let host = &self.place.host;
+        if spend(&host.remembered, size, MOST_REMEMBERED)
+            || (self.is_contended.get() && spend(&host.preserved, size, MOST_PRESERVED / 2))
+        {
             let mut bytes = vec![0; size as usize];
             if self.fetch(first * PAGE_SIZE, &mut bytes).is_ok() {
                 for (number, page) in (first..).zip(bytes.chunks(PAGE_SIZE as usize)) {
@@ -171,6 +188,18 @@ impl Contents {
             }
         }
     }
+}
+
+/// Returns how much was read, which is less than `buffer` holds only at the file's end.
+pub(super) fn read_fully(descriptor: &OwnedFd, offset: u64, buffer: &mut [u8]) -> HostResult<usize> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match rustix::io::retry_on_intr(|| rustix::io::pread(descriptor, &mut buffer[done..], offset + done as u64))? {
+            0 => break,
+            count => done += count,
+        }
+    }
+    Ok(done)
 }
 
 fn spend(spent: &Cell<u64>, amount: u64, budget: u64) -> bool {
@@ -191,7 +220,7 @@ impl Source for Contents {
         }
         self.was_read.set(true);
         let numbers = offset / PAGE_SIZE..(offset + buffer.len() as u64).div_ceil(PAGE_SIZE);
-        if !self.is_stable && self.length <= LARGEST_REMEMBERED {
+        if self.is_contended.get() || (!self.is_stable && self.length <= LARGEST_REMEMBERED) {
             self.remember(numbers.clone());
         }
         let mut done = 0;

@@ -46,7 +46,7 @@ struct Handle {
 pub(super) struct Handles(RefCell<VecDeque<Handle>>);
 
 impl Handles {
-    /// Calls `open` only where no descriptor is cached, and checks that it found the file that is meant.
+    /// Calls `open` only where no descriptor is cached.
     pub fn get(
         &self,
         identity: Identity,
@@ -55,13 +55,7 @@ impl Handles {
     ) -> HostResult<Rc<OwnedFd>> {
         let handle = match self.take(identity, writable) {
             Some(handle) => handle,
-            None => {
-                let descriptor = self.with_room(open)?;
-                if Identity::of(&rustix::fs::fstat(&descriptor)?) != identity {
-                    return Err(Errno::STALE);
-                }
-                Handle { identity, writable, descriptor: Rc::new(descriptor) }
-            }
+            None => Handle { identity, writable, descriptor: Rc::new(self.open(identity, open)?) },
         };
         let descriptor = Rc::clone(&handle.descriptor);
         let mut handles = self.0.borrow_mut();
@@ -70,8 +64,15 @@ impl Handles {
         Ok(descriptor)
     }
 
-    pub fn has(&self, identity: Identity) -> bool {
-        self.0.borrow().iter().any(|handle| handle.identity == identity)
+    /// A descriptor that is cached, whatever it was opened for.
+    pub fn any(&self, identity: Identity) -> Option<Rc<OwnedFd>> {
+        self.0.borrow().iter().find(|handle| handle.identity == identity).map(|handle| Rc::clone(&handle.descriptor))
+    }
+
+    /// A descriptor that isn't cached. Checks that `open` found the file that is meant.
+    pub fn open(&self, identity: Identity, open: impl Fn() -> HostResult<OwnedFd>) -> HostResult<OwnedFd> {
+        let descriptor = self.with_room(open)?;
+        if Identity::of(&rustix::fs::fstat(&descriptor)?) == identity { Ok(descriptor) } else { Err(Errno::STALE) }
     }
 
     /// Tries again with the cache emptied where the host process is out of descriptors.

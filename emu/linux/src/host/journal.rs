@@ -1,11 +1,15 @@
 //! The record of one history's dealings with the host.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{any::Any, cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use super::HostResult;
 
 /// About 64 MiB of host memory. Past this, nothing more is recorded and replay is off.
 const MOST_ENTRIES: usize = 1 << 20;
+/// The same for the bytes that observations take.
+const MOST_OBSERVED: usize = 256 << 20;
+/// What an observation costs beside its own data.
+const OBSERVATION_SIZE: usize = 128;
 
 #[derive(Default)]
 struct Record {
@@ -13,6 +17,9 @@ struct Record {
     length: u64,
     /// By operation number. The usual outcome, `Ok(0)`, isn't stored, so that output costs no memory.
     outcomes: BTreeMap<u64, HostResult<u64>>,
+    /// By operation number, for those that found something.
+    observations: BTreeMap<u64, Rc<dyn Any>>,
+    observed_bytes: usize,
     overflowed: bool,
 }
 
@@ -51,6 +58,29 @@ impl Journal {
     /// From here on, an operation that no clone has performed fails.
     pub fn seal(&mut self) {
         self.is_sealed = true;
+    }
+
+    /// As [`Self::perform`], for a look at the host that usually finds nothing new. What it does find comes with the
+    /// number of bytes that it holds.
+    pub fn observe<T: 'static>(&mut self, look: impl FnOnce() -> Option<(T, usize)>) -> Option<Rc<T>> {
+        let number = self.position;
+        self.position += 1;
+        let mut record = self.record.borrow_mut();
+        if number < record.length {
+            return Rc::clone(record.observations.get(&number)?).downcast().ok();
+        }
+        if self.is_sealed {
+            return None;
+        }
+        record.length = self.position;
+        let (found, size) = look()?;
+        let found = Rc::new(found);
+        record.observed_bytes = record.observed_bytes.saturating_add(OBSERVATION_SIZE + size);
+        record.overflowed |= record.observed_bytes > MOST_OBSERVED;
+        if !record.overflowed {
+            record.observations.insert(number, Rc::clone(&found) as _);
+        }
+        Some(found)
     }
 
     /// Records nothing more.

@@ -20,6 +20,8 @@ use rustix::{
 use super::{
     Contents, HostResult,
     handles::{Handles, Identity},
+    home::Homes,
+    locks::Holders,
     place::{FOLDER, Place},
 };
 
@@ -45,10 +47,23 @@ const KERNEL_FILE_SYSTEMS: [u32; 14] = [
 /// How many names are remembered as missing before folders are listed instead.
 const MOST_MISSES: u32 = 1 << 14;
 
+/// Why a host folder is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The sysroot or the host's libraries, which nobody changes during a run.
+    System,
+    /// The current folder or the program's.
+    Surroundings,
+    /// The user asked for all of it, so a home folder inside shows too.
+    Mount,
+}
+
 /// What the host nodes of one sandbox share.
 #[derive(Default)]
 pub(crate) struct Host {
     pub(super) handles: Handles,
+    pub(super) lock_holders: Holders,
+    homes: Homes,
     /// A file that is reached by two names must be preserved whichever of them it is changed through.
     pub(super) files: RefCell<FxHashMap<Identity, Weak<Contents>>>,
     /// Bytes that are held because they were read, and because they were about to be overwritten.
@@ -63,6 +78,10 @@ pub(crate) struct Host {
 }
 
 impl Host {
+    pub fn new() -> Rc<Self> {
+        Rc::new(Self { homes: Homes::find(), ..Self::default() })
+    }
+
     pub fn remembers_everything(&self) -> bool {
         !self.has_forgotten.get()
     }
@@ -72,11 +91,11 @@ impl Host {
         contents.is_some_and(|contents| contents.was_read.get())
     }
 
-    /// The file or folder at a path that the user gave. `is_stable` promises that nobody changes it during the run.
-    pub fn root(self: &Rc<Self>, path: &Path, is_stable: bool) -> HostResult<Rc<HostNode>> {
+    /// The file or folder at a path that the user gave.
+    pub fn root(self: &Rc<Self>, path: &Path, purpose: Purpose) -> HostResult<Rc<HostNode>> {
         let descriptor = match (fs::open(path, FOLDER, Mode::empty()), path.parent(), path.file_name()) {
             (Err(Errno::NOTDIR), Some(folder), Some(name)) => {
-                return self.root(folder, is_stable)?.child(name.as_encoded_bytes())?.ok_or(Errno::OPNOTSUPP);
+                return self.root(folder, purpose)?.child(name.as_encoded_bytes())?.ok_or(Errno::OPNOTSUPP);
             }
             (opened, ..) => opened?,
         };
@@ -86,7 +105,16 @@ impl Host {
         let status = fs::fstat(&descriptor)?;
         let place = Place::new(self, &status, Some(path.into()));
         place.host.handles.get(place.identity, false, || rustix::io::fcntl_dupfd_cloexec(&descriptor, 0))?;
-        Ok(HostNode::new(place, &status, HostKind::Folder(Folder::default()), is_stable))
+        let root = HostNode::new(place, &status, HostKind::Folder(Folder::default()), purpose);
+        // A sysroot can't be left out, as where `HOME` is `/`. What is private in a home folder starts with a dot.
+        if let HostKind::Folder(folder) = &root.kind
+            && purpose == Purpose::System
+            && self.homes.includes(root.identity())
+        {
+            let names = root.present_names()?.iter().filter(|name| !name.starts_with(b".")).cloned().collect();
+            folder.names.get_or_init(|| Ok(names));
+        }
+        Ok(root)
     }
 }
 
@@ -101,6 +129,13 @@ type Lookup = HostResult<Option<Rc<HostNode>>>;
 pub(crate) struct Folder {
     children: RefCell<BTreeMap<Rc<[u8]>, Lookup>>,
     names: OnceCell<Listing>,
+    is_withheld: bool,
+}
+
+impl Folder {
+    fn withheld() -> Self {
+        Self { names: Ok(Rc::default()).into(), is_withheld: true, ..Self::default() }
+    }
 }
 
 /// Devices, fifos and sockets have no kind: to the guest they aren't there.
@@ -117,14 +152,26 @@ pub(crate) struct HostNode {
     pub has_other_names: bool,
     /// Since the epoch. Only stable files, whose times packages fix, give it away.
     pub modified_seconds: Option<i64>,
+    purpose: Purpose,
     pub(super) place: Rc<Place>,
 }
 
 impl HostNode {
-    fn new(place: Rc<Place>, status: &Stat, kind: HostKind, is_stable: bool) -> Rc<Self> {
+    fn new(place: Rc<Place>, status: &Stat, kind: HostKind, purpose: Purpose) -> Rc<Self> {
         let has_other_names = status.st_nlink > 1 && matches!(kind, HostKind::File(_));
-        let modified_seconds = is_stable.then_some(status.st_mtime as _);
-        Rc::new(Self { kind, permissions: status.st_mode & 0o7777, has_other_names, modified_seconds, place })
+        let modified_seconds = (purpose == Purpose::System).then_some(status.st_mtime as _);
+        let permissions = status.st_mode & 0o7777;
+        Rc::new(Self { kind, permissions, has_other_names, modified_seconds, purpose, place })
+    }
+
+    /// Whether this is the home folder, or one above it.
+    pub fn holds_home(&self) -> bool {
+        self.place.host.homes.lie_in(self.identity())
+    }
+
+    /// Whether this is a home folder that seems empty, since it was reached from a folder that isn't mounted.
+    pub fn is_withheld(&self) -> bool {
+        matches!(&self.kind, HostKind::Folder(folder) if folder.is_withheld)
     }
 
     pub fn identity(&self) -> Identity {
@@ -143,7 +190,8 @@ impl HostNode {
         // A guest could try new names for ever. A listing answers for all of them, and then nothing more is stored.
         let host = &self.place.host;
         let is_saving = host.misses.get() >= MOST_MISSES;
-        let listing = if is_saving { Some(folder.names.get_or_init(|| self.list())) } else { folder.names.get() };
+        let listing =
+            if is_saving { Some(folder.names.get_or_init(|| self.present_names())) } else { folder.names.get() };
         if matches!(listing, Some(Ok(names)) if names.binary_search_by(|other| (**other).cmp(name)).is_err()) {
             return Ok(None);
         }
@@ -162,15 +210,13 @@ impl HostNode {
     /// In order. A name may turn out to have no [`Self::child`].
     pub fn names(&self) -> Listing {
         let HostKind::Folder(folder) = &self.kind else { return Err(Errno::NOTDIR) };
-        folder.names.get_or_init(|| self.list()).clone()
+        folder.names.get_or_init(|| self.present_names()).clone()
     }
 
-    fn list(&self) -> Listing {
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let folder = self.place.open_folder()?;
-        let descriptor = self.place.host.handles.with_room(|| fs::openat(&folder, c".", flags, Mode::empty()))?;
+    /// Asks the host afresh.
+    pub fn present_names(&self) -> Listing {
         let mut names: Vec<Rc<[u8]>> = Vec::new();
-        for entry in fs::Dir::new(descriptor)? {
+        for entry in fs::Dir::new(self.place.open_folder_to_read()?)? {
             names.extend(Some(entry?.file_name().to_bytes()).filter(|name| is_single_name(name)).map(Rc::from));
         }
         names.sort_unstable();
@@ -192,8 +238,10 @@ impl HostNode {
         if place.identity.device() != self.identity().device() && is_kernel_file_system(locate()?)? {
             return Ok(None);
         }
-        let is_stable = self.modified_seconds.is_some();
+        let is_stable = self.purpose == Purpose::System;
+        let is_private = self.purpose != Purpose::Mount && self.place.host.homes.includes(place.identity);
         let kind = match FileType::from_raw_mode(status.st_mode) {
+            FileType::Directory if is_private => HostKind::Folder(Folder::withheld()),
             FileType::Directory => HostKind::Folder(Folder::default()),
             FileType::RegularFile => HostKind::File(Contents::of(&place, &status, is_stable)),
             FileType::Symlink => HostKind::Link(fs::readlinkat(&folder, name, Vec::new())?.as_bytes().into()),
@@ -203,7 +251,7 @@ impl HostNode {
             place = Rc::clone(&contents.place);
         }
         place.add_name((self, name));
-        Ok(Some(Self::new(place, &status, kind, is_stable)))
+        Ok(Some(Self::new(place, &status, kind, self.purpose)))
     }
 }
 

@@ -53,7 +53,7 @@ impl Place {
     /// Goes up to a folder that is open or is a root, and down again from there.
     pub fn open_folder(self: &Rc<Self>) -> HostResult<Rc<OwnedFd>> {
         let (handles, mut top, mut below) = (&self.host.handles, Rc::clone(self), Vec::new());
-        while top.root.is_none() && !handles.has(top.identity) {
+        while top.root.is_none() && handles.any(top.identity).is_none() {
             if below.len() == DEEPEST {
                 return Err(Errno::NAMETOOLONG);
             }
@@ -66,12 +66,26 @@ impl Place {
         })
     }
 
+    /// What [`Self::open_folder`] gives only leads to other files.
+    pub fn open_folder_to_read(self: &Rc<Self>) -> HostResult<OwnedFd> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = self.open_folder()?;
+        self.host.handles.with_room(|| fs::openat(&folder, c".", flags, Mode::empty()))
+    }
+
     pub fn open_file(&self, writable: bool) -> HostResult<Rc<OwnedFd>> {
         let access = if writable { OFlags::WRONLY } else { OFlags::RDONLY };
-        self.host.handles.get(self.identity, writable, || {
-            let (folder, name) = self.entry()?;
-            fs::openat(folder, &*name, FILE | access, Mode::empty())
-        })
+        self.host.handles.get(self.identity, writable, || self.open_by_name(access))
+    }
+
+    /// A descriptor of the file that nothing else uses.
+    pub fn open_afresh(&self, access: OFlags) -> HostResult<OwnedFd> {
+        self.host.handles.open(self.identity, || self.open_by_name(access))
+    }
+
+    fn open_by_name(&self, access: OFlags) -> HostResult<OwnedFd> {
+        let (folder, name) = self.entry()?;
+        fs::openat(folder, &*name, FILE | access, Mode::empty())
     }
 
     /// A folder that holds this, and its name there.

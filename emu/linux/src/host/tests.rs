@@ -3,7 +3,7 @@ use std::{fs, rc::Rc};
 use tempfile::TempDir;
 use trapbox_machine::memory::Source;
 
-use super::{Change, Changes, Host, HostKind, HostNode, Journal, NewNode, write};
+use super::{Change, Changes, Host, HostKind, HostNode, Journal, NewNode, Purpose, write};
 
 fn original() -> Vec<u8> {
     (0..10_000).map(|index| (index % 251) as u8).collect()
@@ -13,7 +13,7 @@ fn original() -> Vec<u8> {
 fn root() -> (TempDir, Rc<HostNode>) {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("file"), original()).unwrap();
-    let root = Rc::new(Host::default()).root(folder.path(), true).unwrap();
+    let root = Host::new().root(folder.path(), Purpose::System).unwrap();
     (folder, root)
 }
 
@@ -28,9 +28,15 @@ fn read(node: &HostNode) -> Vec<u8> {
 fn contents_outlast_every_change() {
     let (folder, root) = root();
     let file = root.child(b"file").unwrap().unwrap();
-    assert_eq!(write(&mut Journal::default(), &file, 4090, &[9; 10]), Ok(10));
+    assert_eq!(write(&mut Journal::default(), &file, 4090, &[9; 10], false), Ok(10));
     let changes = [
-        Change::Rename { node: &file, from: (&root, b"file"), to: (&root, b"moved"), replaced: None },
+        Change::Rename {
+            node: &file,
+            from: (&root, b"file"),
+            to: (&root, b"moved"),
+            replaced: None,
+            may_replace: true,
+        },
         Change::Resize { file: &file, length: 5000 },
         Change::Remove { entry: (&root, b"moved"), node: &file },
     ];
@@ -48,7 +54,7 @@ fn a_replayed_change_is_not_made_again() {
     let (changes, start) = (Changes::default(), Journal::default());
     let history = |mut journal| {
         let file = changes.create(&mut journal, (&root, b"new"), &NewNode::File { permissions: 0o644 }).unwrap();
-        assert_eq!(write(&mut journal, &file, 0, b"guest"), Ok(5));
+        assert_eq!(write(&mut journal, &file, 0, b"guest", false), Ok(5));
     };
     history(start.clone());
     assert_eq!(fs::read(folder.path().join("new")).unwrap(), b"guest");

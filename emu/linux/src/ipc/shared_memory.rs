@@ -73,7 +73,9 @@ pub(super) fn attach(call: &mut Call<'_>) -> SysResult {
     mapping.flags.set(MappingFlags::SHARED, true);
     mapping.flags.set(MappingFlags::NEVER_WRITE, flags & READ_ONLY != 0);
     let (start, now) = (mapping.start, seconds(call.kernel));
+    let covered = call.kernel.mapped_parts(call.space, mapping.range());
     call.kernel.memory.map(call.space, mapping);
+    call.kernel.write_back_parts(covered);
     let segment = &mut call.kernel.ipc.segments.objects[id].body;
     (segment.attached, segment.last_user) = (now, call.pid);
     Ok(start)

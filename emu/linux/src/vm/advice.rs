@@ -18,7 +18,7 @@ use crate::{
 pub(crate) const SYSCALLS: Subject = syscalls! { "Memory";
     madvise(Pointer, Size, Enum(ADVICE)) => madvise;
     mincore(Pointer, Size, Pointer) => mincore, "an anonymous page is resident once it is written or locked";
-    msync(Pointer, Size, Hex) => msync;
+    msync(Pointer, Size, Hex) => msync, "waits for the host's disk on writable mounts only";
     mlock(Pointer, Size) => |call| lock::lock(call, 0);
     mlock2(Pointer, Size, Hex) => |call| lock::lock(call, call.uint(2));
     munlock(Pointer, Size) => lock::unlock;
@@ -58,6 +58,7 @@ fn advise(call: &mut Call<'_>, advice: i32, mapping: &Mapping, range: Range<u64>
     }
     let evicts = matches!(advice, MADV_DONTNEED | MADV_FREE | MADV_REMOVE | MADV_COLD | MADV_PAGEOUT);
     require(!evicts || !lock::is_locked(mapping), Errno::EINVAL)?;
+    let punches_host_file = advice == MADV_REMOVE && !call.kernel.mapped_parts(call.space, range.clone()).is_empty();
     let (memory, space) = (&mut call.kernel.memory, call.space);
     match (advice, mapping.backing_at(range.start)) {
         (MADV_FREE | MADV_WIPEONFORK, Backing::Object { .. }) | (MADV_REMOVE, Backing::Zeros) => {
@@ -66,6 +67,8 @@ fn advise(call: &mut Call<'_>, advice: i32, mapping: &Mapping, range: Range<u64>
         (MADV_DONTNEED | MADV_DONTNEED_LOCKED | MADV_FREE, _) => memory.discard(space, range),
         (MADV_REMOVE, Backing::Object { id, offset }) => {
             require(mapping.is_shared() && !mapping.flags.contains(MappingFlags::NEVER_WRITE), Errno::EACCES)?;
+            // As for `fallocate`.
+            require(!punches_host_file, Errno::EOPNOTSUPP)?;
             memory.punch_object(id, offset..offset + (range.end - range.start))?;
         }
         (MADV_DONTFORK | MADV_DOFORK, _) => {
@@ -107,15 +110,14 @@ fn mincore(call: &mut Call<'_>) -> SysResult {
 fn msync(call: &mut Call<'_>) -> SysResult {
     const ASYNC_AND_SYNC: u32 = 5;
     const INVALIDATE: u32 = 2;
+    const SYNC: u32 = 4;
     require(call.uint(2) <= 7 && call.uint(2) & ASYNC_AND_SYNC != ASYNC_AND_SYNC, Errno::EINVAL)?;
     let (range, invalidates) = (call.page_range(Errno::ENOMEM)?, call.uint(2) & INVALIDATE != 0);
+    let waits_for_disk = call.uint(2) & SYNC != 0;
     let kernel = &mut *call.kernel;
     require(!invalidates || !kernel.memory.mappings_in(call.space, range.clone()).any(lock::is_locked), Errno::EBUSY)?;
-    for object in
-        kernel.memory.mappings_in(call.space, range.clone()).filter(|it| it.is_shared()).filter_map(Mapping::object)
-    {
-        kernel.files.sync_object(object, &kernel.memory)?;
-    }
+    let parts = kernel.mapped_parts(call.space, range.clone());
+    kernel.sync_parts(parts, waits_for_disk)?;
     call.require_mapped(range)?;
     Ok(0)
 }

@@ -111,7 +111,9 @@ fn mmap(call: &mut Call<'_>, offset: u64) -> SysResult {
     let file = if flags & MAP_ANONYMOUS != 0 {
         Mappable::Zeros
     } else {
-        call.kernel.files.mappable(call.table(), call.int(4), is_shared, prot.contains(Prot::WRITE))?
+        let table = call.table();
+        let number = call.int(4);
+        call.kernel.files.mappable(table, number, is_shared, prot.contains(Prot::WRITE), &mut call.kernel.memory)?
     };
     require(call.args[1] != 0, Errno::EINVAL)?;
     let length = call.whole_pages(call.args[1]).ok_or(Errno::ENOMEM)?;
@@ -131,7 +133,9 @@ fn mmap(call: &mut Call<'_>, offset: u64) -> SysResult {
         call.require_commitment(length)?;
     }
     let range = mapping.range();
+    let covered = call.kernel.mapped_parts(call.space, range.clone());
     let start = install(call, mapping, file, offset)?;
+    call.kernel.write_back_parts(covered);
     if flags & MAP_LOCKED != 0 || flags & (MAP_POPULATE | MAP_NONBLOCK) == MAP_POPULATE {
         call.kernel.memory.populate(call.space, range, Access::Write);
     }

@@ -190,8 +190,10 @@ impl Kernel {
     pub(crate) fn release_space(&mut self, space: SpaceId) {
         self.spaces[space].users -= 1;
         if self.spaces[space].users == 0 {
+            let parts = self.mapped_parts(space, self.layout.user.clone());
             self.spaces.remove(space);
             self.memory.destroy_space(space);
+            self.write_back_parts(parts);
         }
     }
 
@@ -267,7 +269,9 @@ impl Call<'_> {
         if !range.is_empty() && first.is_some_and(|first| first.start < range.start && range.end < first.end) {
             self.require_mapping_slot()?;
         }
+        let parts = self.kernel.mapped_parts(self.space, range.clone());
         self.kernel.memory.unmap(self.space, range);
+        self.kernel.write_back_parts(parts);
         Ok(())
     }
 

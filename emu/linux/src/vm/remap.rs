@@ -51,6 +51,8 @@ pub(super) fn mremap(call: &mut Call<'_>) -> SysResult {
         call.free_range(if must_move { target } else { 0 }, new_length)?
     };
 
+    let cut_off = call.kernel.mapped_parts(space, kept.end..old_end);
+    let replaced = call.kernel.mapped_parts(space, place.clone());
     let memory = &mut call.kernel.memory;
     // The new part comes first, since it may be the only thing that keeps the file's contents alive.
     memory.map(space, piece(&mapping, kept.end, place.start + (kept.end - start)..place.end));
@@ -60,6 +62,8 @@ pub(super) fn mremap(call: &mut Call<'_>) -> SysResult {
         if flags & MREMAP_DONTUNMAP != 0 {
             memory.map(space, piece(&mapping, start, kept));
         }
+        call.kernel.write_back_parts(cut_off);
+        call.kernel.write_back_parts(replaced);
     }
     Ok(place.start)
 }

@@ -37,7 +37,7 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     utime(Str, Pointer) => |call| change_times(call, Which::Path(0), Unit::Seconds);
     utimes(Str, Pointer) => |call| change_times(call, Which::Path(0), Unit::Microseconds);
     futimesat(DirFd, Str, Pointer) => |call| change_times(call, Which::At(0), Unit::Microseconds);
-    utimensat(DirFd, Str, Pointer, Flags(AT_FLAGS)) => |call| change_times(call, Which::At(call.uint(3)), Unit::Nanoseconds), "reading a file doesn't change its access time";
+    utimensat(DirFd, Str, Pointer, Flags(AT_FLAGS)) => |call| change_times(call, Which::At(call.uint(3)), Unit::Nanoseconds), "reading a file changes its access time on writable mounts only";
     utimensat_time64(DirFd, Str, Pointer, Flags(AT_FLAGS)) => |call| change_times(call, Which::At(call.uint(3)), Unit::Nanoseconds);
     getxattr(Str, Str, Pointer, Size) => |call| refuse(call, Which::Path(0)), "`EOPNOTSUPP`, as are the calls that set and remove";
     lgetxattr(Str, Str, Pointer, Size) => |call| refuse(call, Which::Path(AT_SYMLINK_NOFOLLOW));
@@ -167,14 +167,12 @@ fn change_times(call: &mut Call<'_>, which: Which, unit: Unit) -> SysResult {
     } else if !call.inode(id).is_owned_by(call.who()) {
         call.inode(id).permits(call.who(), may::WRITE)?;
     }
-    if let Some(node) =
-        call.inode(id).on_host().filter(|_| times[1].1 != UTIME_OMIT && call.inode(id).kind() != kind::LINK)
-    {
-        let time = (times[1].1 != UTIME_NOW).then_some((times[1].0, times[1].1 as u32));
-        Change::SetModified { node: &node, time }.make(&mut call.files().journal).map_err(Errno::from)?;
+    if let Some(node) = call.inode(id).on_host() {
+        Change::SetTimes { node: &node, times }.make(&mut call.files().journal).map_err(Errno::from)?;
     }
     let now = call.now();
     let inode = call.inode_mut(id);
+    inode.is_dirty |= times[1].1 != UTIME_OMIT;
     for (field, (seconds, nanoseconds)) in [&mut inode.accessed, &mut inode.modified].into_iter().zip(times) {
         match nanoseconds {
             UTIME_OMIT => {}

@@ -34,7 +34,7 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     dup3(Fd, Fd, Flags(CREATION_FLAGS)) => dup3;
     fcntl(Fd, Enum(COMMANDS), ByPrevious(fcntl_argument)) => fcntl, "no leases; the standard streams send no `SIGIO`";
     fcntl64(Fd, Enum(COMMANDS), ByPrevious(fcntl_argument)) => fcntl;
-    flock(Fd, Flags(FLOCK_OPERATIONS)) => locks::flock, "locks hold inside the sandbox only";
+    flock(Fd, Flags(FLOCK_OPERATIONS)) => locks::flock, "locks reach the host on writable mounts only";
 };
 
 fn close(call: &mut Call<'_>) -> SysResult {
@@ -63,7 +63,8 @@ fn close_range(call: &mut Call<'_>) -> SysResult {
 
 fn duplicate(call: &mut Call<'_>, lowest: usize, close_on_exec: bool) -> SysResult {
     let file = call.any_file(call.int(0))?;
-    let number = call.free_descriptor(lowest)?;
+    let number = call.free_number(lowest)?;
+    call.check_buffer_limit()?;
     call.files().reference(file);
     Ok(call.install_at(number, file, close_on_exec))
 }

@@ -89,11 +89,11 @@ fn listing(call: &mut Call<'_>, file: FileId) -> Result<Rc<[Listed]>, Errno> {
         return Ok(Rc::clone(listing));
     }
     call.check_file_limits()?;
-    let tree = &mut call.kernel.files.tree;
-    let mut children = vec![(b"."[..].into(), id), (b".."[..].into(), tree.parent(id))];
+    let mut children = vec![(b"."[..].into(), id), (b".."[..].into(), call.kernel.files.tree.parent(id))];
     if !is_virtual {
-        children.extend(tree.children(id)?);
+        children.extend(call.files().present_children(id)?);
     }
+    let tree = &call.kernel.files.tree;
     let mut listing: Vec<_> = children
         .into_iter()
         .map(|(name, id)| Listed { name, number: tree[id].number, kind: tree[id].kind() })

@@ -8,15 +8,18 @@ use crate::{
     Errno,
     errno::require,
     fs::{
-        Body, FileId, InodeId,
+        Body, FileId, InodeId, OpenFlags,
         content::seal,
         inode::{kind, may},
         open_file::Snapshot,
+        write_back::WHOLE_FILE,
     },
     syscall::{Call, Names, Subject, SysResult, syscalls},
 };
 
 const WHENCE: Names = &[(0, "SEEK_SET"), (1, "SEEK_CUR"), (2, "SEEK_END"), (3, "SEEK_DATA"), (4, "SEEK_HOLE")];
+const RWF_DSYNC: u32 = 2;
+const RWF_SYNC: u32 = 4;
 const RWF_NOWAIT: u32 = 8;
 const RWF_APPEND: u32 = 0x10;
 
@@ -39,12 +42,12 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     ftruncate(Fd, Long) => |call| ftruncate(call, call.long(1));
     ftruncate64(Fd, Offset) => |call| ftruncate(call, call.wide(1).0);
     fallocate(Fd, Hex, Offset, Offset) => fallocate, "reserves nothing; no collapsing or inserting";
-    fsync(Fd) => fsync, "doesn't wait for the host's disk";
-    fdatasync(Fd) => fsync;
+    fsync(Fd) => |call| fsync(call, false), "waits for the host's disk on writable mounts only";
+    fdatasync(Fd) => |call| fsync(call, true);
     sync_file_range(Fd, Offset, Offset, Hex) => |call| sync_range(call, 1, call.uint(3));
     arm_sync_file_range(Fd, Hex, Offset, Offset) => |call| sync_range(call, 2, call.uint(1));
-    syncfs(Fd) => |call| Ok(call.file(0).map(|_| 0)?);
-    sync() => |_| Ok(0);
+    syncfs(Fd) => |call| sync_mounts(call, Some(call.inode_of(call.file(0)?)));
+    sync() => |call| sync_mounts(call, None).or(Ok(0));
     fadvise64(Fd, Offset, Offset, Int) => |call| advise(call, call.long(2), call.uint(3)), "has no effect";
     arm_fadvise64_64(Fd, Int, Offset, Offset) => |call| advise(call, call.wide(4).0, call.uint(1));
     readahead(Fd, Offset, Size) => readahead, "has no effect";
@@ -83,6 +86,10 @@ fn run(
         }
         Direction::Write => transfer::write(call, file, offset, &mut buffer),
     };
+    if direction == Direction::Write && outcome.is_ok() {
+        let asked = OpenFlags::empty().with(OpenFlags::DATA_SYNC, flags & RWF_DSYNC != 0);
+        transfer::sync_written(call, file, asked.with(OpenFlags::SYNC, flags & RWF_SYNC != 0), &mut buffer)?;
+    }
     conclude(call, file, buffer.done, outcome, flags & RWF_NOWAIT == 0)
 }
 
@@ -120,7 +127,7 @@ fn seek(call: &mut Call<'_>, offset: i64, whence: u32) -> Result<u64, Errno> {
         return Ok(0);
     }
     require(has_position(&inode.body), Errno::ESPIPE)?;
-    let size = inode.size(&call.kernel.memory);
+    let size = if whence < 2 { 0 } else { call.size_of(call.inode_of(file))? };
     let position = match whence {
         0 => 0u64.checked_add_signed(offset),
         1 => call.kernel.files.file(file).position.checked_add_signed(offset),
@@ -150,7 +157,7 @@ fn llseek(call: &mut Call<'_>) -> SysResult {
 }
 
 fn resize(call: &mut Call<'_>, id: InodeId, length: u64) -> SysResult {
-    if length > call.size_of(id) {
+    if length > call.size_of(id)? {
         check_size_limit(call, length)?;
     }
     let now = call.now();
@@ -188,7 +195,7 @@ fn fallocate(call: &mut Call<'_>) -> SysResult {
     require(call.inode(id).object().is_some(), Errno::ENODEV)?;
     let end = offset.checked_add(length).ok_or(Errno::EFBIG)? as u64;
     require(mode & ZERO_RANGE == 0 || !call.inode(id).is_memfd(), Errno::EOPNOTSUPP)?;
-    let grows = mode & PUNCH_HOLE == 0 && end > call.size_of(id);
+    let grows = mode & PUNCH_HOLE == 0 && end > call.size_of(id)?;
     require(!(grows && call.inode(id).has_seal(seal::GROW)), Errno::EPERM)?;
     if mode & !KEEP_SIZE != 0 {
         call.kernel.files.punch(id, offset as u64..end, &mut call.kernel.memory)?;
@@ -207,13 +214,21 @@ fn sync_range(call: &mut Call<'_>, index: usize, flags: u32) -> SysResult {
     let length = call.wide(next).0;
     require(flags < 8 && offset >= 0 && length >= 0 && offset.checked_add(length).is_some(), Errno::EINVAL)?;
     require(matches!(call.kernel.files.body(file), Body::File(_) | Body::Directory(_)), Errno::ESPIPE)?;
-    fsync(call)
+    // Linux promises nothing of the disk here.
+    call.kernel.files.write_back(call.inode_of(file), WHOLE_FILE, &mut call.kernel.memory).map_err(Errno::from)?;
+    Ok(0)
 }
 
-fn fsync(call: &mut Call<'_>) -> SysResult {
+fn sync_mounts(call: &mut Call<'_>, holding: Option<InodeId>) -> SysResult {
+    call.kernel.files.sync_mounts(holding, &mut call.kernel.memory)?;
+    Ok(0)
+}
+
+fn fsync(call: &mut Call<'_>, is_data_only: bool) -> SysResult {
     let id = call.inode_of(call.file(0)?);
     require(matches!(call.inode(id).body, Body::File(_) | Body::Directory(_)), Errno::EINVAL)?;
-    call.kernel.files.write_back(id, &call.kernel.memory).map_err(Errno::from)?;
+    call.kernel.files.write_back(id, WHOLE_FILE, &mut call.kernel.memory).map_err(Errno::from)?;
+    call.files().sync(id, is_data_only)?;
     Ok(0)
 }
 

@@ -2,16 +2,21 @@
 
 use std::ops::RangeInclusive;
 
+use super::streams::is_alone;
 use crate::{
-    Errno,
+    Errno, Kernel,
     errno::require,
     fs::{
         FileId,
         locks::{Lock, LockOwner},
     },
+    host::HostLock,
     syscall::{Call, SysResult},
-    wait::Wait,
+    wait::{Wait, WaitKey},
 };
+
+/// How often, in nanoseconds, a thread tries again for a lock that is held outside the sandbox.
+const HOST_RETRY_INTERVAL: u64 = 1_000_000;
 
 const READ: u16 = 0;
 const WRITE: u16 = 1;
@@ -45,7 +50,7 @@ pub(super) fn flock(call: &mut Call<'_>) -> SysResult {
     require(is_exclusive.is_none() || call.flags_of(file).can_read() || call.flags_of(file).can_write(), Errno::EBADF)?;
     // As on Linux, changing a lock's kind gives it up first.
     let (id, owner) = (call.inode_of(file), LockOwner::Whole(file));
-    call.files().unlock_all(id, owner);
+    call.kernel.files.unlock_all(id, owner, &mut call.kernel.memory);
     let Some(is_exclusive) = is_exclusive else { return Ok(0) };
     acquire(
         call,
@@ -63,7 +68,21 @@ fn acquire(call: &mut Call<'_>, file: FileId, lock: Lock, may_wait: bool) -> Sys
         return Err(call.block_on(file, Wait::new("a file lock").on(id.key())));
     }
     call.check_buffer_limit()?;
-    call.files().replace_locks(id, lock.owner, &lock.range.clone(), Some(lock));
+    // Where nothing else could happen meanwhile, no time passes for the guest, and its run is the same as without a wait.
+    let waits_unseen = may_wait
+        && call.inode(id).volume.reaches_host()
+        && is_alone(call)
+        && call.kernel.next_signal(call.thread).is_none()
+        && call.kernel.waits.waiters(WaitKey::Host).next().is_none();
+    let Kernel { files, memory, interrupt, .. } = &mut *call.kernel;
+    if !files.lock_on_host(id, &lock, waits_unseen.then_some(&**interrupt), call.attempt.is_retry, memory)? {
+        require(may_wait, Errno::EAGAIN)?;
+        files.locks.waiting_for_host.insert(call.thread);
+        let wait = Wait::new("a file lock that is held outside the sandbox").on(WaitKey::Host);
+        return Err(call.block_on(file, wait.until(Some(call.kernel.nanoseconds() + HOST_RETRY_INTERVAL))));
+    }
+    files.replace_locks(id, lock.owner, &lock.range.clone(), Some(lock));
+    files.refresh_mapped_files(id, memory)?;
     Ok(0)
 }
 
@@ -80,10 +99,13 @@ pub(super) fn record_lock(call: &mut Call<'_>, file: FileId, variant: Variant, a
         if is_of_file { (LockOwner::File(file), -1) } else { (LockOwner::Table(call.table()), call.pid.0 as i32) };
     let (id, lock) = (call.inode_of(file), Lock { owner, range, is_exclusive: kind == WRITE, pid });
     if action == Action::Test {
-        describe(call, call.kernel.files.locks.conflict(id, &lock).cloned(), size)?;
+        let inside = call.kernel.files.locks.conflict(id, &lock).map(|held| (held.for_host(), held.pid));
+        // Linux, too, gives zero for a process that is in another namespace.
+        let conflict = inside.or_else(|| call.files().conflict_on_host(id, &lock).zip(Some(0)));
+        describe(call, conflict, size)?;
     } else if kind == UNLOCK {
         call.check_buffer_limit()?;
-        call.files().replace_locks(id, owner, &lock.range, None);
+        call.kernel.files.unlock(id, owner, &lock.range, &mut call.kernel.memory);
     } else {
         require(
             if kind == READ { call.flags_of(file).can_read() } else { call.flags_of(file).can_write() },
@@ -95,7 +117,7 @@ pub(super) fn record_lock(call: &mut Call<'_>, file: FileId, variant: Variant, a
 }
 
 fn locked_range(
-    call: &Call<'_>,
+    call: &mut Call<'_>,
     file: FileId,
     whence: u16,
     start: i64,
@@ -104,7 +126,7 @@ fn locked_range(
     let origin = match whence {
         0 => 0,
         1 => call.kernel.files.file(file).position,
-        2 => call.size_of(call.inode_of(file)),
+        2 => call.size_of(call.inode_of(file))?,
         _ => return Err(Errno::EINVAL),
     };
     let start = (origin as i64).checked_add(start).ok_or(Errno::EOVERFLOW)?;
@@ -118,8 +140,8 @@ fn locked_range(
     Ok(first as u64..=last as u64)
 }
 
-fn describe(call: &mut Call<'_>, conflict: Option<Lock>, size: usize) -> Result<(), Errno> {
-    let Some(Lock { range, is_exclusive, pid, .. }) = conflict else {
+fn describe(call: &mut Call<'_>, conflict: Option<(HostLock, i32)>, size: usize) -> Result<(), Errno> {
+    let Some((HostLock { range, is_exclusive, .. }, pid)) = conflict else {
         return call.write_number(call.args[2], 2, UNLOCK.into());
     };
     let length = if range.end() == Lock::EVERYTHING.end() { 0 } else { range.end() - range.start() + 1 };

@@ -35,6 +35,16 @@ impl Namespace for Viewpoint<'_> {
         USER
     }
 
+    fn child(&mut self, directory: InodeId, name: &[u8]) -> Result<Option<InodeId>, Errno> {
+        let child = self.kernel.files.present_child(directory, name)?;
+        if child.is_none() && self.tree().directory(directory)?.is_withheld {
+            let path = String::from_utf8_lossy(&self.tree().path(directory)).into_owned();
+            let why = "it is or holds the home folder; give what the guest needs of it with --mount";
+            self.kernel.note(format!("{path:?} is not shown, since {why}"));
+        }
+        Ok(child)
+    }
+
     fn virtual_child(&mut self, directory: InodeId, name: &[u8]) -> Option<InodeId> {
         procfs::look_up(self.kernel, self.thread, directory, name)
     }
@@ -59,6 +69,7 @@ impl Viewpoint<'_> {
         while let Some(id) = self.kernel.files.transient.pop() {
             self.tree().release(id);
         }
+        self.kernel.files.lookups += 1;
         self
     }
 

@@ -116,8 +116,9 @@ impl Call<'_> {
     }
 
     /// Of a regular file, in bytes.
-    fn size_of(&self, id: InodeId) -> u64 {
-        self.inode(id).size(&self.kernel.memory)
+    fn size_of(&mut self, id: InodeId) -> Result<u64, Errno> {
+        self.kernel.files.refresh_length(id, &mut self.kernel.memory)?;
+        Ok(self.inode(id).size(&self.kernel.memory))
     }
 
     pub(crate) fn release(&mut self, file: FileId) {
@@ -154,9 +155,17 @@ impl Call<'_> {
         self.limit(Resource::Nofile).min(LARGEST_TABLE)
     }
 
-    /// The number that the next descriptor gets, from `lowest` on.
+    /// The number for a file that is about to be opened, from `lowest` on.
     pub(crate) fn free_descriptor(&mut self, lowest: usize) -> Result<usize, Errno> {
-        self.check_file_limits()?;
+        let number = self.free_number(lowest);
+        // Linux's own error comes first, unless the sandbox's limit leaves no room even for the standard streams.
+        if number.is_ok() || self.kernel.files.open.len() as u64 > self.kernel.files.limits.descriptors {
+            self.check_file_limits()?;
+        }
+        number
+    }
+
+    fn free_number(&mut self, lowest: usize) -> Result<usize, Errno> {
         let number = self.kernel.files.free_descriptor(self.table(), lowest);
         require((number as u64) < self.descriptor_limit(), Errno::EMFILE)?;
         Ok(number)

@@ -120,8 +120,7 @@ fn open(call: &mut Call<'_>, directory: i32, path_index: usize, how: How) -> Sys
     }
     let path = call.read_path(call.args[path_index])?;
     let number = call.free_descriptor(0)?;
-    let entry = call.entry_by_rules(directory, &path, how.follow(), how.rules)?;
-    let id = find_or_create(call, &entry, how)?;
+    let (entry, id) = find_or_create_at(call, directory, &path, how)?;
     if entry.inode == Some(id) && entry.has_real_name() && call.inode(id).links > 0 {
         // Of a file's names, this is the one that `/proc` and inotify should give.
         call.files().tree.set_place(id, entry.directory, entry.name);
@@ -134,6 +133,19 @@ fn open(call: &mut Call<'_>, directory: i32, path_index: usize, how: How) -> Sys
         }
     }
     Ok(call.open_at_number(number, id, how.flags))
+}
+
+/// On a writable mount, another host process can make the file between the lookup and the creation.
+fn find_or_create_at(call: &mut Call<'_>, directory: i32, path: &[u8], how: How) -> Result<(Entry, InodeId), Errno> {
+    const MOST_ATTEMPTS: usize = 16;
+    for _ in 0..MOST_ATTEMPTS {
+        let entry = call.entry_by_rules(directory, path, how.follow(), how.rules)?;
+        match find_or_create(call, &entry, how) {
+            Err(Errno::EEXIST) if !how.must_be_new() => {}
+            found => return found.map(|id| (entry, id)),
+        }
+    }
+    Err(Errno::EEXIST)
 }
 
 fn find_or_create(call: &mut Call<'_>, entry: &Entry, how: How) -> Result<InodeId, Errno> {
@@ -164,11 +176,11 @@ fn prepare_existing(call: &mut Call<'_>, id: InodeId, flags: OpenFlags) -> Resul
     require(!matches!(inode.kind(), 0 | kind::SOCKET), Errno::ENXIO)?;
     require(!(flags.contains(OpenFlags::DIRECT) && inode.kind() == kind::FIFO), Errno::EINVAL)?;
     check_status_flags(call, id, flags)?;
-    require(call.size_of(id) <= largest_size(flags), Errno::EOVERFLOW)?;
+    require(call.size_of(id)? <= largest_size(flags), Errno::EOVERFLOW)?;
     if writes {
         call.kernel.require_not_running(id)?;
     }
-    match inode.body {
+    match call.inode(id).body {
         Body::File(_) if flags.contains(OpenFlags::TRUNCATE) => {
             let now = call.now();
             call.kernel.files.resize(id, 0, now, &mut call.kernel.memory).map(|()| id)

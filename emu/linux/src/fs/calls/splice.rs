@@ -137,7 +137,7 @@ fn copy_file_range(call: &mut Call<'_>) -> SysResult {
     check_access(call, source.file, sink.file)?;
     require(!call.flags_of(sink.file).contains(OpenFlags::APPEND), Errno::EBADF)?;
     let [from, to] = [&source, &sink].map(|end| end.offset.unwrap_or(0));
-    let length = call.args[4].min(call.size_of(ids[0]).saturating_sub(from));
+    let length = call.size_of(ids[0])?.saturating_sub(from).min(call.args[4]);
     require(ids[0] != ids[1] || from.abs_diff(to) >= length, Errno::EINVAL)?;
     copy(call, &source, &sink, length, true)
 }

@@ -46,7 +46,8 @@ pub(crate) const SYSCALLS: Subject = syscalls! {
     readlinkat(DirFd, Str, OutBytes, Size) => |call| readlink(call, call.int(0), 1);
 };
 
-fn status(call: &Call<'_>, id: InodeId) -> Status {
+fn status(call: &mut Call<'_>, id: InodeId) -> Result<Status, Errno> {
+    call.kernel.files.refresh_status(id, &mut call.kernel.memory)?;
     let (inode, tree) = (call.inode(id), &call.kernel.files.tree);
     let size = inode.size(&call.kernel.memory);
     let links = match &inode.body {
@@ -66,7 +67,7 @@ fn status(call: &Call<'_>, id: InodeId) -> Status {
         Body::Stream(number) if inode.kind() == kind::CHARACTER => (136, number.into()),
         _ => (0, 0),
     };
-    Status {
+    Ok(Status {
         device: inode.volume.device_number(),
         number: inode.number,
         mode: inode.kind() | inode.permissions,
@@ -77,11 +78,11 @@ fn status(call: &Call<'_>, id: InodeId) -> Status {
         block_size: if represents.0 == 136 || inode.volume == Volume::Proc { 1024 } else { BLOCK_SIZE as u32 },
         blocks: if inode.kind() == kind::LINK { 0 } else { size.div_ceil(BLOCK_SIZE) * (BLOCK_SIZE / 512) },
         times: [inode.accessed, inode.modified, inode.changed],
-    }
+    })
 }
 
 fn write_status(call: &mut Call<'_>, id: InodeId, address: u64) -> SysResult {
-    let (status, abi) = (status(call, id), call.file_abi());
+    let (status, abi) = (status(call, id)?, call.file_abi());
     let is_wide = matches!(call.sysno, Sysno::stat64 | Sysno::lstat64 | Sysno::fstat64 | Sysno::fstatat64);
     require(is_wide || status.size <= call.arch.word_mask() >> 1, Errno::EOVERFLOW)?;
     let layout = if is_wide { &abi.stat64 } else { &abi.stat };
@@ -112,7 +113,7 @@ fn statx(call: &mut Call<'_>) -> SysResult {
     const MOUNT_ROOT: u64 = 0x2000;
     require(call.uint(3) & 1 << 31 == 0 && call.uint(2) & 0x6000 != 0x6000, Errno::EINVAL)?;
     let id = find_for_status(call, call.int(0), 1, call.uint(2))?;
-    let status = status(call, id);
+    let status = status(call, id)?;
     let attributes = if call.inode(id).is_mount_point && call.inode(id).is_directory() { MOUNT_ROOT } else { 0 };
     call.encode(call.args[4], |out| {
         let out = out.u32(BASIC_AND_MOUNT_ID).u32(status.block_size).u64(attributes).u32(status.links);

@@ -51,7 +51,7 @@ pub(super) fn pending(call: &mut Call<'_>, number: u8) -> Result<u64, Errno> {
 }
 
 /// Whether no other thread can run, and no timer is set.
-fn is_alone(call: &Call<'_>) -> bool {
+pub(super) fn is_alone(call: &Call<'_>) -> bool {
     let mut others = call.kernel.threads.iter().filter(|thread| thread.id != call.thread);
     call.kernel.alarms.earliest().is_none()
         && others.all(|thread| thread.blocked.as_ref().is_some_and(|blocked| blocked.is_asleep()))

@@ -97,9 +97,10 @@ pub(super) fn write_file(
     appends: bool,
     buffer: &mut Buffer,
 ) -> Transfer {
-    let end = appends.then(|| call.size_of(call.inode_of(file)));
-    let outcome =
-        at_position(call, file, end.or(offset), buffer, |call, start, buffer| write_regular(call, file, start, buffer));
+    let end = appends.then(|| call.size_of(call.inode_of(file))).transpose()?;
+    let outcome = at_position(call, file, end.or(offset), buffer, |call, start, buffer| {
+        write_regular(call, file, start, appends, buffer)
+    });
     if buffer.done > 0 {
         let (id, now) = (call.inode_of(file), call.now());
         call.files().mark_written(id, now);
@@ -150,6 +151,7 @@ fn read_device(call: &mut Call<'_>, device: Device, buffer: &mut Buffer) -> Resu
 
 fn read_regular(call: &mut Call<'_>, id: InodeId, start: u64, buffer: &mut Buffer) -> Result<(), Errno> {
     let object = call.inode(id).object().ok_or(Errno::EINVAL)?;
+    call.kernel.files.refresh_range(id, start..start + buffer.length() as u64, &mut call.kernel.memory)?;
     let count = call.kernel.memory.object_length(object).saturating_sub(start).min(buffer.length() as u64) as usize;
     let mut bytes = vec![0; count.min(Buffer::CHUNK)];
     while buffer.done < count {
@@ -181,20 +183,40 @@ pub(super) fn check_size_limit(call: &mut Call<'_>, size: u64) -> Result<(), Err
     Ok(())
 }
 
-fn write_regular(call: &mut Call<'_>, file: FileId, start: u64, buffer: &mut Buffer) -> Result<(), Errno> {
+fn write_regular(
+    call: &mut Call<'_>,
+    file: FileId,
+    start: u64,
+    appends: bool,
+    buffer: &mut Buffer,
+) -> Result<(), Errno> {
     let (id, largest) = (call.inode_of(file), largest_size(call.flags_of(file)));
     check_size_limit(call, start + 1)?;
     require(start < largest, Errno::EFBIG)?;
     let count = (call.limit(Resource::Fsize).min(largest) - start).min(buffer.length() as u64) as usize;
     while buffer.done < count {
         let bytes = buffer.peek(call, (count - buffer.done).min(Buffer::CHUNK))?;
-        match call.kernel.files.write_at(id, start + buffer.done as u64, &bytes, &mut call.kernel.memory) {
+        match call.kernel.files.write_at(id, start + buffer.done as u64, &bytes, appends, &mut call.kernel.memory) {
             Err(errno) if call.inode(id).on_host().is_some() && !call.kernel.memory.is_exhausted() => {
                 let error = std::io::Error::from_raw_os_error(errno.number().into());
                 return Err(host_failure(call, "write", id, &error, errno));
             }
             written => buffer.done += written?,
         }
+    }
+    sync_written(call, file, call.flags_of(file), buffer)
+}
+
+/// Waits for the host's disk where `flags` ask for that. If it fails, nothing counts as written.
+pub(super) fn sync_written(
+    call: &mut Call<'_>,
+    file: FileId,
+    flags: OpenFlags,
+    buffer: &mut Buffer,
+) -> Result<(), Errno> {
+    let id = call.inode_of(file);
+    if flags.intersects(OpenFlags::DATA_SYNC | OpenFlags::SYNC) && matches!(call.inode(id).body, Body::File(_)) {
+        call.files().sync(id, !flags.contains(OpenFlags::SYNC)).inspect_err(|_| buffer.done = 0)?;
     }
     Ok(())
 }
