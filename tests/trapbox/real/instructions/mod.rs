@@ -84,7 +84,10 @@ fn check(cpu: Cpu, model: Option<&str>) {
             with_cpu.add_not_emulated(case);
         }
     }
-    let mut emulated = cases.run(&judged, qemu(arch).envs(model.map(|model| ("QEMU_CPU", model))).arg(&harness));
+    let mut under_qemu = qemu(arch);
+    // The seed fixes its keys for pointer authentication.
+    under_qemu.env("QEMU_RAND_SEED", "1").envs(model.map(|model| ("QEMU_CPU", model))).arg(&harness);
+    let mut emulated = cases.run(&judged, &mut under_qemu);
     if arch == Arch::Arm {
         // qemu-user has no kernel to fix an access up. Unchecked, Unicorn does the same transfer with code of its own.
         let needs_kernel = |&index: &usize| emulated[index].is_some_and(|it| known::is_fixed_up(judged[index], &it));

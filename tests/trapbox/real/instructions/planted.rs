@@ -5,7 +5,7 @@ use trapbox_machine::Arch;
 
 use super::{
     compare::{Ruling, Tally, Trial, describe},
-    known::SIGSEGV,
+    known::{BYTEWISE, SIGSEGV},
     state::*,
 };
 
@@ -41,7 +41,7 @@ const FAULTS: &[Fault] = &[
         name: "a fault address that is off by one",
         is_for: |_| true,
         tolerance: 50,
-        plant: |_, ours| is_data_fault(ours) && flip(&mut ours[SI_ADDR], 1),
+        plant: |case, ours| is_data_fault(ours) && !case.is(BYTEWISE) && flip(&mut ours[SI_ADDR], 1),
     },
     Fault {
         name: "a NaN with another payload",
@@ -99,7 +99,10 @@ pub fn escapes(cpu: &Cpu, tally: &Tally<'_>) -> Vec<String> {
     let mut lines = Vec::from_iter(judge(tally, "a declined instruction", 10, &declined));
     for fault in FAULTS.iter().filter(|fault| (fault.is_for)(cpu)) {
         let spoiled = emulated().filter_map(|(trial, mut ours)| {
-            (fault.plant)(trial.case, &mut ours).then_some(Trial { ours: Some(ours), ..trial })
+            let is_planted = (fault.plant)(trial.case, &mut ours);
+            // One in 128 of qemu-user's authentication codes is zero, which looks like the fault itself.
+            let is_visible = (0..ours.len()).any(|index| index != SI_CODE && ours[index] != trial.theirs[index]);
+            (is_planted && is_visible).then_some(Trial { ours: Some(ours), ..trial })
         });
         lines.extend(judge(tally, fault.name, fault.tolerance, &spoiled.collect::<Vec<_>>()));
     }

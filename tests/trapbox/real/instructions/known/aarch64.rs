@@ -13,7 +13,9 @@ pub(super) fn explain_declining(case: &Case) -> Option<&'static str> {
 
 pub(super) const REASONS: &[Reason] = &[
     Reason("qemu-user doesn't check the address of cache maintenance", |difference| {
-        if !difference.is("ic dc") || difference.mentions("zva") || difference.ours[SIGNAL] != SIGSEGV {
+        // The disassembler has no name for `dc cvadp`.
+        let is_maintenance = difference.is("ic dc") || difference.mentions("sys #3, c7, c13, #1,");
+        if !is_maintenance || difference.mentions("zva") || difference.ours[SIGNAL] != SIGSEGV {
             return;
         }
         let address = xt(difference) << 8 >> 8;

@@ -3,6 +3,8 @@
 use super::*;
 
 const PAGE_SIZE: u64 = 4096;
+/// x86 instructions whose fault may name any byte of the operand.
+pub const BYTEWISE: &str = "fxsave* fxrstor* xsave* xrstor* fnsave frstor fnstenv fldenv fbld fbstp";
 
 /// The parts of an instruction's access may come in any order: some may be done when another faults, and any may be the
 /// one that is named. An access has parts if it lies in two pages, or if it moves several values.
@@ -12,8 +14,10 @@ pub fn partial(difference: &mut Difference) {
     }
     let reach = reach(difference);
     let addresses = [difference.ours[SI_ADDR], difference.theirs[SI_ADDR]];
-    let lowest = addresses[0].min(addresses[1]);
-    let distance = addresses[0].abs_diff(addresses[1]);
+    // An access may wrap around the end of the address space.
+    let step = addresses[1].wrapping_sub(addresses[0]).cast_signed();
+    let lowest = if step < 0 { addresses[1] } else { addresses[0] };
+    let distance = step.unsigned_abs();
     if distance >= reach || addresses.iter().any(|address| (DATA..DATA_END).contains(address)) {
         return;
     }
@@ -34,9 +38,7 @@ pub fn partial(difference: &mut Difference) {
 /// What the values lie apart by, at least, if the instruction moves several.
 fn value_size(difference: &Difference) -> Option<u64> {
     match difference.case.arch {
-        Arch::X86_64 => {
-            difference.is("fxsave* fxrstor* xsave* xrstor* fnsave frstor fnstenv fldenv fbld fbstp").then_some(1)
-        }
+        Arch::X86_64 => difference.is(BYTEWISE).then_some(1),
         Arch::Riscv64 => difference.is("cbo.*").then_some(1),
         Arch::Aarch64 if difference.is("dc ic") => Some(1),
         Arch::Aarch64 => (difference.is("ldp* ldnp stp stnp") || difference.mentions("{")).then_some(4),

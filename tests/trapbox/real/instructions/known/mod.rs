@@ -9,6 +9,7 @@ mod riscv64;
 mod x86_64;
 
 pub use arm::is_fixed_up;
+pub use faults::BYTEWISE;
 use trapbox_machine::{Arch, Mode};
 pub use x86_64::needs_qemu;
 

@@ -45,6 +45,8 @@ pub(super) fn explain_declining(case: &Case, image: &[u8]) -> Option<&'static st
         || instruction.code() == Code::Enterw_imm16_imm8;
     let is_misread = case.is("cmpxchg") && instruction.op0_register().is_gpr32()
         || instruction.code() == Code::Retnq_imm16 && instruction.immediate16() >= 0x8000;
+    let is_horizontal_in_place =
+        is_late_mmx && case.is("phadd* phsub*") && instruction.op0_register() == instruction.op1_register();
     // TF is bit 8.
     let sets_trap_flag = case.is("popf*") && image[(case.state[RSP] - DATA) as usize + 1] & 1 != 0;
     let is_alias = match *opcode {
@@ -58,6 +60,7 @@ pub(super) fn explain_declining(case: &Case, image: &[u8]) -> Option<&'static st
     [
         (is_alias, "not emulated: second encodings that no assembler emits"),
         (uses_segments, "not emulated: segments and descriptor tables"),
+        (is_horizontal_in_place, "not emulated: a horizontal MMX sum of a register with itself"),
         (is_far, "not emulated: far branches"),
         (sets_trap_flag, "not emulated: the trap flag"),
         (has_odd_prefixes, "not emulated: prefixes that no assembler emits"),
@@ -103,6 +106,14 @@ pub(super) const REASONS: &[Reason] = &[
         difference.erase_our_signal_if(difference.is(".byte") && difference.only_we_refuse());
     }),
     PARTIAL_FAULT,
+    Reason("`test` as /1 faults as if rip were before its immediate", |difference| {
+        let bytes = &difference.case.encoding.bytes;
+        let immediate_size = difference.as_x86().memory_size().size().min(4) as u64;
+        let is_short = difference.ours[SI_ADDR].wrapping_add(immediate_size) == difference.theirs[SI_ADDR];
+        if matches!(bytes[prefixes(bytes).len()..], [0xf6 | 0xf7, 0x0d, ..]) && difference.both_fault() && is_short {
+            difference.erase(SI_ADDR, !0);
+        }
+    }),
     Reason("`cmps` tries its other operand first", string_comparison),
     Reason("an x87 store that faults has set its exception flags", |difference| {
         difference.erase(X87_STATUS, if difference.is("fst fstp") && difference.both_fault() { 0x38 } else { 0 });
