@@ -11,6 +11,7 @@ mod command_line;
 mod conventions;
 mod core_files;
 mod cpus;
+mod descriptions;
 mod endings;
 mod examples;
 mod faults;

@@ -10,6 +10,8 @@ pub struct Instruction {
     pub length: u8,
     /// The mnemonic, one space and the operands; a directive such as `.inst 0x…` where the bytes are no instruction.
     pub text: String,
+    /// Where the mnemonic starts in `text`: after x86's prefixes.
+    pub(crate) mnemonic_start: usize,
     /// Where a branch goes, or the address that the instruction computes from pc. Without the Thumb bit.
     pub target: Option<u64>,
     /// The address and size of what a pc-relative load reads.
@@ -17,6 +19,11 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    /// The part of `text` that names the instruction, for messages. [`crate::describe`] tells what it does.
+    pub fn mnemonic(&self) -> &str {
+        self.text[self.mnemonic_start..].split(' ').next().unwrap_or_default()
+    }
+
     /// The bytes that are left when the input ends inside an instruction.
     pub(crate) fn leftover(bytes: &[u8], address: u64) -> Self {
         let listed: Vec<_> = bytes.iter().map(|byte| format!("{byte:#04x}")).collect();

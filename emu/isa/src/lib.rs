@@ -12,6 +12,7 @@ mod bits;
 mod caches;
 mod cpu;
 mod decode;
+mod describe;
 mod disassemble;
 mod execute;
 mod extension;
@@ -23,11 +24,13 @@ pub use alignment::{AlignmentRule, Rescue, alignment_rules, misaligned_address};
 pub use arch::{
     aarch64::{bti, pauth},
     arm::condition,
+    riscv64,
     x86_64::encoding as x86_64,
 };
 pub use caches::{Replacement, replacement};
 pub use cpu::{Cpu, System, profiles};
 pub use decode::{Class, Route, Shape, classify};
+pub use describe::{Branch, Condition, Description, Extent, MemoryOperand, Operation, describe};
 pub use disassemble::{Instruction, Reader, disassemble, disassemble_run};
 pub use execute::{Platform, Trap, execute};
 pub use parse::CpuError;

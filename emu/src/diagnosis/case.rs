@@ -1,6 +1,6 @@
 //! The evidence, and the questions that every diagnosis asks of it.
 
-use trapbox_isa::{Cpu, Instruction};
+use trapbox_isa::{Cpu, Description, Instruction};
 use trapbox_loader::{Contents, SymbolKind};
 use trapbox_machine::{Arch, Branch, BranchKind, Mode, Prot, Registers, memory::Label};
 
@@ -93,8 +93,12 @@ impl Case<'_> {
     }
 
     pub(super) fn mnemonic(&self) -> String {
-        const PREFIXES: [&str; 6] = ["lock", "rep", "repe", "repne", "notrack", "bnd"];
-        self.text().split(' ').find(|word| !PREFIXES.contains(word)).unwrap_or_default().to_owned()
+        self.instruction_at(self.pc(), self.mode()).map(|(_, it)| it.mnemonic().to_owned()).unwrap_or_default()
+    }
+
+    /// What the instruction at pc does.
+    pub(super) fn description(&self) -> Option<Description> {
+        trapbox_isa::describe(self.arch(), self.mode(), &self.bytes(self.pc(), LONGEST_INSTRUCTION), self.pc())
     }
 
     pub(super) fn is_executable(&self, address: u64) -> bool {

@@ -1,5 +1,6 @@
 //! Traps that the instruction itself is the reason for.
 
+use trapbox_isa::{Class, classify};
 use trapbox_loader::Contents;
 use trapbox_machine::Mode;
 
@@ -45,8 +46,8 @@ pub(super) fn privileged(case: &Case<'_>) -> Fault {
         return undefined(case);
     }
     let text = case.text();
-    let has_word = |start: &str| text.split(' ').any(|word| word.starts_with(start));
-    let known = case.lore().privileged_hints.iter().find(|(start, _)| has_word(start));
+    let operation = case.description().map(|description| description.operation);
+    let known = case.lore().privileged_hints.iter().find(|(known, _)| Some(*known) == operation);
     let general = "only a kernel may run this; ask the kernel for what it was meant to do, or leave it out";
     let hint = known.map_or(general, |(_, hint)| hint);
     case.fault(Cause::Privileged, format!("`{text}` is denied to user code"), hint)
@@ -121,7 +122,8 @@ fn inside_instruction(case: &Case<'_>) -> Option<(String, &'static str)> {
     let bytes = case.bytes(function.start, (pc - function.start) as usize + crate::runner::LONGEST_INSTRUCTION);
     let decoded = trapbox_isa::disassemble_run(case.arch(), case.mode(), &bytes, function.start);
     let mut before = decoded.iter().take_while(|instruction| instruction.address <= pc);
-    let is_all_code = before.clone().all(|instruction| !instruction.text.starts_with(['.', '(']));
+    let class_at = |address: u64| classify(case.arch(), case.mode(), &bytes[(address - function.start) as usize..]);
+    let is_all_code = before.clone().all(|instruction| class_at(instruction.address) != Class::Undefined);
     let around = before.by_ref().last().filter(|instruction| is_all_code && instruction.address < pc)?;
     let hint = "the branch's target is off by a few bytes: check how it was computed";
     Some((format!("jumped into the middle of `{}` at {:#x}", around.text, around.address), hint))

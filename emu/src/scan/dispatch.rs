@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
 use serde::Serialize;
-use trapbox_isa::{Reader, disassemble_run};
+use trapbox_isa::{Description, Instruction, Operation, describe, disassemble_run};
 use trapbox_loader::{FileKind, Image, SymbolKind};
-use trapbox_machine::{Arch, Mode};
+use trapbox_machine::Arch;
 
 use super::{
     allow::matches,
@@ -143,10 +143,19 @@ fn named_in(image: &Image, functions: &Functions, swept: &Swept, resolvers: &Has
     for piece in swept.pieces.iter().filter(|piece| is_resolver(functions.holding(piece.section, piece.address))) {
         let listing = disassemble_run(image.arch(), piece.mode, piece.bytes, piece.address);
         let is_start = |address: &u64| functions.next_start(piece.section, address.wrapping_sub(1)) == Some(*address);
-        let made = (habits(image.arch()).addresses_made)(image, &listing, piece.mode).into_iter().filter(is_start);
-        let is_branch_or_page = |text: &str| text.starts_with(['b', 'c', 'j', 't']) || text.starts_with("adrp");
-        let others = listing.iter().filter(|found| !is_branch_or_page(&found.text));
-        let addresses = others.filter_map(|found| found.target).chain(made);
+        let described = |listed: &Instruction| {
+            let rest = piece.bytes.get(listed.address.wrapping_sub(piece.address) as usize..)?;
+            Some((describe(image.arch(), piece.mode, rest, listed.address)?, listed.target))
+        };
+        let (code, targets): (Vec<_>, Vec<_>) = listing.iter().filter_map(described).unzip();
+        let made = (habits(image.arch()).addresses_made)(image, &code, piece.mode).into_iter().filter(is_start);
+        let makes_address = |found: &Description| found.branch.is_none() && found.operation != Operation::UpperAddress;
+        let addresses = code
+            .iter()
+            .zip(targets)
+            .filter(|(found, _)| makes_address(found))
+            .filter_map(|(_, target)| target)
+            .chain(made);
         variants.extend(addresses.filter_map(|address| functions.holding(piece.section, address)));
     }
     variants
@@ -184,12 +193,10 @@ struct Links {
 
 impl Links {
     fn of(arch: Arch, functions: &Functions, swept: &Swept) -> Self {
-        let mut readers = [Mode::Standard, Mode::Thumb].map(|mode| Reader::new(arch, mode));
         let mut links = Self::default();
         for branch in &swept.branches {
             let caller = functions.holding(0, branch.address);
-            let reader = &mut readers[usize::from(branch.mode == Mode::Thumb)];
-            if let Some(target) = reader.next(branch.bytes, branch.address).target
+            if let Some(target) = describe(arch, branch.mode, branch.bytes, branch.address).and_then(|it| it.target())
                 && let Some(callee) = functions.holding(0, target).filter(|&callee| Some(callee) != caller)
             {
                 links.callers.entry(callee).or_default().push(caller);

@@ -8,7 +8,7 @@ pub mod x86_64;
 use trapbox_machine::{Arch, Mode, Registers};
 
 use crate::{
-    Cpu, Replacement, System, Trap, TrapSignal,
+    Cpu, Description, Replacement, System, Trap, TrapSignal,
     alignment::{Rescue, Rules},
     decode::Decoded,
     disassemble::Disassembler,
@@ -31,6 +31,8 @@ pub(crate) struct Isa {
     /// Cold. Finds the reserved encodings that `decode` takes for the instruction they are next to.
     pub has_valid_operands: fn(Mode, &[u8]) -> bool,
     pub disassembler: fn(Mode) -> Box<dyn Disassembler>,
+    /// Completes what `decode` has begun, for bytes that are an instruction.
+    pub describe: fn(Mode, &[u8], &mut Description) -> Option<()>,
 
     pub execute: fn(&mut Step) -> Result<(), Trap>,
     /// Only where it is not the one that all architectures have in common.

@@ -7,8 +7,6 @@ mod x86_64;
 
 use trapbox_machine::Arch;
 
-use super::clobbers::Operands;
-
 /// Each instruction fills four bytes.
 pub(super) struct Table {
     /// Calls the function in `scratch`.
@@ -24,8 +22,6 @@ pub(super) struct Table {
     /// Whether an `unsigned` is extended as if it had a sign.
     pub sign_extends_unsigned: bool,
     pub upper_bits: UpperBits,
-    /// Whether an instruction writes the result register of this number.
-    pub writes: fn(&Operands<'_>, u8) -> bool,
 }
 
 /// What a register or a word on the stack holds above an integer that is narrower.

@@ -1,4 +1,4 @@
-use super::{Operands, Table, UpperBits};
+use super::{Table, UpperBits};
 
 pub(super) static TABLE: Table = Table {
     // jalr t1
@@ -12,12 +12,4 @@ pub(super) static TABLE: Table = Table {
     sign_extends_unsigned: true,
     // RISC-V psABI, "Integer calling convention".
     upper_bits: UpperBits::Extended,
-    writes,
 };
-
-fn writes(instruction: &Operands<'_>, register: u8) -> bool {
-    let only_reads = matches!(instruction.mnemonic, "sb" | "sh" | "sw" | "sd" | "jr")
-        || instruction.is_among(&["beq", "bne", "blt", "bge", "bgt", "ble"]);
-    let name = format!("a{}", register - 10);
-    instruction.mnemonic == "ecall" || !only_reads && instruction.words().next() == Some(&name)
-}

@@ -1,4 +1,4 @@
-use super::{Operands, Table, UpperBits};
+use super::{Table, UpperBits};
 
 pub(super) static TABLE: Table = Table {
     // call *%r11, with a redundant prefix
@@ -12,16 +12,4 @@ pub(super) static TABLE: Table = Table {
     sign_extends_unsigned: false,
     // The psABI promises nothing, but gcc and clang extend arguments to 32 bits, and clang relies on it.
     upper_bits: UpperBits::Unspecified { argument_width: 32 },
-    writes,
 };
-
-fn writes(instruction: &Operands<'_>, _: u8) -> bool {
-    const IMPLICIT: [&str; 13] = [
-        "mul", "div", "idiv", "cbw", "cwde", "cdqe", "cmpxchg", "lahf", "cpuid", "rdtsc", "rdtscp", "xgetbv", "syscall",
-    ];
-    let is_wide_product = instruction.mnemonic == "imul" && !instruction.text.contains(',');
-    let is_padding = instruction.mnemonic == "nop" || instruction.text.contains("nop") || instruction.text == "ax, ax";
-    // No argument comes in rax, the only register that is asked about, so code that names it has written it.
-    let is_named = instruction.words().any(|word| matches!(word, "rax" | "eax" | "ax" | "al" | "ah"));
-    IMPLICIT.contains(&instruction.mnemonic) || is_wide_product || is_named && !is_padding
-}

@@ -1,4 +1,4 @@
-use trapbox_isa::{Trap, pauth};
+use trapbox_isa::{Operation, Trap, pauth};
 use trapbox_machine::{Branch, Exception, MemoryFault, Mode};
 
 use super::{Case, Encoding, Lore, Swap, Symptom};
@@ -13,7 +13,7 @@ pub(super) static LORE: Lore = Lore {
     mode_of_branch: |_, _| Mode::Standard,
     wrong_mode: |_| None,
     diagnose,
-    privileged_hints: &[("pmccntr", COUNTER_HINT), ("pmev", COUNTER_HINT)],
+    privileged_hints: &[(Operation::ReadPerformanceCounter, COUNTER_HINT)],
     flush: "dc cvau, dsb ish, ic ivau, dsb ish, isb",
 };
 

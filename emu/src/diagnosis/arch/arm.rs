@@ -43,10 +43,8 @@ fn is_always(bytes: &[u8]) -> bool {
 /// A branch may have switched between ARM and Thumb, so pc's mode says nothing of the branch's own.
 fn mode_of_branch(case: &Case<'_>, branch: &Branch) -> Mode {
     let bytes = case.bytes(branch.from, 4);
-    let is_same_kind = case.cpu.shape(Mode::Standard, &bytes).is_some_and(|shape| shape.branch == Some(branch.kind));
-    let is_direct = matches!(branch.kind, BranchKind::Jump | BranchKind::Call);
-    let target = trapbox_isa::disassemble(case.arch(), Mode::Standard, &bytes, branch.from).target;
-    let is_same = is_same_kind && (!is_direct || target == Some(branch.to));
+    let as_arm = trapbox_isa::describe(case.arch(), Mode::Standard, &bytes, branch.from).and_then(|it| it.branch);
+    let is_same = as_arm.is_some_and(|it| it.kind == branch.kind && it.target.is_none_or(|target| target == branch.to));
     let is_arm = branch.length == 4 && branch.from.is_multiple_of(4) && is_same;
     if is_arm { Mode::Standard } else { Mode::Thumb }
 }

@@ -7,6 +7,7 @@ mod x86_64;
 
 pub(crate) use x86_64::is_canonical;
 
+use trapbox_isa::Operation;
 use trapbox_machine::{Arch, Branch, Mode};
 
 use super::{Case, Symptom, byte_order::Swap};
@@ -20,8 +21,8 @@ pub(super) struct Lore {
     pub wrong_mode: fn(&Case<'_>) -> Option<Fault>,
     /// The diagnoses that only this architecture has. They come before the common ones.
     pub diagnose: fn(&Case<'_>, &Symptom) -> Option<Fault>,
-    /// What to do instead of a privileged instruction, by the start of a word in its text.
-    pub privileged_hints: &'static [(&'static str, &'static str)],
+    /// What to do instead of a privileged instruction.
+    pub privileged_hints: &'static [(Operation, &'static str)],
     /// What `__builtin___clear_cache` does.
     pub flush: &'static str,
 }

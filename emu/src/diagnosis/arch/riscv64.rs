@@ -1,3 +1,4 @@
+use trapbox_isa::Operation;
 use trapbox_machine::Mode;
 
 use super::{Encoding, Lore, Swap};
@@ -9,13 +10,7 @@ pub(super) static LORE: Lore = Lore {
     mode_of_branch: |_, _| Mode::Standard,
     wrong_mode: |_| None,
     diagnose: |_, _| None,
-    privileged_hints: &[
-        ("rdcycle", COUNTER_HINT),
-        ("rdinstret", COUNTER_HINT),
-        ("cycle", COUNTER_HINT),
-        ("instret", COUNTER_HINT),
-        ("hpmcounter", COUNTER_HINT),
-    ],
+    privileged_hints: &[(Operation::ReadPerformanceCounter, COUNTER_HINT)],
     flush: "the riscv_flush_icache syscall",
 };
 

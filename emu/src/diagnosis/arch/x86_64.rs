@@ -1,4 +1,4 @@
-use trapbox_isa::Trap;
+use trapbox_isa::{Operation, Trap};
 use trapbox_machine::{Access, Exception, FaultKind, MemoryFault, Mode};
 
 use super::{Case, Encoding, Lore, Swap, Symptom};
@@ -14,7 +14,7 @@ pub(super) static LORE: Lore = Lore {
     mode_of_branch: |_, _| Mode::Standard,
     wrong_mode: |_| None,
     diagnose,
-    privileged_hints: &[("hlt", "hlt usually marks a place that must not be reached: see how it was")],
+    privileged_hints: &[(Operation::Halt, "hlt usually marks a place that must not be reached: see how it was")],
     flush: "nothing, on this architecture",
 };
 
@@ -65,8 +65,10 @@ fn not_canonical(mut fault: Fault) -> Fault {
 }
 
 fn misaligned(case: &Case<'_>, address: u64) -> Fault {
-    let text = case.text();
-    let is_in_frame = (text.contains("[rsp") || text.contains("[rbp")) && address.abs_diff(case.sp()) < data::NEAR_SP;
+    let convention = case.arch().convention();
+    let base = case.description().and_then(|description| description.memory?.base);
+    let is_frame_register = base.is_some_and(|base| base == convention.sp || base == convention.frame_pointer);
+    let is_in_frame = is_frame_register && address.abs_diff(case.sp()) < data::NEAR_SP;
     let hint = if is_in_frame {
         "keep rsp a multiple of 16 at every call: look for a caller with an odd number of pushes"
     } else {
@@ -77,15 +79,8 @@ fn misaligned(case: &Case<'_>, address: u64) -> Fault {
 
 /// `None` where the divisor is not a whole register or its low half, and so isn't known.
 fn divide(case: &Case<'_>) -> Option<Fault> {
-    let text = case.text();
-    let operand = text.rsplit(' ').next()?;
-    let (register, mask) = match (operand.strip_prefix('e'), operand.strip_suffix('d')) {
-        (Some(rest), _) => (format!("r{rest}"), u32::MAX.into()),
-        (_, Some(whole)) => (whole.to_owned(), u32::MAX.into()),
-        _ if operand.starts_with('r') => (operand.to_owned(), u128::MAX),
-        _ => return None,
-    };
-    let (summary, hint) = match case.registers.get(case.arch().register(&register)?.slot) & mask {
+    let Operation::Divide { divisor, bits } = case.description()?.operation else { return None };
+    let (summary, hint) = match case.registers.gpr[usize::from(divisor)] & u64::MAX >> (64 - bits) {
         0 => instruction::BY_ZERO,
         _ => (
             "the quotient of an integer division doesn't fit",

@@ -5,7 +5,7 @@ mod arm;
 mod riscv64;
 mod x86_64;
 
-use trapbox_isa::{Cpu, Instruction};
+use trapbox_isa::{Cpu, Description};
 use trapbox_loader::Image;
 use trapbox_machine::{Arch, Mode};
 
@@ -23,7 +23,7 @@ pub(super) struct Habits {
     /// Whether the assembler leaves a relocation for the address of a local function in the same section.
     pub relocates_locals: bool,
     /// The addresses that some code may make, besides those that its listing has as targets.
-    pub addresses_made: fn(&Image, &[Instruction], Mode) -> Vec<u64>,
+    pub addresses_made: fn(&Image, &[Description], Mode) -> Vec<u64>,
     /// Whether the instruction and those before it show a check of the CPU.
     pub guard: fn(&Use<'_>) -> Option<Reason>,
     /// Whether glibc and libgcc use this only behind their own checks, and compilers never unasked.

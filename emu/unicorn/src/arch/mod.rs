@@ -51,7 +51,9 @@ pub trait Backend {
     }
 
     /// On an error the instruction's results must be dropped.
-    fn after(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception>;
+    fn after(&mut self, _: &Unicorn, _: &Instruction) -> Result<(), Exception> {
+        Ok(())
+    }
 
     fn abandon(&mut self, _: &Unicorn) {}
 

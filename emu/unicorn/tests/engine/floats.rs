@@ -159,7 +159,7 @@ fn x87_stack_faults_are_left_to_emulation() {
     for (source, retired) in
         [(".rept 9; fld1; .endr", 8), ("fld1; faddp", 1), ("movd mm0, eax; fldz", 1), ("pabsb mm0, mm1; fldz", 1)]
     {
-        assert_eq!(Guest::new(Arch::X86_64, source).run(), (retired, Stop::Exception(Exception::Undefined)));
+        assert_eq!(Guest::new(Arch::X86_64, source).run(), (retired, Stop::Declined));
     }
 }
 

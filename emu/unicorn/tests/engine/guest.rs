@@ -7,6 +7,7 @@ use trapbox_machine::{
     Arch, Branch, BranchObserver, Engine, Flow, Job, Memory, Probes, Prot, Registers, SpaceId, Stop, Watch,
     memory::{Mapping, Options},
 };
+use trapbox_semantics::Assisted;
 use trapbox_unicorn::UnicornEngine;
 
 /// Two pages each, with nothing mapped after them.
@@ -35,7 +36,7 @@ pub fn assemble(arch: Arch, source: &str) -> Vec<u8> {
 }
 
 pub struct Guest {
-    engine: UnicornEngine,
+    engine: Assisted<UnicornEngine>,
     pub memory: Memory,
     pub space: SpaceId,
     pub registers: Registers,
@@ -75,7 +76,7 @@ impl Guest {
         registers.jump(arch, CODE | u64::from(source.starts_with(".thumb")));
         registers.set_sp(arch, HOLE);
         Self {
-            engine: UnicornEngine::new(cpu),
+            engine: Assisted::new(cpu.clone(), UnicornEngine::new(cpu)),
             memory,
             space,
             registers,

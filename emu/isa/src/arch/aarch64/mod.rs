@@ -3,6 +3,7 @@
 mod atomic;
 pub mod bti;
 mod decode;
+mod describe;
 mod execute;
 mod extensions;
 mod identity;
@@ -24,6 +25,7 @@ pub(crate) static ISA: Isa = Isa {
     platform: |_| Some("aarch64"),
     cpuinfo: identity::cpuinfo,
     decode: decode::decode,
+    describe: describe::describe,
     has_valid_operands: |_, bytes| word(bytes).is_some_and(text::has_valid_operands),
     disassembler: |_| Box::new(text::Text::new()),
     execute: execute::execute,

@@ -4,6 +4,7 @@ mod a32;
 mod alignment;
 pub mod condition;
 mod coprocessor;
+mod describe;
 mod execute;
 mod extensions;
 mod identity;
@@ -31,6 +32,7 @@ pub(crate) static ISA: Isa = Isa {
     platform: |cpu| Some(identity::platform(cpu)),
     cpuinfo: identity::cpuinfo,
     decode: |mode, bytes, _| Some(Encoding::fetch(mode, bytes)?.decode()),
+    describe: describe::describe,
     has_valid_operands: text::has_valid_operands,
     disassembler: |mode| Box::new(text::Text::new(mode)),
     execute: execute::execute,

@@ -7,12 +7,13 @@ use capstone::{
     arch::arm::{ArchExtraMode, ArchMode},
     prelude::*,
 };
-use trapbox_machine::{BranchKind, Mode};
+use trapbox_machine::{Arch, Mode};
 
 use super::{Encoding, extensions::*, neon};
 use crate::{
-    Instruction,
+    Instruction, Operation,
     bits::Bits,
+    describe,
     disassemble::{Disassembler, capstone_text, instruction_text},
     extension::Set,
 };
@@ -86,50 +87,14 @@ impl Disassembler for Text {
         let Some(text) = self.text(encoding, bytes, address) else {
             return Some(Instruction { text: directive(encoding), ..instruction });
         };
-        let pc = address.wrapping_add(if self.mode == Mode::Thumb { 4 } else { 8 }) & !3;
-        let from_pc = |offset: i64| pc.wrapping_add_signed(offset) & 0xffff_ffff;
-        if matches!(decoded.branch, Some(BranchKind::Jump | BranchKind::Call)) {
-            instruction.target = last_constant(&text).map(|target| target as u64 & 0xffff_ffff);
-        } else if let Some(size) = literal_size(&text) {
-            instruction.literal = Some((from_pc(last_constant(&text).unwrap_or(0)), size));
-        } else if text.starts_with("adr") || text.starts_with("add") && text.contains(", pc, #") {
-            instruction.target = last_constant(&text).map(from_pc);
-        } else if text.starts_with("sub") && text.contains(", pc, #") {
-            instruction.target = last_constant(&text).map(|distance| from_pc(-distance));
+        let description = describe(Arch::Arm, self.mode, bytes, address)?;
+        match description.operation {
+            Operation::LoadLiteral { address, size } => instruction.literal = Some((address, size)),
+            Operation::Address(address) => instruction.target = Some(address),
+            _ => instruction.target = description.target(),
         }
         Some(Instruction { text, ..instruction })
     }
-}
-
-/// Capstone has put the pieces of the immediate together already, in a dozen encodings.
-fn last_constant(text: &str) -> Option<i64> {
-    let (before, constant) = text.trim_end_matches(']').rsplit_once('#')?;
-    // An immediate with its rotation spelled out.
-    if before.contains('#') {
-        return None;
-    }
-    let digits = constant.trim_start_matches('-');
-    let magnitude =
-        digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| i64::from_str_radix(hex, 16)).ok()?;
-    Some(if constant.starts_with('-') { -magnitude } else { magnitude })
-}
-
-fn literal_size(text: &str) -> Option<u8> {
-    let (mnemonic, operands) = text.split_once(' ')?;
-    if !operands.ends_with(']') || !operands.contains("[pc]") && !operands.contains("[pc, #") {
-        return None;
-    }
-    if mnemonic.starts_with("vldr") {
-        return Some(if operands.starts_with('d') { 8 } else { 4 });
-    }
-    // A condition has two letters, so `ldrhi` is a word and `ldrhhi` a halfword.
-    let suffix = mnemonic.strip_prefix("ldr")?.trim_end_matches(".w");
-    Some(match suffix {
-        _ if suffix.starts_with('d') => 8,
-        _ if suffix.starts_with('b') || suffix.starts_with("sb") => 1,
-        _ if suffix.starts_with("sh") || suffix.starts_with('h') && suffix.len() != 2 => 2,
-        _ => 4,
-    })
 }
 
 pub fn has_valid_operands(mode: Mode, bytes: &[u8]) -> bool {

@@ -1,25 +1,23 @@
 //! What an RV64 instruction needs.
 
-use trapbox_machine::{BranchKind, Mode};
+use trapbox_machine::Mode;
 
-use super::{compressed, extensions::*, row::Row, vector};
+use super::{Instruction, Mnemonic::*, compressed, csr, extensions::*, vector};
 use crate::{
-    bits::{Bits, halfword, word},
+    Cpu, Trap,
+    bits::{halfword, word},
     decode::{Decoded, Kind},
     extension::Set,
 };
 
-pub const EBREAK: u32 = 0x0010_0073;
-const ECALL: u32 = 0x73;
-const UNIMP: u32 = 0xc000_1073;
-
-/// An instruction in its 32-bit form.
+/// The bytes of one instruction.
 pub struct Fetched {
     pub length: u8,
-    /// `None` for a reserved 16-bit encoding.
-    pub word: Option<u32>,
+    /// A short one is in the low half.
+    pub word: u32,
+    pub scalar: Option<Instruction>,
     /// What being compressed needs.
-    pub needs: Set,
+    needs: Set,
 }
 
 /// `None` where `bytes` ends inside the instruction.
@@ -27,68 +25,78 @@ pub struct Fetched {
 pub fn fetch(bytes: &[u8]) -> Option<Fetched> {
     let half = halfword(bytes)?;
     if half & 3 == 3 {
-        return Some(Fetched { length: 4, word: Some(word(bytes)?), needs: Set::NONE });
+        let word = word(bytes)?;
+        return Some(Fetched { length: 4, word, scalar: Instruction::from_word(word), needs: Set::NONE });
     }
-    let (word, needs) = compressed::expand(half).unzip();
-    Some(Fetched { length: 2, word, needs: needs.unwrap_or_default() })
+    let (scalar, needs) = compressed::expand(half).unzip();
+    Some(Fetched { length: 2, word: half, scalar, needs: needs.unwrap_or_default() })
+}
+
+/// What some bytes are to one CPU.
+pub struct Verdict {
+    pub length: u8,
+    /// An instruction that trapbox runs on it, or else the trap.
+    pub instruction: Result<Instruction, Trap>,
+}
+
+/// `None` where `bytes` ends inside the instruction.
+#[inline]
+pub fn decode_for(cpu: &Cpu, bytes: &[u8]) -> Option<Verdict> {
+    let fetched = fetch(bytes)?;
+    let decoded = classify(&fetched, bytes);
+    let runs = matches!(decoded.kind, Kind::Plain | Kind::Syscall) && decoded.lacking(cpu.advertised).is_empty();
+    let trap = || cpu.legality(Mode::Standard, bytes).err().unwrap_or(Trap::Undefined);
+    Some(Verdict { length: fetched.length, instruction: fetched.scalar.filter(|_| runs).ok_or_else(trap) })
 }
 
 pub fn decode(_: Mode, bytes: &[u8], _: Set) -> Option<Decoded> {
-    let Fetched { length, word, needs } = fetch(bytes)?;
-    let only = |kind| Some(Decoded::new(length, kind, Set::NONE));
-    let Some(word) = word else {
-        // The short `unimp` is two zero bytes. More of them are more likely data.
-        let is_unimp = bytes.starts_with(&[0, 0]) && !bytes.starts_with(&[0; 4]);
-        return only(if is_unimp { Kind::Deliberate } else { Kind::Undefined });
+    Some(classify(&fetch(bytes)?, bytes))
+}
+
+#[inline]
+fn classify(fetched: &Fetched, bytes: &[u8]) -> Decoded {
+    let only = |kind| Decoded::new(fetched.length, kind, Set::NONE);
+    let plain = |needs| Decoded::new(fetched.length, Kind::Plain, needs);
+    let Some(instruction) = &fetched.scalar else {
+        return match vector::decode(fetched.word) {
+            Some(found) => plain(found.needs),
+            // The short `unimp` is two zero bytes. More of them are more likely data.
+            None if fetched.word == 0 && !bytes.starts_with(&[0; 4]) => only(Kind::Deliberate),
+            None => only(Kind::Undefined),
+        };
     };
-    let Some(row) = Row::find(word) else {
-        return vector::decode(word)
-            .map_or(only(Kind::Undefined), |found| Some(Decoded::new(4, Kind::Plain, found.needs)));
-    };
-    let mut decoded = Decoded::new(length, Kind::Plain, needs | row.needs(word));
-    if decoded.needs == row.needs(word) && !decoded.needs.contains(ZABHA) {
-        decoded.or_any = row.or_any;
-    }
-    let is_link = |register| matches!(register, 1 | 5);
-    let (rd, rs1) = (word.register(7), word.register(15));
-    match word.bits(6, 0) {
-        0x63 => decoded.branch = Some(BranchKind::Jump),
-        0x6f => decoded.branch = Some(if is_link(rd) { BranchKind::Call } else { BranchKind::Jump }),
-        0x67 if is_link(rd) => decoded.branch = Some(BranchKind::IndirectCall),
-        0x67 => {
-            decoded.branch = Some(if rd == 0 && is_link(rs1) { BranchKind::Return } else { BranchKind::IndirectJump })
-        }
-        0x73 if row.needs(word).is_empty() => (decoded.kind, decoded.needs) = system(word),
-        _ if has_reserved_operands(word) => return only(Kind::Undefined),
+    match instruction.mnemonic {
+        Ecall => only(Kind::Syscall),
+        Ebreak => only(Kind::Deliberate),
+        Sret | Mret | Dret | Wfi => only(Kind::Privileged),
+        SfenceVma | SinvalVma | SfenceWInval | SfenceInvalIr | HfenceVvma | HfenceGvma => only(Kind::Privileged),
         // Linux lets no program discard a cache block.
-        0x0f if row.name == "cbo.inval" => return only(Kind::Privileged),
-        _ => {}
+        CboInval => only(Kind::Privileged),
+        Csrrw | Csrrs | Csrrc | Csrrwi | Csrrsi | Csrrci => control_register(instruction).map_or_else(only, plain),
+        // Zabha has no narrow reservations, a pair of registers starts at an even one, and AES has no later round.
+        Lr | Sc if instruction.width() < 4 => only(Kind::Undefined),
+        AmocasQ if (instruction.rd | instruction.rs2) & 1 != 0 => only(Kind::Undefined),
+        Aes64ks1i if instruction.immediate > 10 => only(Kind::Undefined),
+        _ => {
+            let row = instruction.row();
+            let needs = fetched.needs | row.needs(instruction.word);
+            let or_any = row.or_any.when(fetched.length == 4 && !needs.contains(ZABHA));
+            Decoded { branch: instruction.branch(), or_any, ..plain(needs) }
+        }
     }
-    Some(decoded)
 }
 
-fn has_reserved_operands(word: u32) -> bool {
-    let is_narrow_reservation = word & 0xf000_607f == 0x1000_002f;
-    let is_odd_pair = word & 0xf800_707f == 0x2800_402f && (word.bit(7) || word.bit(20));
-    let is_late_round = word & 0xff00_707f == 0x3100_1013 && word.bits(23, 20) > 10;
-    is_narrow_reservation || is_odd_pair || is_late_round
-}
-
-fn system(word: u32) -> (Kind, Set) {
-    let writes = word.bits(13, 12) == 1 || word.register(15) != 0;
-    let kind = match word.bits(31, 20) {
-        _ if word == ECALL => Kind::Syscall,
-        _ if word == EBREAK || word == UNIMP => Kind::Deliberate,
-        _ if word.bits(14, 12) == 0 => Kind::Privileged,
-        0xc00.. if writes => Kind::Undefined,
-        0x001..=0x003 => return (Kind::Plain, F),
-        0x008..=0x00a | 0x00f | 0xc20..=0xc22 => return (Kind::Plain, V),
-        // time
-        0xc01 => Kind::Special,
+/// What the access needs, or else why it traps.
+fn control_register(instruction: &Instruction) -> Result<Set, Kind> {
+    match instruction.csr() {
+        _ if instruction.is_unimp() => Err(Kind::Deliberate),
+        number if csr::is_read_only(number) && instruction.writes_csr() => Err(Kind::Undefined),
+        csr::FFLAGS | csr::FRM | csr::FCSR => Ok(F),
+        csr::VSTART | csr::VXSAT | csr::VXRM | csr::VCSR | csr::VL | csr::VTYPE | csr::VLENB => Ok(V),
+        csr::TIME => Ok(Set::NONE),
         // The other counters, the shadow stack and the entropy source are closed unless the kernel opens them.
-        0xc00..=0xc1f | 0x011 | 0x015 => Kind::Privileged,
-        csr if csr.bits(9, 8) != 0 => Kind::Privileged,
-        _ => Kind::Undefined,
-    };
-    (kind, Set::NONE)
+        csr::CYCLE..=csr::HPMCOUNTER31 | csr::SSP | csr::SEED => Err(Kind::Privileged),
+        number if !csr::is_for_user_mode(number) => Err(Kind::Privileged),
+        _ => Err(Kind::Undefined),
+    }
 }

@@ -3,7 +3,9 @@
 use super::extensions::*;
 use crate::{Cpu, System, cpu::Feature, extension::Set};
 
+/// How fast the `time` register counts.
 pub const TIME_HERTZ: u64 = 10_000_000;
+/// The bytes that one `cbo.*` instruction covers.
 pub const BLOCK_SIZE: u64 = 64;
 
 /// `RISCV_HWPROBE_KEY_IMA_EXT_0`, with the names in the order of `/proc/cpuinfo`.

@@ -1,11 +1,12 @@
 //! RV64, decoded by tables of our own.
 
 mod compressed;
+pub mod csr;
 mod decode;
-mod execute;
+mod describe;
 mod extensions;
-mod float;
 mod identity;
+mod instruction;
 mod isa_string;
 mod patching;
 mod row;
@@ -13,8 +14,12 @@ mod table;
 mod text;
 mod vector;
 
+pub use decode::{Verdict, decode_for};
 pub(crate) use identity::hwprobe;
+pub use identity::{BLOCK_SIZE, TIME_HERTZ};
+pub use instruction::{Format, Instruction};
 pub(crate) use isa_string::parse_isa_string;
+pub use table::Mnemonic;
 use trapbox_machine::Mode;
 
 use super::Isa;
@@ -27,9 +32,10 @@ pub(crate) static ISA: Isa = Isa {
     platform: |_| None,
     cpuinfo: identity::cpuinfo,
     decode: decode::decode,
+    describe: describe::describe,
     has_valid_operands: |_, _| true,
     disassembler: |_| Box::<text::Text>::default(),
-    execute: execute::execute,
+    execute: |step| step.check_legal().and(Err(step.not_emulated())),
     signal,
     alignment: |_, _, _| [None; 2],
     rescue: |_, _, _| None,
@@ -37,5 +43,6 @@ pub(crate) static ISA: Isa = Isa {
 };
 
 fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {
-    (*trap == Trap::Deliberate && decode::fetch(bytes)?.word == Some(decode::EBREAK)).then_some(TrapSignal::TRAP_BRKPT)
+    let is_ebreak = Instruction::decode(bytes)?.mnemonic == Mnemonic::Ebreak;
+    (*trap == Trap::Deliberate && is_ebreak).then_some(TrapSignal::TRAP_BRKPT)
 }

@@ -2,25 +2,22 @@
 
 use trapbox_machine::Mode;
 
-use super::{
-    decode::{EBREAK, fetch},
-    row::Row,
-};
+use super::{Instruction, Mnemonic};
 use crate::{Replacement, bits::Bits};
 
 /// Ziccif, which every application profile has, makes the fetch of a naturally aligned instruction atomic.
 pub fn replacement(_: Mode, pc: u64, old: &[u8], new: &[u8]) -> Replacement {
-    let whole = |bytes: &[u8]| fetch(bytes).filter(|fetched| usize::from(fetched.length) == new.len())?.word;
-    let Some(words) = whole(old).zip(whole(new)).map(<[u32; 2]>::from) else { return Replacement::Unpredictable };
+    let whole = |bytes: &[u8]| Instruction::decode(bytes).filter(|found| usize::from(found.length) == new.len());
+    let Some(both) = whole(old).zip(whole(new)).map(<[_; 2]>::from) else { return Replacement::Unpredictable };
     if !pc.is_multiple_of(new.len() as u64) {
         // The halves may mix, which is harmless only if one of them stays.
         let has_one_new_half = old[..2] == new[..2] || old[2..] == new[2..];
-        let is_idle = has_one_new_half && words.into_iter().all(does_nothing);
+        let is_idle = has_one_new_half && both.iter().all(does_nothing);
         return if is_idle { Replacement::Equivalent } else { Replacement::Unpredictable };
     }
-    if words.into_iter().all(does_nothing) {
+    if both.iter().all(does_nothing) {
         Replacement::Equivalent
-    } else if words.into_iter().all(|word| does_nothing(word) || is_branch_or_trap(word)) {
+    } else if both.iter().all(|one| does_nothing(one) || is_branch_or_trap(one)) {
         Replacement::Concurrent
     } else {
         Replacement::Atomic
@@ -28,15 +25,14 @@ pub fn replacement(_: Mode, pc: u64, old: &[u8], new: &[u8]) -> Replacement {
 }
 
 /// JITs keep data in the operands of such instructions.
-fn does_nothing(word: u32) -> bool {
-    const ADDI: u32 = 0x13;
+fn does_nothing(instruction: &Instruction) -> bool {
+    let Instruction { mnemonic, rd, rs1, immediate, word, .. } = *instruction;
     // LUI, AUIPC, OP-IMM, OP-IMM-32, OP and OP-32
     let is_pure = matches!(word.bits(6, 0), 0x37 | 0x17 | 0x13 | 0x1b | 0x33 | 0x3b);
-    let is_own_copy = word & 0xfff0_707f == ADDI && word.register(7) == word.register(15);
-    is_own_copy || is_pure && word.register(7) == 0 && Row::find(word).is_some_and(|row| row.needs(word).is_empty())
+    let is_own_copy = mnemonic == Mnemonic::Addi && immediate == 0 && rd == rs1;
+    is_own_copy || is_pure && rd == 0 && instruction.row().needs(word).is_empty()
 }
 
-fn is_branch_or_trap(word: u32) -> bool {
-    // BRANCH, JALR and JAL
-    matches!(word.bits(6, 0), 0x63 | 0x67 | 0x6f) || word == EBREAK
+fn is_branch_or_trap(instruction: &Instruction) -> bool {
+    instruction.branch().is_some() || instruction.mnemonic == Mnemonic::Ebreak
 }

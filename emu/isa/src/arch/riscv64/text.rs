@@ -1,27 +1,25 @@
 //! RV64 instructions as text. A compressed one reads as what it stands for, as in objdump's listings.
 
+use trapbox_machine::Arch;
+
 use super::{
+    Instruction as Scalar,
+    Mnemonic::*,
     compressed::may_be_operation,
+    csr,
     decode::fetch,
-    float::CONSTANTS,
-    row::{Row, immediate, scatter},
+    row::{is_immediate, scatter},
     vector,
 };
-use crate::{
-    Instruction,
-    bits::{Bits, halfword},
-    disassemble::Disassembler,
-};
+use crate::{Instruction, bits::Bits, disassemble::Disassembler};
 
-pub fn integer_register(word: u32, field: u32) -> &'static str {
-    let names = "zero ra sp gp tp t0 t1 t2 s0 s1 a0 a1 a2 a3 a4 a5 a6 a7 s2 s3 s4 s5 s6 s7 s8 s9 s10 s11 t3 t4 t5 t6";
-    names.split(' ').nth(word.register(field)).unwrap_or_default()
+pub fn integer_register(number: u8) -> &'static str {
+    Arch::Riscv64.registers()[usize::from(number)].name
 }
 
-pub fn float_register(word: u32, field: u32) -> &'static str {
-    let names = "ft0 ft1 ft2 ft3 ft4 ft5 ft6 ft7 fs0 fs1 fa0 fa1 fa2 fa3 fa4 fa5 fa6 fa7 \
-                 fs2 fs3 fs4 fs5 fs6 fs7 fs8 fs9 fs10 fs11 ft8 ft9 ft10 ft11";
-    names.split(' ').nth(word.register(field)).unwrap_or_default()
+pub fn float_register(number: u8) -> &'static str {
+    // They follow the integer registers and pc.
+    Arch::Riscv64.registers()[33 + usize::from(number)].name
 }
 
 #[derive(Default)]
@@ -32,92 +30,102 @@ pub struct Text {
 
 impl Disassembler for Text {
     fn next(&mut self, bytes: &[u8], address: u64) -> Option<Instruction> {
-        let (fetched, half) = (fetch(bytes)?, halfword(bytes)?);
-        let mut instruction = Instruction { address, length: fetched.length, ..Instruction::default() };
-        instruction.text = match (fetched.word, may_be_operation(half)) {
-            (_, Some(number)) => format!("c.mop.{number}"),
-            (None, _) if half == 0 => "unimp".to_owned(),
-            (None, _) => format!(".2byte {half:#06x}"),
-            (Some(word), _) => match Row::find(word) {
-                Some(row) => {
-                    self.resolve(row, word, &mut instruction);
-                    scalar(row, word, address)
-                }
-                None => {
-                    self.upper[word.register(7)] = None;
-                    vector::decode(word).map_or_else(|| format!(".4byte {word:#010x}"), |found| found.text)
-                }
-            },
+        let fetched = fetch(bytes)?;
+        let word = fetched.word;
+        let mut listed = Instruction { address, length: fetched.length, ..Instruction::default() };
+        listed.text = match fetched.scalar {
+            _ if let Some(number) = may_be_operation(word) => format!("c.mop.{number}"),
+            Some(instruction) => {
+                self.resolve(&instruction, &mut listed);
+                scalar(&instruction, address)
+            }
+            None if word == 0 => "unimp".to_owned(),
+            None if fetched.length == 2 => format!(".2byte {word:#06x}"),
+            None => {
+                self.upper[word.register(7)] = None;
+                vector::decode(word).map_or_else(|| format!(".4byte {word:#010x}"), |found| found.text)
+            }
         };
-        Some(instruction)
+        Some(listed)
     }
 }
 
 impl Text {
-    fn resolve(&mut self, row: &Row, word: u32, instruction: &mut Instruction) {
-        let offset = row.operands.chars().find_map(|letter| immediate(letter, word)).unwrap_or(0);
-        let from_pc = Some(instruction.address.wrapping_add_signed(offset));
-        let from_base = self.upper[word.register(15)].map(|upper| upper.wrapping_add_signed(offset));
-        match word.bits(6, 0) {
-            0x63 | 0x6f => instruction.target = from_pc,
-            0x03 => instruction.literal = from_base.map(|place| (place, 1 << word.bits(13, 12))),
-            0x07 => instruction.literal = from_base.map(|place| (place, 1 << word.bits(14, 12))),
-            0x23 | 0x27 | 0x67 => instruction.target = from_base,
-            _ if row.name == "addi" => instruction.target = from_base,
+    fn resolve(&mut self, instruction: &Scalar, listed: &mut Instruction) {
+        let Scalar { mnemonic, rs1, immediate, .. } = *instruction;
+        let from_pc = Some(listed.address.wrapping_add_signed(immediate));
+        let from_base = self.upper[usize::from(rs1)].map(|upper| upper.wrapping_add_signed(immediate));
+        match mnemonic {
+            Jal | Beq | Bne | Blt | Bge | Bltu | Bgeu => listed.target = from_pc,
+            Lb | Lbu | Lh | Lhu | Lw | Lwu | Ld | Flh | Flw | Fld | Flq => {
+                listed.literal = from_base.map(|place| (place, instruction.width()));
+            }
+            Sb | Sh | Sw | Sd | Fsh | Fsw | Fsd | Fsq | Jalr | Addi => listed.target = from_base,
             _ => {}
         }
-        if matches!(row.name, "jal" | "jalr" | "ecall") {
+        if matches!(mnemonic, Jal | Jalr | Ecall) {
             self.upper = [None; 32];
-        } else if row.operands.starts_with('d') {
-            self.upper[word.register(7)] = from_pc.filter(|_| row.name == "auipc" && word.register(7) != 0);
+        } else if let Some(rd) = instruction.integer_destination() {
+            self.upper[usize::from(rd)] = from_pc.filter(|_| mnemonic == Auipc);
         }
     }
 }
 
 /// The pseudo-instruction, with its operands, that people write instead.
-fn alias(row: &Row, word: u32) -> Option<(&'static str, &'static str)> {
-    let (rd, rs1, rs2, constant) = (word.register(7), word.register(15), word.register(20), word.signed_bits(31, 20));
-    Some(match (row.name, rd, rs1) {
-        ("addi", 0, 0) if constant == 0 => ("nop", ""),
-        ("addi", _, 0) => ("li", "d,j"),
-        ("addi", ..) if constant == 0 => ("mv", "d,s"),
-        ("add", _, 0) => ("mv", "d,t"),
-        ("addiw", ..) if constant == 0 => ("sext.w", "d,s"),
-        ("andi", ..) if constant == 0xff => ("zext.b", "d,s"),
-        ("add.uw", ..) if rs2 == 0 => ("zext.w", "d,s"),
-        ("xori", ..) if constant == -1 => ("not", "d,s"),
-        ("sub", _, 0) => ("neg", "d,t"),
-        ("subw", _, 0) => ("negw", "d,t"),
-        ("sltiu", ..) if constant == 1 => ("seqz", "d,s"),
-        ("sltu", _, 0) => ("snez", "d,t"),
-        ("beq", ..) if rs2 == 0 => ("beqz", "s,p"),
-        ("bne", ..) if rs2 == 0 => ("bnez", "s,p"),
-        ("blt", ..) if rs2 == 0 => ("bltz", "s,p"),
-        ("bge", ..) if rs2 == 0 => ("bgez", "s,p"),
-        ("blt", _, 0) => ("bgtz", "t,p"),
-        ("bge", _, 0) => ("blez", "t,p"),
-        ("jal", 0, _) => ("j", "a"),
-        ("jal", 1, _) => ("jal", "a"),
-        ("jalr", 0, 1) if constant == 0 => ("ret", ""),
-        ("jalr", 0, _) => ("jr", if constant == 0 { "s" } else { "j(s)" }),
-        ("jalr", 1, _) => ("jalr", if constant == 0 { "s" } else { "j(s)" }),
-        ("fsgnj.*", ..) if rs1 == rs2 => ("fmv.*", "D,S"),
-        ("fsgnjn.*", ..) if rs1 == rs2 => ("fneg.*", "D,S"),
-        ("fsgnjx.*", ..) if rs1 == rs2 => ("fabs.*", "D,S"),
-        ("csrrs", _, 0) => ("csrr", "d,E"),
-        ("csrrw", 0, _) => ("csrw", "E,s"),
+fn alias(instruction: &Scalar) -> Option<(&'static str, &'static str)> {
+    let Scalar { mnemonic, rd, rs1, rs2, immediate, .. } = *instruction;
+    Some(match (mnemonic, rd, rs1) {
+        (Addi, 0, 0) if immediate == 0 => ("nop", ""),
+        (Addi, _, 0) => ("li", "d,j"),
+        (Addi, ..) if immediate == 0 => ("mv", "d,s"),
+        (Add, _, 0) => ("mv", "d,t"),
+        (Addiw, ..) if immediate == 0 => ("sext.w", "d,s"),
+        (Andi, ..) if immediate == 0xff => ("zext.b", "d,s"),
+        (AddUw, ..) if rs2 == 0 => ("zext.w", "d,s"),
+        (Xori, ..) if immediate == -1 => ("not", "d,s"),
+        (Sub, _, 0) => ("neg", "d,t"),
+        (Subw, _, 0) => ("negw", "d,t"),
+        (Sltiu, ..) if immediate == 1 => ("seqz", "d,s"),
+        (Sltu, _, 0) => ("snez", "d,t"),
+        (Beq, ..) if rs2 == 0 => ("beqz", "s,p"),
+        (Bne, ..) if rs2 == 0 => ("bnez", "s,p"),
+        (Blt, ..) if rs2 == 0 => ("bltz", "s,p"),
+        (Bge, ..) if rs2 == 0 => ("bgez", "s,p"),
+        (Blt, _, 0) => ("bgtz", "t,p"),
+        (Bge, _, 0) => ("blez", "t,p"),
+        (Jal, 0, _) => ("j", "a"),
+        (Jal, 1, _) => ("jal", "a"),
+        (Jalr, 0, 1) if immediate == 0 => ("ret", ""),
+        (Jalr, 0, _) => ("jr", if immediate == 0 { "s" } else { "j(s)" }),
+        (Jalr, 1, _) => ("jalr", if immediate == 0 { "s" } else { "j(s)" }),
+        (Fsgnj, ..) if rs1 == rs2 => ("fmv.*", "D,S"),
+        (Fsgnjn, ..) if rs1 == rs2 => ("fneg.*", "D,S"),
+        (Fsgnjx, ..) if rs1 == rs2 => ("fabs.*", "D,S"),
+        (Csrrs, _, 0) => match instruction.csr() {
+            csr::CYCLE => ("rdcycle", "d"),
+            csr::TIME => ("rdtime", "d"),
+            csr::INSTRET => ("rdinstret", "d"),
+            _ => ("csrr", "d,E"),
+        },
+        _ if instruction.is_unimp() => ("unimp", ""),
+        (Csrrw, 0, _) => ("csrw", "E,s"),
         _ => return None,
     })
 }
 
-fn scalar(row: &Row, word: u32, address: u64) -> String {
-    let (name, operands) = alias(row, word).unwrap_or((row.name, row.operands));
-    let name: String = name.chars().map(|letter| name_part(letter, word)).collect();
+fn scalar(instruction: &Scalar, address: u64) -> String {
+    let row = instruction.row();
+    let (name, operands) = alias(instruction).unwrap_or((row.name, row.operands));
+    let name: String = name.chars().map(|letter| name_part(letter, instruction.word)).collect();
     // The dynamic rounding mode goes without saying, and so does the one of a conversion that is always exact.
-    let is_exact = ["fcvt.d.s", "fcvt.d.w", "fcvt.d.wu", "fcvt.d.h", "fcvt.s.h"].contains(&name.as_str());
-    let is_usual = word.bits(14, 12) == if is_exact { 0 } else { 7 };
+    let is_exact = match instruction.mnemonic {
+        FcvtDS | FcvtDH | FcvtSH => true,
+        FcvtFmtW | FcvtFmtWu => instruction.format() == super::Format::D,
+        _ => false,
+    };
+    let is_usual = instruction.rm() == if is_exact { 0 } else { Scalar::DYNAMIC_ROUNDING };
     let operands = operands.strip_suffix(",m").filter(|_| is_usual).unwrap_or(operands);
-    let operands: String = operands.chars().map(|letter| operand(letter, word, address)).collect();
+    let operands: String = operands.chars().map(|letter| operand(letter, instruction, address)).collect();
     format!("{name} {operands}").trim_end().to_owned()
 }
 
@@ -125,50 +133,39 @@ fn name_part(letter: char, word: u32) -> String {
     let two_bits = |low| word.bits(low + 1, low) as usize;
     match letter {
         '*' => ["s", "d", "h", "q"][two_bits(25)].to_owned(),
-        '#' => ["b", "h", "w", "d"][two_bits(12)].to_owned() + ["", ".rl", ".aq", ".aqrl"][two_bits(25)],
+        '#' => ["b", "h", "w", "d"][two_bits(12)].to_owned() + &name_part('&', word),
+        '&' => ["", ".rl", ".aq", ".aqrl"][two_bits(25)].to_owned(),
         '%' if word.bit(25) => scatter(word, &[(30, 30, 2), (27, 26, 0)]).to_string(),
         '%' => scatter(word, &[(30, 30, 4), (27, 26, 2), (21, 20, 0)]).to_string(),
         _ => letter.to_string(),
     }
 }
 
-fn operand(letter: char, word: u32, address: u64) -> String {
-    match (letter, immediate(letter, word)) {
-        ('p' | 'a', Some(offset)) => format!("{:#x}", address.wrapping_add_signed(offset)),
-        ('u', _) => format!("{:#x}", word >> 12),
-        (_, Some(value)) => value.to_string(),
-        (',', _) => ", ".to_owned(),
-        ('d', _) => integer_register(word, 7).to_owned(),
-        ('s', _) => integer_register(word, 15).to_owned(),
-        ('t', _) => integer_register(word, 20).to_owned(),
-        ('D', _) => float_register(word, 7).to_owned(),
-        ('S', _) => float_register(word, 15).to_owned(),
-        ('T', _) => float_register(word, 20).to_owned(),
-        ('R', _) => float_register(word, 27).to_owned(),
-        ('m', _) => ["rne", "rtz", "rdn", "rup", "rmm", "", "", "dyn"][word.bits(14, 12) as usize].to_owned(),
-        ('z', _) => "rtz".to_owned(),
-        ('f', _) if word.register(15) == 1 => "min".to_owned(),
-        ('f', _) => format!("{:?}", CONSTANTS[word.register(15)]).to_lowercase(),
-        ('E', _) => control_register(word.bits(31, 20)),
-        ('P', _) => format!("{}, {}", fence_set(word.bits(27, 24)), fence_set(word.bits(23, 20))),
+fn operand(letter: char, instruction: &Scalar, address: u64) -> String {
+    let Scalar { rd, rs1, rs2, immediate, .. } = *instruction;
+    match letter {
+        'p' | 'a' => format!("{:#x}", address.wrapping_add_signed(immediate)),
+        'u' => format!("{:#x}", immediate as u32 >> 12),
+        'f' => instruction.fli_constant().map_or("min".to_owned(), |value| format!("{value:?}").to_lowercase()),
+        _ if is_immediate(letter as u8) => immediate.to_string(),
+        ',' => ", ".to_owned(),
+        'd' => integer_register(rd).to_owned(),
+        's' => integer_register(rs1).to_owned(),
+        't' => integer_register(rs2).to_owned(),
+        'D' => float_register(rd).to_owned(),
+        'S' => float_register(rs1).to_owned(),
+        'T' => float_register(rs2).to_owned(),
+        'R' => float_register(instruction.rs3()).to_owned(),
+        'm' => ["rne", "rtz", "rdn", "rup", "rmm", "", "", "dyn"][usize::from(instruction.rm())].to_owned(),
+        'z' => "rtz".to_owned(),
+        'E' => csr::name(instruction.csr()).map_or_else(|| format!("{:#x}", instruction.csr()), str::to_owned),
+        'P' => format!("{}, {}", fence_set(instruction.predecessors()), fence_set(instruction.successors())),
         _ => letter.to_string(),
     }
 }
 
-fn fence_set(bits: u32) -> String {
+fn fence_set(bits: u8) -> String {
     let letters: String =
-        "iorw".chars().zip((0..4).rev()).filter(|&(_, bit)| bits.bit(bit)).map(|(letter, _)| letter).collect();
+        "iorw".chars().zip([8, 4, 2, 1]).filter(|&(_, bit)| bits & bit != 0).map(|(letter, _)| letter).collect();
     if letters.is_empty() { "0".to_owned() } else { letters }
-}
-
-fn control_register(number: u32) -> String {
-    #[rustfmt::skip]
-    const NAMES: &[(u32, &str)] = &[
-        (0x001, "fflags"), (0x002, "frm"), (0x003, "fcsr"), (0x008, "vstart"), (0x009, "vxsat"), (0x00a, "vxrm"),
-        (0x00f, "vcsr"), (0x011, "ssp"), (0x015, "seed"), (0x100, "sstatus"), (0x180, "satp"), (0x300, "mstatus"),
-        (0x301, "misa"), (0xb00, "mcycle"), (0xb02, "minstret"), (0xc00, "cycle"), (0xc01, "time"), (0xc02, "instret"),
-        (0xc20, "vl"), (0xc21, "vtype"), (0xc22, "vlenb"), (0xf11, "mvendorid"), (0xf12, "marchid"), (0xf13, "mimpid"),
-        (0xf14, "mhartid"),
-    ];
-    NAMES.iter().find(|row| row.0 == number).map_or_else(|| format!("{number:#x}"), |row| row.1.to_owned())
 }

@@ -4,7 +4,7 @@ use super::{
     extensions::*,
     text::{float_register, integer_register},
 };
-use crate::{bits::Bits, extension::Set};
+use crate::{Extent, MemoryOperand, bits::Bits, extension::Set};
 
 pub struct Vector {
     pub text: String,
@@ -99,6 +99,18 @@ pub fn decode(word: u32) -> Option<Vector> {
     }
 }
 
+/// That of `vset*`, `vmv.x.s`, `vcpop.m` or `vfirst.m`.
+pub fn integer_destination(word: u32) -> Option<u8> {
+    let is_scalar_result = word.bits(14, 12) == 7 || (word.bits(31, 26), word.bits(14, 12)) == (0x10, 2);
+    (word.bits(6, 0) == 0x57 && is_scalar_result).then(|| word.number(7))
+}
+
+/// That of a load or store of consecutive elements, whose field `mop` is zero.
+pub fn unit_stride_operand(word: u32) -> Option<MemoryOperand> {
+    let is_unit_stride = matches!(word.bits(6, 0), 0x07 | 0x27) && word.bits(27, 26) == 0;
+    is_unit_stride.then(|| MemoryOperand::new(word.bit(5), word.number(15), 0, Extent::Scalable { vectors: 0 }))
+}
+
 fn mask(word: u32) -> &'static str {
     if word.bit(25) { "" } else { ", v0.t" }
 }
@@ -108,8 +120,8 @@ fn source(word: u32) -> (char, String) {
     match word.bits(14, 12) {
         0..=2 => ('v', format!("v{}", word.register(15))),
         3 => ('i', word.signed_bits(19, 15).to_string()),
-        5 => ('f', float_register(word, 15).to_owned()),
-        _ => ('x', integer_register(word, 15).to_owned()),
+        5 => ('f', float_register(word.number(15)).to_owned()),
+        _ => ('x', integer_register(word.number(15)).to_owned()),
     }
 }
 
@@ -143,14 +155,14 @@ fn unary(word: u32) -> Option<Vector> {
 /// Moves, and the other instructions with operands of their own kind.
 fn movement(word: u32) -> Option<String> {
     let (vd, vs1, vs2, mask) = (word.register(7), word.register(15), word.register(20), mask(word));
-    let ((letter, source), rd) = (source(word), integer_register(word, 7));
+    let ((letter, source), rd) = (source(word), integer_register(word.number(7)));
     Some(match (word.bits(31, 26), word.bits(14, 12), word.bit(25), vs1, vs2) {
         (0x17, 0 | 3 | 4, true, _, 0) => format!("vmv.v.{letter} v{vd}, {source}"),
         (0x17, 5, true, _, 0) => format!("vfmv.v.f v{vd}, {source}"),
         (0x10, 6, true, _, 0) => format!("vmv.s.x v{vd}, {source}"),
         (0x10, 5, true, _, 0) => format!("vfmv.s.f v{vd}, {source}"),
         (0x10, 2, true, 0, _) => format!("vmv.x.s {rd}, v{vs2}"),
-        (0x10, 1, true, 0, _) => format!("vfmv.f.s {}, v{vs2}", float_register(word, 7)),
+        (0x10, 1, true, 0, _) => format!("vfmv.f.s {}, v{vs2}", float_register(word.number(7))),
         (0x10, 2, _, 16, _) => format!("vcpop.m {rd}, v{vs2}{mask}"),
         (0x10, 2, _, 17, _) => format!("vfirst.m {rd}, v{vs2}{mask}"),
         (0x14, 2, _, 17, 0) => format!("vid.v v{vd}{mask}"),
@@ -160,10 +172,10 @@ fn movement(word: u32) -> Option<String> {
 }
 
 fn configuration(word: u32) -> Option<String> {
-    let (rd, rs1) = (integer_register(word, 7), integer_register(word, 15));
+    let (rd, rs1) = (integer_register(word.number(7)), integer_register(word.number(15)));
     Some(match word.bits(31, 25) {
         0x00..=0x3f => format!("vsetvli {rd}, {rs1}, {}", vector_type(word.bits(30, 20))),
-        0x40 => format!("vsetvl {rd}, {rs1}, {}", integer_register(word, 20)),
+        0x40 => format!("vsetvl {rd}, {rs1}, {}", integer_register(word.number(20))),
         0x60.. => format!("vsetivli {rd}, {}, {}", word.register(15), vector_type(word.bits(29, 20))),
         _ => return None,
     })
@@ -192,12 +204,12 @@ fn memory(word: u32) -> Option<String> {
         (0, 11) if unmasked && fields == 1 && width == 8 => ("m".to_owned(), String::new()),
         (0, 16) if !stores => (format!("{segment}e{width}ff"), String::new()),
         (1, index) => (format!("ux{segment}ei{width}"), format!(", v{index}")),
-        (2, _) => (format!("s{segment}e{width}"), format!(", {}", integer_register(word, 20))),
+        (2, _) => (format!("s{segment}e{width}"), format!(", {}", integer_register(word.number(20)))),
         (3, index) => (format!("ox{segment}ei{width}"), format!(", v{index}")),
         _ => return None,
     };
     let direction = if stores { 's' } else { 'l' };
-    Some(format!("v{direction}{name}.v v{data}, ({}){offset}{}", integer_register(word, 15), mask(word)))
+    Some(format!("v{direction}{name}.v v{data}, ({}){offset}{}", integer_register(word.number(15)), mask(word)))
 }
 
 fn cryptography(word: u32) -> Option<Vector> {

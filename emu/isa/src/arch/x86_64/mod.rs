@@ -3,6 +3,7 @@
 mod bit_manipulation;
 mod common;
 mod decode;
+mod describe;
 pub mod encoding;
 mod execute;
 mod extensions;
@@ -29,6 +30,7 @@ pub(crate) static ISA: Isa = Isa {
     platform: |_| Some("x86_64"),
     cpuinfo: identity::cpuinfo,
     decode: decode::decode,
+    describe: describe::describe,
     has_valid_operands: |_, _| true,
     disassembler: |_| Box::new(text::Text::new()),
     execute: execute::execute,

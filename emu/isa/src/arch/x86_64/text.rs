@@ -1,6 +1,6 @@
 //! x86-64 instructions in Intel syntax.
 
-use iced_x86::{Formatter, IntelFormatter, Mnemonic, OpKind};
+use iced_x86::{FormatMnemonicOptions, Formatter, InstructionInfoFactory, IntelFormatter, Mnemonic, OpAccess, OpKind};
 
 use super::decode;
 use crate::{Instruction, disassemble::Disassembler};
@@ -20,6 +20,15 @@ impl Text {
         options.set_space_after_operand_separator(true);
         Self(formatter)
     }
+
+    fn length_of_prefixes(&mut self, instruction: &iced_x86::Instruction) -> usize {
+        let [with, without] = [FormatMnemonicOptions::NONE, FormatMnemonicOptions::NO_PREFIXES].map(|options| {
+            let mut text = String::new();
+            self.0.format_mnemonic_options(instruction, &mut text, options);
+            text.len()
+        });
+        with.saturating_sub(without)
+    }
 }
 
 impl Disassembler for Text {
@@ -30,11 +39,13 @@ impl Disassembler for Text {
         }
         let mut instruction = Instruction { address, length: decoded.len() as u8, ..Instruction::default() };
         self.0.format(&decoded, &mut instruction.text);
+        instruction.mnemonic_start = self.length_of_prefixes(&decoded);
         if decoded.op0_kind() == OpKind::NearBranch64 {
             instruction.target = Some(decoded.near_branch_target());
         } else if decoded.is_ip_rel_memory_operand() {
             let (place, size) = (decoded.ip_rel_memory_address(), decoded.memory_size().size());
-            let only_stores = decoded.op0_kind() == OpKind::Memory && instruction.text.contains("mov");
+            let only_stores = InstructionInfoFactory::new().info(&decoded).op0_access() == OpAccess::Write
+                && decoded.op0_kind() == OpKind::Memory;
             match u8::try_from(size) {
                 Ok(size @ 1..) if decoded.mnemonic() != Mnemonic::Lea && !only_stores => {
                     instruction.literal = Some((place, size))

@@ -1,20 +1,27 @@
-//! Floating point: F, D and Zfhmin. The controls are `frm`, and the status is `fflags`.
+//! Floating point: F, D, Zfhmin and Zfa. The controls are `frm`, and the status is `fflags`.
 
-use super::{funct3, load_offset, rd, rs1, store_offset};
+use trapbox_isa::{
+    Trap,
+    riscv64::{self, Instruction},
+};
+
+use super::{destination, memory, source};
 use crate::{
-    guest::{Bits, require},
     ir::{
-        BinaryOp, Builder, Condition, Float, FloatOp, Format, LaneOp, Op, Operand, Reg, Rounding, Shift, Sign, Size,
-        Source, Test, Usage, Vreg, Width,
+        Builder, Condition, Float, FloatOp, Format, Helper, LaneOp, Op, Reg, Rounding, Sign, Size, Source, Test, Usage,
+        Vreg,
     },
     soft::{Controls, FloatRules},
 };
 
+/// By their numbers in `frm` and in an instruction's `rm`.
 const ROUNDINGS: [Rounding; 5] =
     [Rounding::NearestEven, Rounding::TowardZero, Rounding::Down, Rounding::Up, Rounding::NearestAway];
-const SIGNS: [Sign; 3] = [Sign::Second, Sign::InverseOfSecond, Sign::Product];
-const DYNAMIC: u32 = 7;
 const TEMPORARY: Vreg = Vreg::TEMPORARIES[0];
+
+/// The bits of [`FloatOp::Order`]'s result that only these outcomes set: N and Z.
+pub const LESS: u64 = 0b1000;
+pub const EQUAL: u64 = 0b0100;
 
 pub const RULES: FloatRules = FloatRules {
     boxes_narrow_values: true,
@@ -32,27 +39,34 @@ pub const RULES: FloatRules = FloatRules {
     status_bits: |raised| raised.bits().reverse_bits() >> 3,
 };
 
-fn format_of(field: u32) -> Option<Format> {
-    [Format::Single, Format::Double, Format::Half].get(field as usize).copied()
+fn format(i: &Instruction) -> Format {
+    match i.format() {
+        riscv64::Format::H => Format::Half,
+        riscv64::Format::S => Format::Single,
+        riscv64::Format::D => Format::Double,
+        riscv64::Format::Q => unreachable!("no CPU advertises Q"),
+    }
 }
 
-fn input(word: u32, low: u32) -> Source {
-    Vreg(word.number(low)).into()
+/// The operation on as many of `rs1`, `rs2` and `rs3` as it takes.
+fn scalar(i: &Instruction, op: FloatOp, dst: Vreg) -> Float {
+    let all = Float::new(op, format(i), 1, dst, &[i.rs1, i.rs2, i.rs3()].map(|number| Vreg(number).into()));
+    Float::new(op, all.format, 1, dst, all.operands())
 }
 
-/// The inner `None` is the dynamic mode.
-fn rounding(b: &mut Builder, word: u32) -> Option<Option<Rounding>> {
-    if funct3(word) != DYNAMIC {
-        return ROUNDINGS.get(funct3(word) as usize).copied().map(Some);
+/// `None` for the dynamic mode. With that one, a reserved mode in `frm` makes the instruction illegal.
+fn rounding(b: &mut Builder, i: &Instruction) -> Option<Rounding> {
+    if i.rm() != Instruction::DYNAMIC_ROUNDING {
+        return Some(ROUNDINGS[usize::from(i.rm())]);
     }
     if !b.assumes_usual_controls {
         let is_reserved = Test::compare(Reg::FLOAT_CONTROL, Condition::AboveOrEqual, ROUNDINGS.len() as i64);
-        b.trap_if(is_reserved, trapbox_isa::Trap::Undefined);
+        b.trap_if(is_reserved, Trap::Undefined);
     }
-    Some(None)
+    None
 }
 
-/// Has `fill` put a float of `size` in a register, and boxes it.
+/// Has `fill` put a float of `size` in a register, and boxes it as in "NaN Boxing of Narrower Values".
 fn boxed(b: &mut Builder, dst: Vreg, size: Size, fill: impl FnOnce(Vreg) -> Op) {
     if size == Size::B64 {
         return b.push(fill(dst));
@@ -61,97 +75,122 @@ fn boxed(b: &mut Builder, dst: Vreg, size: Size, fill: impl FnOnce(Vreg) -> Op) 
     b.vector(LaneOp::Or, size, 16, dst, TEMPORARY.into(), Source::constant((!size.mask()).into()));
 }
 
-pub fn decode(b: &mut Builder, word: u32) -> Option<()> {
-    let (dst, size) = (Vreg(word.number(7)), Size::from_log2(funct3(word)));
-    match word.bits(6, 0) {
-        0x07 if matches!(funct3(word), 1..=3) => {
-            b.locate(Usage::Read, rs1(word), load_offset(word), size.bytes());
-            boxed(b, dst, size, |dst| Op::LoadVector { dst, bytes: size.bytes(), offset: 0 });
-        }
-        0x27 if matches!(funct3(word), 1..=3) => {
-            b.locate(Usage::Write, rs1(word), store_offset(word), size.bytes());
-            b.push(Op::StoreVector { src: input(word, 20), bytes: size.bytes(), offset: 0 });
-        }
-        0x43 | 0x47 | 0x4b | 0x4f if !word.bit(26) => {
-            let op = FloatOp::MulAdd { negate_product: word.bit(3), negate_addend: word.bit(2) };
-            let (format, rounding) = (format_of(word.bits(26, 25))?, rounding(b, word)?);
-            b.float(Float::new(op, format, 1, dst, &[15, 20, 27].map(|low| input(word, low))).rounded(rounding));
-        }
-        0x53 => operation(b, word, format_of(word.bits(26, 25))?)?,
-        _ => return None,
-    }
-    Some(())
+pub fn load(b: &mut Builder, i: &Instruction) {
+    let bytes = i.width();
+    b.locate(Usage::Read, source(i.rs1), i.immediate, bytes);
+    boxed(b, Vreg(i.rd), memory::size(i), |dst| Op::LoadVector { dst, bytes, offset: 0 });
 }
 
-fn operation(b: &mut Builder, word: u32, format: Format) -> Option<()> {
-    let (dst, inputs, size) = (Vreg(word.number(7)), [input(word, 15), input(word, 20)], format.size());
-    let (choice, selector) = (funct3(word) as usize, word.bits(24, 20));
-    let (signed, integer) = (!word.bit(20), if word.bit(21) { Size::B64 } else { Size::B32 });
-    let scalar = |op, dst| Float::new(op, format, 1, dst, &inputs);
-    match word.bits(31, 27) {
-        0x1c if (choice, selector) == (0, 0) => b.first_lane(rd(word), Vreg(word.number(15)), size, true),
-        0x1e if (choice, selector) == (0, 0) => boxed(b, dst, size, |dst| Op::ToVector { dst, src: rs1(word), size }),
-        0x08 if selector != word.bits(26, 25) => {
-            let (from, rounding) = (format_of(selector)?, rounding(b, word)?);
-            b.float(Float::new(FloatOp::Convert(format), from, 1, dst, &inputs[..1]).rounded(rounding));
-        }
-        _ if format == Format::Half => return None,
-        0x04 if choice == 0 && inputs[0] == inputs[1] && format == Format::Double => b.copy_vector(16, dst, inputs[0]),
-        0x04 => b.float(scalar(FloatOp::WithSign(*SIGNS.get(choice)?), dst)),
-        0x05 => b.float(scalar(*[FloatOp::Min { numbers: true }, FloatOp::Max { numbers: true }].get(choice)?, dst)),
-        0x14 => {
-            b.float(scalar(*[FloatOp::LessOrEqual, FloatOp::Less, FloatOp::Equal].get(choice)?, TEMPORARY));
-            b.first_lane(rd(word), TEMPORARY, Size::B32, false);
-            b.and(rd(word), rd(word), 1);
-        }
-        0x1c if (choice, selector) == (1, 0) => {
-            b.float(scalar(FloatOp::Classify, TEMPORARY));
-            b.first_lane(rd(word), TEMPORARY, Size::B32, false);
-        }
-        0x18 if selector < 4 => {
-            let rounding = rounding(b, word)?;
-            b.float(scalar(FloatOp::ToInteger { signed, size: integer, scale: 0 }, TEMPORARY).rounded(rounding));
-            b.first_lane(rd(word), TEMPORARY, integer, true);
-        }
-        0x1a if selector < 4 => {
-            let (op, rounding) = (FloatOp::FromInteger { signed, size: integer, scale: 0 }, rounding(b, word)?);
-            b.push(Op::ToVector { dst: TEMPORARY, src: rs1(word), size: integer });
-            b.float(Float::new(op, format, 1, dst, &[TEMPORARY.into()]).rounded(rounding));
-        }
-        number => {
-            let arithmetic = [FloatOp::Add, FloatOp::Sub, FloatOp::Mul, FloatOp::Div];
-            let op = if (number, selector) == (0x0b, 0) { FloatOp::Sqrt } else { *arithmetic.get(number as usize)? };
-            let rounding = rounding(b, word)?;
-            b.float(scalar(op, dst).rounded(rounding));
-        }
-    }
-    Some(())
+pub fn store(b: &mut Builder, i: &Instruction) {
+    let bytes = i.width();
+    b.locate(Usage::Write, source(i.rs1), i.immediate, bytes);
+    b.push(Op::StoreVector { src: Vreg(i.rs2).into(), bytes, offset: 0 });
 }
 
-/// `fflags`, `frm` and `fcsr`.
-pub fn control_register(b: &mut Builder, word: u32) -> Option<()> {
-    require(matches!(word.bits(31, 20), 1..=3) && word.bits(13, 12) != 0)?;
-    let (has_flags, has_mode, old, new) = (word.bit(20), word.bit(21), Reg::T0, Reg::T1);
-    let mode_shift = if has_flags { 5 } else { 0 };
-    let is_swap = word.bits(13, 12) == 1;
-    if has_flags && !(is_swap && rd(word) == Reg::DISCARD) {
-        b.push(Op::CollectFloatFlags);
-    }
-    let mode = if has_mode { Operand::Shifted(Reg::FLOAT_CONTROL, Shift::Left, mode_shift) } else { 0.into() };
-    b.or(old, if has_flags { Reg::FLOAT_STATUS } else { Reg::ZERO }, mode);
-    if is_swap || word.number(15) != 0 {
-        let operand: Operand = if word.bit(14) { i64::from(word.number(15)).into() } else { rs1(word).into() };
-        let op = if word.bits(13, 12) == 3 { BinaryOp::AndNot } else { BinaryOp::Or };
-        b.binary(op, Width::Full, new, if is_swap { Reg::ZERO } else { old }, operand);
-        if has_flags {
-            b.and(Reg::FLOAT_STATUS, new, 31);
-            b.push(Op::ForgetFloatFlags);
-        }
-        if has_mode {
-            b.extract(Reg::FLOAT_CONTROL, new, mode_shift, 3);
-            b.float_controls_changed();
-        }
-    }
-    b.set(rd(word), old);
-    Some(())
+pub fn move_to_integer(b: &mut Builder, i: &Instruction) {
+    b.first_lane(destination(i.rd), Vreg(i.rs1), format(i).size(), true);
 }
+
+pub fn move_from_integer(b: &mut Builder, i: &Instruction) {
+    let size = format(i).size();
+    boxed(b, Vreg(i.rd), size, |dst| Op::ToVector { dst, src: source(i.rs1), size });
+}
+
+pub fn fli(b: &mut Builder, i: &Instruction) {
+    let format = format(i);
+    let bits = match i.fli_constant() {
+        None => format.power_of_two(1 - format.bias()),
+        Some(nan) if nan.is_nan() => format.power_of_two(format.bias() + 1) | 1 << (format.fraction_bits() - 1),
+        // Every constant is exact in both formats, and no CPU advertises Zfh.
+        Some(value) if format == Format::Single => (value as f32).to_bits().into(),
+        Some(value) => value.to_bits(),
+    };
+    b.copy_vector(16, Vreg(i.rd), Source::constant((bits | !format.size().mask()).into()));
+}
+
+/// An operation that has a rounding mode.
+pub fn rounded(b: &mut Builder, i: &Instruction, op: FloatOp) {
+    let rounding = rounding(b, i);
+    b.float(scalar(i, op, Vreg(i.rd)).rounded(rounding));
+}
+
+/// One that has none.
+pub fn exact(b: &mut Builder, i: &Instruction, op: FloatOp) {
+    b.float(scalar(i, op, Vreg(i.rd)));
+}
+
+pub fn fsgnj(b: &mut Builder, i: &Instruction) {
+    // `fmv.d` has no box to check.
+    if i.rs1 == i.rs2 && format(i) == Format::Double {
+        b.copy_vector(16, Vreg(i.rd), Vreg(i.rs1));
+    } else {
+        exact(b, i, FloatOp::WithSign(Sign::Second));
+    }
+}
+
+/// For an operation that gives a mask or a few bits.
+fn into_integer(b: &mut Builder, i: &Instruction, op: FloatOp, dst: Reg) {
+    b.float(scalar(i, op, TEMPORARY));
+    b.first_lane(dst, TEMPORARY, Size::B32, false);
+}
+
+pub fn compare(b: &mut Builder, i: &Instruction, op: FloatOp) {
+    let rd = destination(i.rd);
+    into_integer(b, i, op, rd);
+    b.and(rd, rd, 1);
+}
+
+/// `outcomes` is made of [`LESS`] and [`EQUAL`].
+pub fn compare_quietly(b: &mut Builder, i: &Instruction, outcomes: u64) {
+    into_integer(b, i, FloatOp::Order { signaling: false }, Reg::T0);
+    b.push(Op::SetIf { dst: destination(i.rd), test: Test::any_bit(Reg::T0, outcomes) });
+}
+
+pub fn fclass(b: &mut Builder, i: &Instruction) {
+    into_integer(b, i, FloatOp::Classify, destination(i.rd));
+}
+
+/// A 32-bit result is extended with its top bit, even an unsigned one.
+pub fn to_integer(b: &mut Builder, i: &Instruction, size: Size, signed: bool) {
+    let rounding = rounding(b, i);
+    b.float(scalar(i, FloatOp::ToInteger { signed, size, scale: 0 }, TEMPORARY).rounded(rounding));
+    b.first_lane(destination(i.rd), TEMPORARY, size, true);
+}
+
+pub fn from_integer(b: &mut Builder, i: &Instruction, size: Size, signed: bool) {
+    let rounding = rounding(b, i);
+    let op = FloatOp::FromInteger { signed, size, scale: 0 };
+    b.push(Op::ToVector { dst: TEMPORARY, src: source(i.rs1), size });
+    b.float(Float::new(op, format(i), 1, Vreg(i.rd), &[TEMPORARY.into()]).rounded(rounding));
+}
+
+/// The instruction's own format is that of the result.
+pub fn convert(b: &mut Builder, i: &Instruction, from: Format) {
+    let rounding = rounding(b, i);
+    b.float(Float::new(FloatOp::Convert(format(i)), from, 1, Vreg(i.rd), &[Vreg(i.rs1).into()]).rounded(rounding));
+}
+
+/// It raises the exceptions of `fcvt.w.d`, but wraps where that saturates.
+pub fn fcvtmod(b: &mut Builder, i: &Instruction) {
+    let saturating = FloatOp::ToInteger { signed: true, size: Size::B32, scale: 0 };
+    b.float(scalar(i, saturating, TEMPORARY).rounded(Some(Rounding::TowardZero)));
+    b.first_lane(Reg::T0, Vreg(i.rs1), Size::B64, false);
+    b.call(LOW_WORD, destination(i.rd), &[Reg::T0], 0);
+}
+
+/// The low 32 bits of a double's integer part. The shifts leave nothing of subnormal numbers, infinities and NaNs.
+const LOW_WORD: Helper = Helper {
+    name: "low_word",
+    run: |_, [bits, ..], _| {
+        let double = Format::Double;
+        let leading_one = 1 << double.fraction_bits();
+        let significand = leading_one | bits & (leading_one - 1);
+        let biased = ((bits & !double.sign_bit()) >> double.fraction_bits()) as i32;
+        let magnitude = match biased - double.bias() - double.fraction_bits() as i32 {
+            exponent @ 0.. => significand.unbounded_shl(exponent as u32),
+            exponent => significand.unbounded_shr(exponent.unsigned_abs()),
+        };
+        let integer = if bits & double.sign_bit() == 0 { magnitude } else { magnitude.wrapping_neg() };
+        Size::B32.sign_extend(integer) as u64
+    },
+};

@@ -1,5 +1,8 @@
 mod outline_atomics;
 
+use trapbox_isa::{Operation, describe};
+use trapbox_machine::Arch;
+
 use super::{Habits, Reason, Use};
 
 pub(super) static HABITS: Habits = Habits {
@@ -14,6 +17,7 @@ pub(super) static HABITS: Habits = Habits {
 
 fn is_guarded_by_system(found: &Use<'_>) -> bool {
     // The support routines of SME read the vector length with `cntd`.
-    let is_cntd = found.extension == "sve" && matches!(found.bytes, [0xe0..=0xff, 0xe3, 0xe0, 0x04, ..]);
+    let description = describe(Arch::Aarch64, found.mode, found.bytes, found.address);
+    let is_cntd = description.is_some_and(|it| it.operation == Operation::CountDoublewords);
     is_cntd || matches!(found.extension, "memtag" | "sme" | "gcs")
 }

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use trapbox_isa::{Class, Cpu, Reader, Route, classify};
+use trapbox_isa::{Class, Condition, Cpu, Description, Operation, Route, classify, describe};
 use trapbox_machine::{BranchKind, Mode};
 
-use super::encodings;
+use super::data;
 use crate::scan::{functions::Functions, sweep::Piece};
 
 /// How many instructions are tried before a guess is believed.
@@ -24,17 +24,15 @@ enum Mark {
     Data,
 }
 
-/// Places are offsets in `code`.
+/// Places are offsets in `code`, which starts aligned. Instructions are read as if those were their addresses.
 struct Explorer<'a> {
     cpu: &'a Cpu,
-    address: u64,
     code: &'a [u8],
     marks: Vec<Mark>,
     /// Where branches lead.
     targets: Vec<(usize, Mode)>,
     /// Where calls return to, unless they never do: then a pool may be there, which later code will show.
     after_calls: BTreeMap<usize, Mode>,
-    readers: [Reader; 2],
 }
 
 /// The runs of code in a piece, each with its mode.
@@ -44,12 +42,10 @@ pub fn find_code<'a>(whole: Piece<'a>, functions: &Functions, cpu: &Cpu) -> Vec<
     let offset = |address: u64| usize::try_from(address.checked_sub(whole.address)?).ok();
     let mut explorer = Explorer {
         cpu,
-        address: whole.address,
         code: whole.bytes,
         marks: vec![Mark::Unknown; whole.bytes.len() / 2],
         targets: starts.filter_map(|function| offset(function.addresses.start).zip(function.mode)).collect(),
         after_calls: BTreeMap::new(),
-        readers: [Mode::Standard, Mode::Thumb].map(|mode| Reader::new(cpu.arch(), mode)),
     };
     explorer.explore();
 
@@ -94,27 +90,28 @@ impl<'a> Explorer<'a> {
 
     /// Marks code up to where control leaves it, and the data that it reads.
     fn follow(&mut self, mut offset: usize, mode: Mode) {
-        let mut governed = 0_u32;
-        while let Some((bytes, branch)) = self.instruction(offset, mode) {
+        // How many more instructions an `it` governs.
+        let mut governed = 0_u8;
+        while let Some((bytes, instruction)) = self.instruction(offset, mode) {
             let next = offset + bytes.len();
             self.marks[offset / 2..next / 2].fill(Mark::Second);
             self.marks[offset / 2] = Mark::First(mode);
-            if let Some(data) = encodings::data(mode, self.code, offset, bytes.len()) {
+            if let Some(data) = data::read_by(&instruction, mode, self.code) {
                 self.marks.get_mut(data.start / 2..data.end.div_ceil(2)).unwrap_or_default().fill(Mark::Data);
             }
-            if let Some(BranchKind::Jump | BranchKind::Call) = branch {
-                let reader = &mut self.readers[usize::from(mode == Mode::Thumb)];
-                let target = reader.next(bytes, self.address.wrapping_add(offset as u64)).target;
-                let target = target.and_then(|target| usize::try_from(target.checked_sub(self.address)?).ok());
-                self.targets.extend(target.map(|target| (target, encodings::mode_at_target(mode, bytes))));
+            if let Some(branch) = instruction.branch {
+                self.targets.extend(branch.target.map(|target| (target as usize, branch.mode)));
+                // The cases of ARM's `add pc, pc, ...` follow it.
+                let has_cases = mode == Mode::Standard && instruction.operation == Operation::AddPc;
+                if governed == 0 && branch.condition == Condition::Always && !has_cases {
+                    return self.after_calls.extend(branch.kind.is_call().then_some((next, mode)));
+                }
             }
-            match branch {
-                _ if governed > 0 || encodings::may_fall_through(mode, bytes) => {}
-                Some(kind) if kind.is_call() => return self.after_calls.extend([(next, mode)]),
-                Some(_) => return,
-                None => {}
-            }
-            (offset, governed) = (next, governed.saturating_sub(1).max(encodings::governed(bytes)));
+            governed = match instruction.operation {
+                Operation::IfThen { count } => count,
+                _ => governed.saturating_sub(1),
+            };
+            offset = next;
         }
     }
 
@@ -122,7 +119,8 @@ impl<'a> Explorer<'a> {
         // Most ARM instructions have the condition "always". The second halves of Thumb's rarely look so.
         let words = (0..SAMPLED_WORDS).map_while(|index| self.instruction(offset + 4 * index, Mode::Standard));
         let (mut count, mut like_arm) = (0, 0);
-        for (bytes, branch) in words {
+        for (bytes, instruction) in words {
+            let branch = instruction.branch.map(|branch| branch.kind);
             count += 1;
             let is_usual = matches!(bytes[3], 0xe0..=0xe5 | 0xe8..=0xeb);
             let is_possible = matches!(bytes[3], 0xe0..=0xef | 0xf2..=0xf5) || branch == Some(BranchKind::Jump);
@@ -146,22 +144,34 @@ impl<'a> Explorer<'a> {
         let mut offset = start;
         for _ in 0..TRIED_INSTRUCTIONS {
             match self.instruction(offset, mode) {
-                Some((_, Some(_))) => return true,
-                Some((bytes, None)) if bytes.iter().any(|byte| *byte != 0) => offset += bytes.len(),
+                Some((_, instruction)) if instruction.branch.is_some() => return true,
+                Some((bytes, _)) if bytes.iter().any(|byte| *byte != 0) => offset += bytes.len(),
                 _ => return offset > start && self.marks.get(offset / 2) == Some(&Mark::First(mode)),
             }
         }
         true
     }
 
-    /// Its bytes and what kind of branch it is. `None` where the place is taken, or holds no instruction.
-    fn instruction(&self, offset: usize, mode: Mode) -> Option<(&'a [u8], Option<BranchKind>)> {
+    /// Its bytes and what it does. `None` where the place is taken, or holds no instruction.
+    fn instruction(&self, offset: usize, mode: Mode) -> Option<(&'a [u8], Description)> {
         let rest = self.code.get(offset..).filter(|_| mode == Mode::Thumb || offset.is_multiple_of(4))?;
         let shape = self.cpu.shape(mode, rest)?;
         let bytes = &rest[..shape.length.into()];
         let is_free = self.marks[offset / 2..(offset + bytes.len()) / 2].iter().all(|mark| *mark == Mark::Unknown);
         let is_defined =
             || shape.route != Route::Declined || classify(self.cpu.arch(), mode, bytes) != Class::Undefined;
-        (is_free && !encodings::belongs_to_other_mode(mode, bytes) && is_defined()).then_some((bytes, shape.branch))
+        let is_plausible = is_free && !belongs_to_other_mode(mode, bytes) && is_defined();
+        is_plausible.then(|| Some((bytes, describe(self.cpu.arch(), mode, bytes, offset as u64)?)))?
+    }
+}
+
+/// Whether these bytes are common in the other instruction set, and in this one a NEON instruction that nobody writes.
+fn belongs_to_other_mode(mode: Mode, instruction: &[u8]) -> bool {
+    match (mode, instruction) {
+        // The first half of Thumb's `mov.w` or `b<c>.w`, and a load or store at pc.
+        (Mode::Standard, [.., third, 0xf4]) => third & 0x1f == 0x0f,
+        // ARM's `bx` and `blx`.
+        (Mode::Thumb, [0x10..=0x3f, 0xff, 0x2f, last]) => last & 0xf == 1,
+        _ => false,
     }
 }

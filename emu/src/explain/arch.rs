@@ -1,10 +1,12 @@
 //! What real CPUs do and trapbox's engines don't: where vector instructions reach, and where a wild branch faults.
 
-mod aarch64;
-mod riscv64;
-mod x86_64;
-
+use trapbox_isa::{Extent, describe};
 use trapbox_machine::{Access, Arch, Mode, Registers};
+
+/// One access covers up to four of SVE's vectors of 2048 bits. Eight of RISC-V's with 1024 bits are as long.
+const MOST_VECTORS: u64 = 4;
+/// In bytes.
+const LONGEST_VECTOR: u64 = 256;
 
 /// Whether a branch to `target` faults itself, so that pc never gets there.
 pub(super) fn faults_at_branch(arch: Arch, target: u64) -> bool {
@@ -27,19 +29,20 @@ pub(super) struct Operand {
 impl Operand {
     /// Of the instruction at pc. `None` where it has none, or its addresses are in a vector register.
     pub fn of(arch: Arch, bytes: &[u8], registers: &Registers) -> Option<Self> {
-        let text = || trapbox_isa::disassemble(arch, Mode::Standard, bytes, registers.pc).text;
-        let value = |name: &str| Some(registers.get(arch.register(name)?.slot) as u64);
-        match arch {
-            Arch::Riscv64 => riscv64::operand(&text(), value),
-            Arch::Aarch64 => aarch64::operand(&text(), value),
-            Arch::Arm => None,
-            Arch::X86_64 => x86_64::operand(bytes, registers),
-        }
-    }
-
-    fn scalable(is_store: bool, address: u64, above: u64, below: u64) -> Self {
-        let access = if is_store { Access::Write } else { Access::Read };
-        Self { access, address, above, below, alignment: 1, is_exact: false }
+        let memory = describe(arch, Mode::Standard, bytes, registers.pc)?.memory?;
+        let access = memory.access;
+        let address = memory.address(registers);
+        Some(match memory.extent {
+            Extent::Bytes { size, is_masked, is_aligned } => {
+                let alignment = if is_aligned { size } else { 1 };
+                Self { access, address, above: size, below: 0, alignment, is_exact: !is_masked }
+            }
+            Extent::Scalable { vectors } => {
+                let above = MOST_VECTORS.saturating_add_signed(vectors) * LONGEST_VECTOR;
+                let below = vectors.min(0).unsigned_abs() * LONGEST_VECTOR;
+                Self { access, address, above, below, alignment: 1, is_exact: false }
+            }
+        })
     }
 }
 
