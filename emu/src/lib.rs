@@ -19,38 +19,32 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
-mod anchor;
-mod arch;
-mod call;
-mod checks;
-// Public only for the binary to call, and no promise.
-#[doc(hidden)]
-pub mod cli;
-mod code_map;
-mod core_dump;
-mod diagnosis;
-mod draft;
-mod error;
-mod explain;
+// The floors, from the lowest up. Each uses only those before it: see docs/architecture.md.
+mod ground;
+
+mod runner;
+
+mod investigation;
+
+mod sandbox;
+
+mod tools;
+
+mod commands;
+
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod gdb;
-mod headroom;
-mod names;
-mod parallel;
-mod replay;
-pub mod report;
-mod runner;
-mod sandbox;
-mod scan;
-mod stack;
-mod suite;
-mod trace;
 
-pub use arch::Arch;
-pub use call::{Arg, Call, Code, Function, Returns};
-pub use checks::Check;
-pub use error::{Error, ErrorKind};
+// Public only for the binary to call, and no promise.
+#[doc(hidden)]
+pub use commands::cli;
+pub use ground::{
+    arch::Arch,
+    error::{Error, ErrorKind},
+    report,
+};
+pub use investigation::checks::Check;
 #[doc(no_inline)]
 pub use report::{Cause, Fault, Frame, Outcome, Report};
 pub use sandbox::{Builder, Engine, Hook, MemoryAccess, Prot, Sandbox, Saved, Syscall, View};
+pub use tools::call::{Arg, Call, Code, Function, Returns};

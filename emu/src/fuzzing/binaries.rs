@@ -11,7 +11,7 @@ use super::{assert_printable, assert_sound, files, folder_with};
 use crate::{
     Builder, Error, ErrorKind, Report, Sandbox,
     report::Style,
-    scan::{AllowList, Scan},
+    tools::scan::{AllowList, Scan},
 };
 
 /// A program, and the files that it finds when it looks for its debug information.
@@ -104,7 +104,7 @@ pub fn load(input: &[u8]) -> bool {
 pub fn core(input: &[u8]) -> bool {
     let [core, program, library] = files(input);
     let (folder, [core, program, _]) = folder_with([("core", core), ("program", program), ("lib/2.so", library)]);
-    judge(crate::explain::explain(confined(folder.path()), &core, Some(&program), &[]))
+    judge(crate::tools::explain::explain(confined(folder.path()), &core, Some(&program), &[]))
 }
 
 fn confined(folder: &Path) -> Builder {

@@ -8,9 +8,9 @@ use trapbox_machine::Arch;
 use super::{assert_printable, files, folder_with};
 use crate::{
     Arg, Code, Report,
+    commands::suite::{self, Suite},
+    investigation::stack::jit::perf_map::PerfMap,
     report::printable,
-    stack::jit::perf_map::PerfMap,
-    suite::{self, Suite},
 };
 
 /// A byte that picks the architecture, `--hex` or `--words`, and Thumb; then the text.

@@ -14,7 +14,7 @@ use trapbox_semantics::{
 };
 
 use super::{End, Guest, Runner, Stretch, stale};
-use crate::checks::stale_code;
+use crate::investigation::checks::stale_code;
 
 /// What one instruction may learn of the world, and what it has asked of it.
 pub(crate) struct World {

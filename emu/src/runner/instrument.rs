@@ -13,7 +13,7 @@ use trapbox_machine::{Arch, Branch, BranchObserver, DataAccess, Flow, Memory, Re
 use super::{Guest, Moment};
 use crate::{
     Fault,
-    stack::{Modules, Target},
+    investigation::stack::{Modules, Target},
 };
 
 /// Watches a run without changing it.

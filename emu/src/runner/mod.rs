@@ -1,8 +1,10 @@
 //! The one run loop. The kernel names a thread and a budget, the engine runs it, and the kernel handles the stop.
 
 mod assist;
+pub(crate) mod code_map;
 mod emulate;
 mod guest;
+pub(crate) mod headroom;
 mod instrument;
 mod misaligned;
 mod stale;
@@ -18,7 +20,7 @@ use trapbox_machine::{Branch, BranchObserver, DataAccess, Engine, Exception, Fau
 use trapbox_semantics::Interpreter;
 pub(crate) use trapbox_semantics::LONGEST_INSTRUCTION;
 
-use crate::{Error, stack::Modules};
+use crate::{Error, investigation::stack::Modules};
 
 /// Why [`Runner::drive`] has returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -280,7 +282,7 @@ fn note_signal(guest: &mut Guest, thread: ThreadId, info: SignalInfo, fatal: boo
         }
     } else if guest.kernel.thread(thread).is_some_and(|view| view.pid == guest.kernel.first_pid()) {
         guest.end = Some(End::Killed(thread, info));
-    } else if crate::diagnosis::is_crash(info.signal) {
+    } else if crate::investigation::diagnosis::is_crash(info.signal) {
         guest.keep_child_crash(thread, info);
     }
 }

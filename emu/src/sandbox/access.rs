@@ -46,7 +46,7 @@ impl FromStr for Prot {
             (Self::Read, "r"),
             (Self::None, "none"),
         ];
-        crate::names::choose("protection", &name.replace('-', ""), &choices)
+        crate::ground::names::choose("protection", &name.replace('-', ""), &choices)
     }
 }
 

@@ -31,7 +31,7 @@ impl FromStr for Engine {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        crate::names::choose(
+        crate::ground::names::choose(
             "engine",
             name,
             &[
@@ -86,7 +86,7 @@ pub struct Builder {
     pub(crate) cfi_modules: Vec<String>,
     /// Whether the sandbox is for calls, which have more checks on by default.
     pub(crate) is_for_calls: bool,
-    pub(crate) link: crate::call::LinkSettings,
+    pub(crate) link: crate::tools::call::LinkSettings,
     /// Once set, the run ends as interrupted.
     pub(crate) interrupt: Arc<AtomicBool>,
     /// Cleared once there is a guest to interrupt.

@@ -4,7 +4,8 @@ use trapbox_machine::memory::address_space_cap;
 
 use super::{Sandbox, inquest::Inquest};
 use crate::{
-    Error, Outcome, Report, diagnosis,
+    Error, Outcome, Report,
+    investigation::diagnosis,
     report::guest_text,
     runner::{End, Guest},
 };

@@ -6,11 +6,13 @@ use trapbox_linux::{Signal, SignalInfo, ThreadId};
 use super::conclude::outcome;
 use crate::{
     Outcome, Report,
-    diagnosis::{self, Case, Symptom},
-    replay::{Evidence, History, Progress, Replay},
+    investigation::{
+        diagnosis::{self, Case, Symptom},
+        replay::{Evidence, History, Progress, Replay},
+        stack::{Backtrace, CallRecorder, MOST_FRAMES, MOST_THREAD_FRAMES, ThreadStacks},
+    },
     report::{Child, Thread},
     runner::{End, Guest, Now, Runner, Scene},
-    stack::{Backtrace, CallRecorder, MOST_FRAMES, MOST_THREAD_FRAMES, ThreadStacks},
 };
 
 /// A replay needs as much memory again, which the host may not have.

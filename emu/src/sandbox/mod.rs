@@ -18,10 +18,12 @@ use trapbox_linux::{Kernel, Limit};
 
 use crate::{
     Arch, Check, Error, Report,
-    call::Calls,
-    checks,
-    replay::{Edit, History},
+    investigation::{
+        checks,
+        replay::{Edit, History},
+    },
     runner::{End, Guest, Halt, Instrument, Instruments, Moment, Now, Runner},
+    tools::call::Calls,
 };
 
 /// One guest: its CPU, its memory, and the Linux that it sees.

@@ -12,8 +12,8 @@ use trapbox_unicorn::UnicornEngine;
 use super::{Builder, Engine, Sandbox};
 use crate::{
     Check, Error, ErrorKind,
+    investigation::stack::Modules,
     runner::{Guest, Runner},
-    stack::Modules,
 };
 
 const DEFAULT_ENVIRONMENT: [(&str, &str); 2] = [("HOME", "/tmp"), ("PATH", "/usr/bin:/bin")];
@@ -44,7 +44,7 @@ impl Builder {
         let mut kernel = Kernel::new(self.kernel_config(cpu.clone())?)?;
         let thread = spawn(&mut kernel)?;
         let modules = Modules::new(self.unwind.clone(), self.debug_dirs.clone());
-        let engine = crate::headroom::guard(self.new_engine(cpu.clone()));
+        let engine = crate::runner::headroom::guard(self.new_engine(cpu.clone()));
         let runner = Runner::new(cpu, engine, modules, self.seed, self.is_checked(Check::Align));
         Sandbox::around(self, runner, Guest::new(kernel, thread))
     }
