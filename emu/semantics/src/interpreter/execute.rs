@@ -161,8 +161,11 @@ impl<'a, 'memory, 'platform> Execution<'a, 'memory, 'platform> {
             Op::Ask { dst, query } => state[dst] = self.platform.as_mut().ok_or(Refusal::NeedsPlatform)?.answer(query),
 
             Op::Trap(test, trap) if test.is_none_or(|test| state.holds(test)) => return Err(trap.into()),
-            Op::RequireAlignment { address, multiple_of } if !state[address].is_multiple_of(multiple_of.into()) => {
-                return Err(Trap::Exception(Exception::Misaligned { address: state[address] }).into());
+            Op::RequireAlignment { address, multiple_of, offset }
+                if !state[address].is_multiple_of(multiple_of.into()) =>
+            {
+                let address = fit(self.front_end.address_width, state[address].wrapping_add_signed(offset.into()));
+                return Err(Trap::Exception(Exception::Misaligned { address }).into());
             }
             Op::RequireCanonical(target) => {
                 let address = state[target];

@@ -223,8 +223,13 @@ impl Builder {
     }
 
     pub fn require_alignment(&mut self, address: Reg, multiple_of: u8) {
+        self.require_alignment_at(address, 0, multiple_of);
+    }
+
+    /// For an access at an `offset` that keeps the register's alignment.
+    pub fn require_alignment_at(&mut self, address: Reg, offset: i16, multiple_of: u8) {
         if multiple_of > 1 && address != Reg::ZERO && !self.is_known_clear(address, u64::from(multiple_of) - 1) {
-            self.push(Op::RequireAlignment { address, multiple_of });
+            self.push(Op::RequireAlignment { address, multiple_of, offset });
         }
     }
 
@@ -232,7 +237,7 @@ impl Builder {
     /// one test of sp to a block, where there would be one for each access.
     fn is_known_clear(&self, reg: Reg, low_bits: u64) -> bool {
         let verdict = |op: &Op| match *op {
-            Op::RequireAlignment { address, multiple_of } if address == reg => {
+            Op::RequireAlignment { address, multiple_of, .. } if address == reg => {
                 (u64::from(multiple_of) > low_bits).then_some(true)
             }
             Op::Binary { op: BinaryOp::Add, dst, left, right: Operand::Imm(step), .. } if dst == reg && left == reg => {

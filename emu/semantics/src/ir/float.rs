@@ -126,6 +126,8 @@ pub struct Float {
     pub lanes: u8,
     /// `None` for the mode that the guest has set.
     pub rounding: Option<Rounding>,
+    /// Arm's `StandardFPSCRValue`: whatever the guest has set, round to nearest, flush to zero and give the default NaN.
+    pub standard_controls: bool,
     pub dst: Vreg,
     pub inputs: [Source; 3],
     /// The rest of `dst` keeps its value instead, as with SSE's scalars.
@@ -136,7 +138,7 @@ impl Float {
     pub fn new(op: FloatOp, format: Format, lanes: u8, dst: Vreg, sources: &[Source]) -> Self {
         let mut inputs = [Source::ZERO; 3];
         inputs[..sources.len()].copy_from_slice(sources);
-        Self { op, format, lanes, rounding: None, dst, inputs, merges: false }
+        Self { op, format, lanes, rounding: None, standard_controls: false, dst, inputs, merges: false }
     }
 
     pub fn rounded(self, rounding: Option<Rounding>) -> Self {

@@ -247,6 +247,8 @@ pub enum Op {
     RequireAlignment {
         address: Reg,
         multiple_of: u8,
+        /// From the register to the access, whose address the exception names. It is a multiple of that power too.
+        offset: i16,
     },
     /// Raises the fault of a fetch from this address unless it is canonical on x86_64, so that a branch can fault.
     RequireCanonical(Reg),

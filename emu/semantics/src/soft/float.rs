@@ -5,11 +5,11 @@ use std::cmp::Ordering;
 use super::{
     arithmetic::{is_zero_times_infinity, reciprocal_exponent},
     collect_lanes, lane,
-    number::{Class, Exceptions, FloatRules, Number, Unit},
+    number::{Class, Controls, Exceptions, FloatRules, Number, Unit},
 };
 use crate::{
     State,
-    ir::{Flags, Float, FloatOp, Format, Reg, Sign, Source, Vreg},
+    ir::{Flags, Float, FloatOp, Format, Reg, Rounding, Sign, Source, Vreg},
 };
 
 const TWO: Number = Number::new(false, 2, 0);
@@ -37,6 +37,9 @@ fn result_of(state: &mut State, float: &Float, rules: &FloatRules) -> u128 {
         return super::sse::result_of(state, float);
     }
     let mut controls = (rules.controls)(state[Reg::FLOAT_CONTROL]);
+    if float.standard_controls {
+        controls = Controls { rounding: Rounding::NearestEven, flush: true, default_nan: true, ..controls };
+    }
     controls.rounding = float.rounding.unwrap_or(controls.rounding);
     controls.flush_halves &= !matches!(float.op, FloatOp::Convert(_));
     let mut unit = Unit { rules, controls, raised: Exceptions::empty() };

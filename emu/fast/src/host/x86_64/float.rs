@@ -199,7 +199,9 @@ impl Emitter {
         if boxes && float.input_format() == Some(Format::Single) {
             float.operands().iter().for_each(|&operand| self.check_box(operand));
         }
-        if self.block.any_float_controls {
+        if float.standard_controls {
+            self.check_nothing_is_flushed(&float);
+        } else if self.block.any_float_controls {
             self.check_controls(&float);
         }
         self.compute(&float);
@@ -227,7 +229,13 @@ impl Emitter {
         let FloatRules { unusual_controls, flush_control, .. } = self.guest.float;
         let rounds_otherwise = self.test(Test::any_bit(Reg::FLOAT_CONTROL, unusual_controls & !flush_control));
         self.recompute_if(rounds_otherwise);
-        let Some(format) = float.input_format().filter(|_| flush_control != 0) else { return };
+        if flush_control != 0 {
+            self.check_nothing_is_flushed(float);
+        }
+    }
+
+    fn check_nothing_is_flushed(&mut self, float: &Float) {
+        let Some(format) = float.input_format() else { return };
         // From operands within this many binary orders of one, no result is tiny.
         let (lanes, range) = (Lanes { format, count: float.lanes }, if format == Format::Double { 100 } else { 36 });
         let [least, largest] = [-range, range].map(|exponent| format.power_of_two(exponent));

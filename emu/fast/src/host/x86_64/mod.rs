@@ -229,7 +229,7 @@ impl Emitter {
             Op::Join => self.join(),
             Op::Execute(_) | Op::Ask { .. } | Op::Maintain { .. } => self.interpret_if(None),
             Op::Trap(test, _) => self.interpret_if(test),
-            Op::RequireAlignment { address, multiple_of } => {
+            Op::RequireAlignment { address, multiple_of, .. } => {
                 self.interpret_if(Some(Test::any_bit(address, u64::from(multiple_of) - 1)));
             }
             // The interpreter tells the upper half of the address space from what lies between the halves.
