@@ -94,7 +94,6 @@ fn engines_never_get_what_unicorn_runs_wrongly() {
         ("an unsigned vqdmull", a32(0xf3e8_6d00)),
         ("vld1 relative to pc", a32(0xf46f_7227)),
         ("vst1 past d31", a32(0xf44d_f2d3)),
-        ("vcmla of 64 bits by a scalar", a32(0xfefd_78a9)),
         ("movbe to memory", (Arch::X86_64, Mode::Standard, 0x00f1_380f)),
     ] {
         assert_eq!(widest(arch).shape(mode, &word.to_le_bytes()).unwrap().route, Route::Declined, "{name}");

@@ -2,7 +2,7 @@
 
 use trapbox_isa::{Rescue, Trap};
 use trapbox_linux::ThreadId;
-use trapbox_machine::{Exception, Probes};
+use trapbox_machine::{Exception, Mode, Probes};
 
 use super::{Guest, LONGEST_INSTRUCTION, Runner, Stretch};
 
@@ -27,8 +27,13 @@ impl Runner {
             return self.raise(guest, thread, Trap::Exception(Exception::Misaligned { address }));
         };
         let retired = stretch.retired;
-        self.assist(guest, thread, probes, stretch);
+        self.assist(guest, thread, Probes { strict_alignment: false, ..probes }, stretch);
         let is_fixed_up = rescue == Rescue::Kernel && stretch.retired > retired;
+        let (registers, ..) = guest.kernel.context(thread);
+        if is_fixed_up && registers.mode(arch) != mode {
+            // The kernel sets pc alone, so such a return can't change between ARM and Thumb.
+            registers.jump(arch, if mode == Mode::Thumb { registers.pc | 1 } else { registers.pc & !3 });
+        }
         if !is_fixed_up || guest.fixed_up.len() > MOST_NOTES || guest.fixed_up.contains(&pc) {
             return;
         }

@@ -127,7 +127,7 @@ impl Builder {
             }
             Box::new(fast)
         };
-        let has_front_end = matches!(cpu.arch(), trapbox_machine::Arch::Riscv64 | trapbox_machine::Arch::Aarch64);
+        let has_front_end = cpu.arch() != trapbox_machine::Arch::X86_64;
         match self.engine {
             Engine::Auto if has_front_end => fastest(),
             Engine::Auto | Engine::Unicorn => reference(),

@@ -160,7 +160,12 @@ impl Fetched {
 
 impl Instruction {
     pub fn in_it_state(self, it_state: u8) -> Self {
-        Self { it_state, ..self }
+        let instruction = Self { it_state, ..self };
+        if arch::arm::may_leave_it_block_early(&instruction) {
+            Self { route: Route::Declined, ..instruction }
+        } else {
+            instruction
+        }
     }
 
     pub fn bytes(&self) -> &[u8] {

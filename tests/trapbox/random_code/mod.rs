@@ -43,7 +43,7 @@ impl Platform for Zeros {
 fn failures_on(cpu: &Cpu, streams: u64, chance: &mut Chance) -> Vec<String> {
     let unicorn = || Assisted::new(cpu.clone(), UnicornEngine::new(cpu.clone()));
     let mut engines: Vec<(_, Box<dyn Engine>)> = vec![("Unicorn", Box::new(unicorn()))];
-    if matches!(cpu.arch(), Arch::Riscv64 | Arch::Aarch64) {
+    if cpu.arch() != Arch::X86_64 {
         engines.push(("the interpreter", Box::new(Interpreter::new(cpu.clone()))));
         engines.extend(FastEngine::new(cpu.clone()).map(|fast| ("the fast engine", Box::new(fast) as _)));
     }

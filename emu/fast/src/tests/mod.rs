@@ -1,5 +1,6 @@
 //! The fast engine against the one on Unicorn, in lockstep.
 
+mod arm;
 mod contract;
 mod operations;
 mod random;
@@ -7,7 +8,7 @@ mod values;
 
 use trapbox_isa::Cpu;
 use trapbox_machine::{
-    Arch, Engine, EngineError, Job, Memory, Probes, Progress, Prot, Registers, SpaceId,
+    Arch, Engine, EngineError, Job, Memory, Mode, Probes, Progress, Prot, Registers, SpaceId,
     memory::{Mapping, Options, PAGE_SIZE},
 };
 use trapbox_semantics::Assisted;
@@ -30,6 +31,8 @@ struct Machine {
     memory: Memory,
     space: SpaceId,
     registers: Registers,
+    /// Of the code that is placed.
+    mode: Mode,
 }
 
 impl Machine {
@@ -45,13 +48,13 @@ impl Machine {
         memory.map(space, Mapping::zeros(CODE..CODE + CODE_SIZE, Prot::RX));
         memory.map(space, Mapping::zeros(DATA..DATA + DATA_SIZE, Prot::RW));
         memory.protect(space, DATA + DATA_SIZE - PAGE_SIZE..DATA + DATA_SIZE, Prot::READ);
-        Self { cpu, engines, census, memory, space, registers: Registers::new(arch) }
+        Self { cpu, engines, census, memory, space, registers: Registers::new(arch), mode: Mode::Standard }
     }
 
     /// Returns where each instruction starts.
     fn place(&mut self, mut address: u64, words: &[u32]) -> Vec<u64> {
         let place = |word: &u32| {
-            let length = if self.cpu.arch() == Arch::Riscv64 && word & 3 != 3 { 2 } else { 4 };
+            let length = usize::from(self.cpu.shape(self.mode, &word.to_le_bytes()).unwrap().length);
             self.memory.poke(self.space, address, &word.to_le_bytes()[..length]).unwrap();
             let next = address + length as u64;
             std::mem::replace(&mut address, next)

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A family of encodings: the bits that are fixed, and their value.
-type Family = (u32, u32);
+pub type Family = (u32, u32);
 
 const RISCV_INTEGER: &[Family] = &[
     (0x77, 0x13),
@@ -100,7 +100,7 @@ const ARM_BRANCHES: &[Family] = &[
     (0xff9f_fc1f, 0xd61f_0000),
 ];
 
-struct Generator {
+pub struct Generator {
     rng: Rng,
     machine: Machine,
     /// The first failure for each mnemonic.
@@ -121,7 +121,7 @@ pub fn scaled(count: u32) -> u32 {
 }
 
 impl Generator {
-    fn new(arch: Arch, cpu: &str, features: Features) -> Self {
+    pub fn new(arch: Arch, cpu: &str, features: Features) -> Self {
         let mut machine = Machine::new(arch, cpu, features, Options::default());
         let mut rng = Rng::with_seed(9);
         // In this order, some neighbouring pages aren't neighbours on the host.
@@ -132,14 +132,30 @@ impl Generator {
         Self { rng, machine, failures: BTreeMap::new() }
     }
 
+    /// Families then have their first halfword on top, as in the manual.
+    pub fn in_thumb(mut self) -> Self {
+        self.machine.mode = Mode::Thumb;
+        self
+    }
+
+    /// The code pointer that leads to this address.
+    fn pointer(&self, address: u64) -> u64 {
+        address | u64::from(self.machine.mode == Mode::Thumb)
+    }
+
     /// With `crowded`, register numbers come from a few, so that instructions depend on each other.
     fn word(&mut self, groups: &[&[Family]], crowded: bool) -> u32 {
         let group = groups[self.rng.usize(..groups.len())];
-        let spare_bits = if self.machine.cpu.arch() == Arch::Riscv64 { 0x0094_8480 } else { 0x0018_0318 };
+        let spare_bits = match self.machine.cpu.arch() {
+            Arch::Riscv64 => 0x0094_8480,
+            Arch::Arm => 0x000c_cc0c,
+            _ => 0x0018_0318,
+        };
         loop {
             let (fixed, value) = group[self.rng.usize(..group.len())];
             for _ in 0..50 {
                 let word = self.rng.u32(..) & !fixed & if crowded { !spare_bits } else { !0 } | value;
+                let word = if self.machine.mode == Mode::Thumb { word.rotate_left(16) } else { word };
                 if self.is_translated(word) {
                     return word;
                 }
@@ -150,15 +166,15 @@ impl Generator {
     fn is_translated(&self, word: u32) -> bool {
         let cpu = &self.machine.cpu;
         let bytes = &word.to_le_bytes();
-        let fetched =
-            Fetched { cpu, at: CODE.into(), bytes, starts_block: true, is_guarded: false, strict_alignment: false };
+        let at = FrontEnd::of(cpu.arch()).position(self.pointer(CODE));
+        let fetched = Fetched { cpu, at, bytes, starts_block: true, is_guarded: false, strict_alignment: false };
         let mut builder = FrontEnd::of(cpu.arch()).builder();
         FrontEnd::of(cpu.arch()).translate(&mut builder, &fetched);
         !builder.ops.iter().any(|op| matches!(op, Op::Trap(None, _)))
     }
 
     fn text(&self, word: u32) -> String {
-        trapbox_isa::disassemble(self.machine.cpu.arch(), Mode::Standard, &word.to_le_bytes(), CODE).text
+        trapbox_isa::disassemble(self.machine.cpu.arch(), self.machine.mode, &word.to_le_bytes(), CODE).text
     }
 
     fn check(&mut self, words: &[u32], budget: u64, probes: Probes<'_>) {
@@ -171,16 +187,22 @@ impl Generator {
     }
 
     /// Each alone in a block, with several sets of operands.
-    fn instructions(mut self, groups: &[&[Family]], count: u32) {
+    pub fn instructions(mut self, groups: &[&[Family]], count: u32) {
         let arch = self.machine.cpu.arch();
-        let nop = if arch == Arch::Riscv64 { 0x13 } else { 0xd503_201f };
+        let nop = match (arch, self.machine.mode) {
+            (Arch::Riscv64, _) => 0x13,
+            (Arch::Arm, Mode::Thumb) => 0x46c0,
+            (Arch::Arm, _) => 0xe1a0_0000,
+            _ => 0xd503_201f,
+        };
+        let start = self.pointer(CODE);
         for _ in 0..scaled(count) {
             let crowded = self.rng.u8(..4) == 0;
             let words = [self.word(groups, crowded), nop, 0, 0];
             self.machine.place(CODE, &words);
             for round in 0..8 {
                 self.machine.registers = values::registers(&mut self.rng, arch, round % 4 * 2);
-                self.machine.registers.pc = CODE;
+                self.machine.registers.jump(arch, start);
                 self.check(&words[..1], 3, Probes::default());
             }
         }
@@ -188,7 +210,7 @@ impl Generator {
     }
 
     /// Across a page boundary, with any budget and any probes.
-    fn sequences(mut self, groups: &[&[Family]], length: usize, count: u32) {
+    pub fn sequences(mut self, groups: &[&[Family]], length: usize, count: u32) {
         let (arch, space) = (self.machine.cpu.arch(), self.machine.space);
         for _ in 0..scaled(count) {
             let crowded = self.rng.bool();
@@ -203,8 +225,9 @@ impl Generator {
             for _ in 0..12 {
                 let pointers = self.rng.u8(2..=8);
                 let mut registers = values::registers(&mut self.rng, arch, pointers);
-                [registers.pc, registers.gpr[self.rng.usize(1..8)]] =
-                    [(); 2].map(|()| starts[self.rng.usize(..length)]);
+                let [start, target] = [(); 2].map(|()| starts[self.rng.usize(..length)]);
+                registers.jump(arch, self.pointer(start));
+                registers.gpr[self.rng.usize(1..8)] = self.pointer(target);
                 self.machine.registers = registers;
                 self.check_with_any_probes(&words, &starts);
             }

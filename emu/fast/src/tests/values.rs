@@ -59,6 +59,13 @@ pub fn registers(rng: &mut Rng, arch: Arch, pointers: u8) -> Registers {
         let boxed = |value: u128, rng: &mut Rng| value as u64 | if rng.u8(..16) == 0 { 0 } else { !size.mask() };
         registers.vector = registers.vector.map(|value| boxed(value, rng).into());
         registers.fp_control = if is_unusual { rng.u32(..256) } else { 0 };
+    } else if arch == Arch::Arm {
+        registers.gpr = std::array::from_fn(|number| if number < 15 { registers.gpr[number] & 0xffff_ffff } else { 0 });
+        registers.vector[16..].fill(0);
+        // NZCV, Q and GE.
+        registers.flags |= rng.u64(..) & 0xf80f_0000;
+        registers.thread_pointer = [rng.u32(..).into(), rng.u32(..).into()];
+        registers.fp_control = rng.u32(..16) << 28 | if is_unusual { rng.u32(..32) << 22 } else { 0 };
     } else {
         registers.flags = rng.u64(..16) << 28;
         registers.thread_pointer[0] = rng.u64(..);

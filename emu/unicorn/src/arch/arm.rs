@@ -2,11 +2,14 @@
 
 use std::ffi::c_int;
 
-use trapbox_isa::condition::{self, IT_STATE, with_it_state};
-use trapbox_machine::{EngineError, Exception, Mode, Registers};
+use trapbox_isa::{
+    arm_coprocessor_word,
+    condition::{self, IT_STATE, with_it_state},
+};
+use trapbox_machine::{Bits, EngineError, Mode, Registers};
 use unicorn_engine::{self as uc, ArmCpuModel, RegisterARM as Id, RegisterARMCP};
 
-use super::{Backend, Layout, Monitor, consecutive, differs, holds_denormal};
+use super::{Backend, Layout, consecutive, differs};
 use crate::{
     instruction::{Effects, Instruction},
     sys::Unicorn,
@@ -30,20 +33,7 @@ pub static LAYOUT: Layout = Layout {
     vectors: 16,
 };
 
-const CONTEXT_SIZE: usize = 4340;
-const MONITOR_OFFSET: usize = 3816;
-
-/// In FPSCR.
-const ROUNDING_MODE: u64 = 3 << 22;
-const ZERO_FLAG: u64 = 1 << 30;
-
-struct Arm {
-    monitor: Monitor,
-    /// The guest's rounding mode, while an instruction runs that always rounds to nearest.
-    suspended_rounding: u64,
-    /// The `vjcvt` that is running has a denormal operand. Unicorn calls it exact if that is flushed to zero.
-    converts_denormal: bool,
-}
+struct Arm;
 
 fn tpidrurw(val: u64) -> RegisterARMCP {
     RegisterARMCP { cp: 15, is64: 0, sec: 0, crn: 13, crm: 0, opc1: 0, opc2: 2, val }
@@ -54,8 +44,7 @@ pub fn open(code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError
     unicorn.write(Id::FPEXC as c_int, 1_u32 << 30);
     // Before sp and lr are written, which are banked.
     unicorn.write(Id::CPSR as c_int, USER);
-    let monitor = Monitor::new(&unicorn, CONTEXT_SIZE, MONITOR_OFFSET)?;
-    Ok((unicorn, Box::new(Arm { monitor, suspended_rounding: 0, converts_denormal: false })))
+    Ok((unicorn, Box::new(Arm)))
 }
 
 pub fn execution_state(flags: u64) -> (Mode, u8) {
@@ -90,49 +79,80 @@ fn encoding(instruction: &Instruction) -> u32 {
     if instruction.mode == Mode::Thumb { instruction.word().rotate_left(16) } else { instruction.word() }
 }
 
-/// For a load-exclusive or a store-exclusive, its size and offset.
-fn exclusive_access(mode: Mode, word: u32) -> Option<(u64, u32)> {
-    match mode {
-        Mode::Thumb if word & 0xffe0_0000 == 0xe840_0000 => Some((4, (word & 0xff) * 4)),
-        Mode::Thumb if word & 0xffe0_0040 == 0xe8c0_0040 => Some((1 << (word >> 4 & 3), 0)),
-        Mode::Standard if word & 0x0f80_02f0 == 0x0180_0290 && word >> 28 != 0xf => {
-            Some(([4, 8, 1, 2][(word >> 21 & 3) as usize], 0))
-        }
-        _ => None,
-    }
-}
-
 const LOADS: u32 = 1 << 20;
 
-/// `vcvt` from 32-bit fixed point to a single, which Unicorn rounds in the guest's mode.
-fn rounds_to_nearest(word: u32) -> bool {
-    word & 0x0fbe_0fd0 == 0x0eba_0ac0 && word >> 28 != 15
+/// Encodings by their mask and their bits.
+type Patterns = &'static [(u32, u32)];
+
+// Unicorn's exclusive monitor has no register and keeps no size. `yield`, `wfe` and `wfi` make it stop. It has no `swp`,
+// and would change the byte order for `setend`. Its `smlad` sets Q where only the sum of the two products overflows.
+const DECLINED_A32: Patterns = &[
+    (0x0f80_00f0, 0x0180_0090), // ldrex, strex, lda, stl and their kin
+    (0xffff_ffff, 0xf57f_f01f), // clrex
+    (0x0fff_f0ff, 0x0320_f001), // yield
+    (0x0fff_f0fe, 0x0320_f002), // wfe, wfi
+    (0x0fb0_0ff0, 0x0100_0090), // swp, swpb
+    (0xffff_fdff, 0xf101_0000), // setend
+    (0x0ff0_00d0, 0x0700_0010), // smlad, smuad
+];
+const DECLINED_THUMB_16: Patterns = &[
+    (0xffff, 0xbf10), // yield
+    (0xffef, 0xbf20), // wfe, wfi
+    (0xfff7, 0xb650), // setend
+];
+const DECLINED_THUMB_32: Patterns = &[
+    (0xffe0_0000, 0xe840_0000), // ldrex, strex
+    (0xffe0_0040, 0xe8c0_0040), // their other sizes, ldaex, stlex
+    (0xffe0_0080, 0xe8c0_0080), // lda, stl
+    (0xffff_ffff, 0xf3bf_8f2f), // clrex
+    (0xffff_ffff, 0xf3af_8001), // yield
+    (0xffff_fffe, 0xf3af_8002), // wfe, wfi
+    (0xfff0_00e0, 0xfb20_0000), // smlad, smuad
+];
+/// In A32's form.
+const DECLINED_COPROCESSOR: Patterns = &[
+    // The barriers of ARMv6, which Linux keeps working, and the counter, which has to follow trapbox's time.
+    (0x0fff_0f10, 0x0e07_0f10),
+    (0x0fff_0fff, 0x0e1e_0f10),
+    (0x0ff0_0fff, 0x0c50_0f1e),
+    // `vcvt` to and from fixed point. Unicorn rounds in the guest's mode, and takes a negative number of bits.
+    (0x0fba_0e50, 0x0eba_0a40),
+    // `vjcvt`. Unicorn calls it exact where a denormal operand is flushed to zero.
+    (0x0fbf_0fd0, 0x0eb9_0bc0),
+    // `vcmla.f32` of a D register by a scalar. Unicorn takes it for 128 bits wide, and overwrites the next register.
+    (0xff80_0f50, 0xfe80_0800),
+];
+
+pub fn declines(instruction: &Instruction) -> bool {
+    let (patterns, word) = match (instruction.mode, instruction.length) {
+        _ if let Some(word) = arm_coprocessor_word(instruction.mode, instruction.bytes()) => {
+            (DECLINED_COPROCESSOR, word)
+        }
+        (Mode::Thumb, 2) => (DECLINED_THUMB_16, instruction.word()),
+        (Mode::Thumb, _) => (DECLINED_THUMB_32, encoding(instruction)),
+        (Mode::Standard, _) => (DECLINED_A32, instruction.word()),
+    };
+    patterns.iter().any(|&(mask, bits)| word & mask == bits) || transposes_with_itself(word)
 }
 
-fn is_javascript_conversion(word: u32) -> bool {
-    word & 0x0fbf_0fd0 == 0x0eb9_0bc0 && word >> 28 != 15
+/// The result of such a `vtrn.32` is unknown, and Unicorn has another than the interpreter.
+fn transposes_with_itself(word: u32) -> bool {
+    word & 0xffbf_0f90 == 0xf3ba_0080 && (word.bit(22), word.bits(15, 12)) == (word.bit(5), word.bits(3, 0))
 }
 
-pub fn declines(_: &Instruction) -> bool {
-    false
+/// A branch from the middle of an IT block is unpredictable, and Unicorn may carry the rest of the block to its target.
+/// A 32-bit instruction that has no business writing pc may be such a branch too.
+pub fn may_leave_it_block_early(instruction: &Instruction) -> bool {
+    let names_pc = || instruction.length == 4 && [8, 12, 16].iter().any(|low| encoding(instruction) >> low & 15 == 15);
+    condition::advanced(instruction.it_state) != 0 && (instruction.branch.is_some() || names_pc())
 }
 
 pub fn effects(instruction: &Instruction) -> Effects {
-    if instruction.length == 2 {
-        return Effects::GPRS;
-    }
-    let (mode, word) = (instruction.mode, encoding(instruction));
-    let (is_coprocessor, is_neon, is_clrex) = match mode {
-        Mode::Thumb => (word & 0xec00_0000 == 0xec00_0000, word & 0xff10_0000 == 0xf900_0000, word == 0xf3bf_8f2f),
-        _ => (word >> 26 & 3 == 3, matches!(word >> 24, 0xf2..=0xf4), word == 0xf57f_f01f),
-    };
-    let is_exclusive = exclusive_access(mode, word).is_some();
+    let Some(word) = arm_coprocessor_word(instruction.mode, instruction.bytes()) else { return Effects::GPRS };
+    let is_system_register = word & 0x0f00_0f10 == 0x0e00_0f10;
     Effects::GPRS
-        | (Effects::VECTORS | Effects::FLOAT).when(is_neon || is_coprocessor && word & 0x0f00_0f10 != 0x0e00_0f10)
-        | Effects::THREAD_POINTER.when(is_coprocessor && word & 0x0f10_0f10 == 0x0e00_0f10)
-        | Effects::RESERVATION.when(is_exclusive || is_clrex)
-        | Effects::TAP.when(is_exclusive && word & LOADS != 0)
-        | Effects::TAP.when(is_coprocessor && (rounds_to_nearest(word) || is_javascript_conversion(word)))
+        | (Effects::VECTORS | Effects::FLOAT).when(!is_system_register)
+        | Effects::THREAD_POINTER.when(is_system_register && word & LOADS == 0)
 }
 
 /// The integer registers whose low two bits an instruction may change. A base that moves by whole words keeps them.
@@ -176,15 +196,6 @@ pub fn unsettled(instruction: &Instruction) -> Effects {
     Effects::from_bits_retain(registers.into())
 }
 
-pub fn exception(interrupt: u32, instruction: &Instruction, registers: &Registers) -> Exception {
-    let word = encoding(instruction);
-    if interrupt != 4 {
-        return Exception::Undefined;
-    }
-    let offset = exclusive_access(instruction.mode, word).map_or(0, |(_, offset)| offset);
-    Exception::Misaligned { address: (registers.gpr[(word >> 16 & 15) as usize] as u32).wrapping_add(offset).into() }
-}
-
 impl Backend for Arm {
     fn load(&mut self, unicorn: &Unicorn, registers: &Registers, held: Option<&Registers>) {
         if differs(registers, held, |registers| registers.flags) {
@@ -198,7 +209,6 @@ impl Backend for Arm {
         if differs(registers, held, |registers| registers.fp_control) {
             unicorn.write(Id::FPSCR as c_int, registers.fp_control);
         }
-        self.monitor.load(unicorn, registers, held);
     }
 
     fn store(&mut self, unicorn: &Unicorn, effects: Effects, registers: &mut Registers) {
@@ -210,41 +220,5 @@ impl Backend for Arm {
         if effects.contains(Effects::FLOAT) {
             registers.fp_control = unicorn.read_word(Id::FPSCR as c_int) as u32;
         }
-        self.monitor.store(unicorn, effects, registers);
-    }
-
-    fn before(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
-        let (word, is_float) = (encoding(instruction), instruction.effects.contains(Effects::FLOAT));
-        self.converts_denormal = is_float
-            && is_javascript_conversion(word)
-            && holds_denormal(unicorn, Id::D0 as c_int + (word >> 1 & 16 | word & 15) as c_int)
-            && passes_condition(instruction, unicorn.read_word(Id::CPSR as c_int));
-        if is_float && rounds_to_nearest(word) {
-            let fpscr = unicorn.read_word(Id::FPSCR as c_int);
-            self.suspended_rounding = fpscr & ROUNDING_MODE;
-            unicorn.write(Id::FPSCR as c_int, fpscr & !ROUNDING_MODE);
-        }
-        Ok(())
-    }
-
-    fn abandon(&mut self, unicorn: &Unicorn) {
-        if let mode @ 1.. = std::mem::take(&mut self.suspended_rounding) {
-            unicorn.write(Id::FPSCR as c_int, unicorn.read_word(Id::FPSCR as c_int) | mode);
-        }
-    }
-
-    fn after(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
-        self.abandon(unicorn);
-        if self.converts_denormal {
-            unicorn.write(Id::FPSCR as c_int, unicorn.read_word(Id::FPSCR as c_int) & !ZERO_FLAG);
-        }
-        let word = encoding(instruction);
-        if let Some((size, _)) = exclusive_access(instruction.mode, word)
-            && word & LOADS != 0
-            && passes_condition(instruction, unicorn.read_word(Id::CPSR as c_int))
-        {
-            self.monitor.size = size;
-        }
-        Ok(())
     }
 }

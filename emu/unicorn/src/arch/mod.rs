@@ -168,7 +168,7 @@ pub fn exception(arch: Arch, interrupt: u32, instruction: &Instruction, register
     match arch {
         Arch::Riscv64 => riscv64::exception(interrupt, instruction, registers),
         Arch::Aarch64 => aarch64::exception(interrupt, instruction, registers),
-        Arch::Arm => arm::exception(interrupt, instruction, registers),
+        Arch::Arm => Exception::Undefined,
         Arch::X86_64 => x86_64::exception(interrupt, instruction, registers),
     }
 }

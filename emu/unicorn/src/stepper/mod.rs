@@ -88,7 +88,12 @@ impl Stepper {
             && arch::passes_condition(run.arch, &instruction, flags)
             && let Some(address) = trapbox_isa::misaligned_address(run.arch, mode, instruction.bytes(), run.registers)
         {
-            return Err(Stop::Exception(Exception::Misaligned { address }));
+            // On arm it may be a reserved encoding, which comes first and which only a translation finds.
+            return Err(if run.arch == Arch::Arm {
+                Stop::Declined
+            } else {
+                Stop::Exception(Exception::Misaligned { address })
+            });
         }
         Ok(instruction)
     }

@@ -36,8 +36,8 @@ const DEFAULT_CASES: u64 = 2000;
 /// The first is judged, and the others must do exactly what it does.
 fn engines(arch: Arch) -> Vec<String> {
     let default = match arch {
-        Arch::Riscv64 | Arch::Aarch64 => "unicorn,interpreter,auto",
-        Arch::Arm | Arch::X86_64 => "auto",
+        Arch::Riscv64 | Arch::Aarch64 | Arch::Arm => "unicorn,interpreter,auto",
+        Arch::X86_64 => "auto",
     };
     std::env::var("TRAPBOX_ENGINES").as_deref().unwrap_or(default).split(',').map(str::to_owned).collect()
 }

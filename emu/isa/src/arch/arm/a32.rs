@@ -2,7 +2,7 @@
 
 use trapbox_machine::BranchKind;
 
-use super::{LR, PC, SP, branch, coprocessor, extensions::*, hint, neon, only, plain, return_or_jump};
+use super::{LR, PC, SP, branch, coprocessor, extensions::*, neon, only, plain, return_or_jump};
 use crate::{
     bits::Bits,
     decode::{Decoded, Kind},
@@ -18,7 +18,8 @@ pub fn decode(word: u32) -> Decoded {
         0 if word & 0x0190_0000 == 0x0100_0000 => plain(Set::NONE),
         // movw and movt
         1 if word & 0x01b0_0000 == 0x0100_0000 => plain(THUMB2),
-        1 if word & 0x01ff_f000 == 0x0120_f000 => hint(word.bits(7, 0)),
+        // The hints.
+        1 if word & 0x01ff_f000 == 0x0120_f000 => plain(Set::NONE),
         1 if word & 0x01f0_0000 == 0x0160_0000 => only(Kind::Privileged),
         0 | 1 => data_processing(word),
         3 if word.bit(4) => media(word),
@@ -55,7 +56,7 @@ fn multiply_or_extra_transfer(word: u32) -> Decoded {
         (0, 0x05 | 0x07) => only(Kind::Undefined),
         (0, 0x00..=0x0f) => plain(Set::NONE),
         // swp and swpb, which Linux emulates where the CPU has dropped them.
-        (0, 0x10 | 0x14) if word.bits(11, 8) == 0 => only(Kind::Special),
+        (0, 0x10 | 0x14) if word.bits(11, 8) == 0 => plain(Set::NONE),
         // Exclusives, and their kin that acquire and release.
         (0, 0x18..) => plain(V8.when(word.bits(9, 8) != 3)),
         (0, _) => only(Kind::Undefined),
@@ -84,6 +85,8 @@ fn media(word: u32) -> Decoded {
     match (word.bits(24, 20), word.bits(7, 5)) {
         (0x1f, 7) if word >> 28 == 14 => only(Kind::Deliberate),
         (0x1f, 7) => only(Kind::Undefined),
+        // smmls, with pc as its addend
+        (0x15, 6 | 7) if word.bits(15, 12) == PC => only(Kind::Undefined),
         (0x11 | 0x13, 0) => plain(IDIV),
         // rbit, sbfx, ubfx, bfi and bfc
         (0x0f, 1) | (0x1a | 0x1b | 0x1e | 0x1f, 2 | 6) | (0x1c | 0x1d, 0 | 4) => plain(THUMB2),
@@ -95,7 +98,7 @@ fn unconditional(word: u32) -> Decoded {
     let is_preload = word.bits(15, 12) == 15 && word.bits(21, 20) == 1 && !(word.bit(25) && word.bit(4));
     match word.bits(27, 24) {
         // setend
-        1 if word & 0xffff_fdff == 0xf101_0000 => only(Kind::Special),
+        1 if word & 0xffff_fdff == 0xf101_0000 => plain(Set::NONE),
         // cps, which a program may run to no effect.
         1 if word & 0xfff1_fe20 == 0xf100_0000 => plain(Set::NONE),
         2 | 3 => neon::data_processing(word),

@@ -2,7 +2,7 @@
 
 use trapbox_machine::Mode;
 
-use super::{Encoding, PC, multiword::Multiword};
+use super::{Encoding, PC, multiword};
 use crate::{
     alignment::{AlignmentRule, Rules},
     bits::Bits,
@@ -16,7 +16,7 @@ pub fn rules(mode: Mode, bytes: &[u8], _: u64) -> Rules {
 fn rule(encoding: Encoding) -> Option<AlignmentRule> {
     match encoding {
         _ if let Some(word) = encoding.as_coprocessor() => vector(word),
-        _ if let Some(transfer) = Multiword::decode(encoding) => Some(transfer.rule()),
+        _ if let Some(rule) = multiword::rule(encoding) => Some(rule),
         // ldrex, strex, lda, stl and their kin
         Encoding::A32(word) if word & 0x0f80_00f0 == 0x0180_0090 && word >> 28 != 15 => {
             Some(on_base(word, 0, [4, 8, 1, 2][word.bits(22, 21) as usize]))

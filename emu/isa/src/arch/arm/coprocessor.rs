@@ -8,14 +8,12 @@ use crate::{
 };
 
 /// `mrc` and `mrrc`, without their condition and their registers.
-pub const READ_COUNTER_FREQUENCY: u32 = 0x0e1e_0f10;
-pub const READ_VIRTUAL_COUNT: u32 = 0x0c50_0f1e;
+const READ_COUNTER_FREQUENCY: u32 = 0x0e1e_0f10;
+const READ_VIRTUAL_COUNT: u32 = 0x0c50_0f1e;
 
 pub fn decode(word: u32) -> Decoded {
     let is_unconditional = word >> 28 == 15;
     let needs = match word.bits(11, 8) {
-        // Unicorn takes this `vcmla` by a scalar for 128 bits wide, and overwrites the next register.
-        8 if word & 0xff80_0050 == 0xfe80_0000 => return Decoded::new(4, Kind::Special, FCMA),
         8 | 12 | 13 if is_unconditional => neon::three_register_extension(word).map(|row| row.needs),
         9..=11 if is_unconditional => unconditional_float(word),
         9..=11 if word.bits(27, 25) == 6 => transfer(word),
@@ -29,7 +27,7 @@ pub fn decode(word: u32) -> Decoded {
 }
 
 /// The instruction's bits without those that differ between uses of one system register.
-pub fn system_operation(word: u32) -> u32 {
+fn system_operation(word: u32) -> u32 {
     word & if word.bit(25) { 0x0fff_0fff } else { 0x0ff0_0fff }
 }
 
@@ -38,8 +36,8 @@ fn system(word: u32) -> Decoded {
         // The two thread registers, of which a program may write one.
         0x0e1d_0f70 | 0x0e1d_0f50 | 0x0e0d_0f50 => plain(Set::NONE),
         // The barriers of ARMv6, which Linux keeps working.
-        0x0e07_0f95 | 0x0e07_0f9a | 0x0e07_0fba => only(Kind::Special),
-        READ_COUNTER_FREQUENCY | READ_VIRTUAL_COUNT => Decoded::new(4, Kind::Special, TIMER),
+        0x0e07_0f95 | 0x0e07_0f9a | 0x0e07_0fba => plain(Set::NONE),
+        READ_COUNTER_FREQUENCY | READ_VIRTUAL_COUNT => plain(TIMER),
         _ if word & 0x0f00_0010 == 0x0e00_0010 || word & 0x0fe0_0000 == 0x0c40_0000 => only(Kind::Privileged),
         _ => only(Kind::Undefined),
     }

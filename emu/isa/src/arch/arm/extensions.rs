@@ -8,7 +8,7 @@ extensions! {
     V7 "v7" Native [THUMB2];
     MP "mp" Native [V7];
     IDIV "idiv" Native [V7];
-    TIMER "timer" Emulated [V7];
+    TIMER "timer" Native [V7];
     V8 "v8" Native [MP, IDIV, TIMER];
     CRC "crc" Native [V8];
     SB "sb" Native [V8];

@@ -5,7 +5,6 @@ mod alignment;
 pub mod condition;
 mod coprocessor;
 mod describe;
-mod execute;
 mod extensions;
 mod identity;
 mod multiword;
@@ -14,6 +13,7 @@ mod patching;
 mod text;
 mod thumb;
 
+pub use identity::COUNTER_HERTZ;
 pub(crate) use identity::{SOFTWARE_MIDR, describe_midr};
 use trapbox_machine::{BranchKind, Mode};
 
@@ -35,7 +35,7 @@ pub(crate) static ISA: Isa = Isa {
     describe: describe::describe,
     has_valid_operands: text::has_valid_operands,
     disassembler: |mode| Box::new(text::Text::new(mode)),
-    execute: execute::execute,
+    execute: |step| step.check_legal().and(Err(Trap::NotEmulated(None))),
     signal,
     alignment: alignment::rules,
     rescue: multiword::rescue,
@@ -85,6 +85,12 @@ impl Encoding {
     }
 }
 
+/// A32's word for a coprocessor, VFP or NEON instruction of either instruction set.
+#[inline]
+pub fn coprocessor_word(mode: Mode, bytes: &[u8]) -> Option<u32> {
+    Encoding::fetch(mode, bytes)?.as_coprocessor()
+}
+
 fn only(kind: Kind) -> Decoded {
     Decoded::new(4, kind, Set::NONE)
 }
@@ -99,11 +105,6 @@ fn branch(kind: BranchKind) -> Decoded {
 
 fn return_or_jump(returns: bool) -> Decoded {
     branch(if returns { BranchKind::Return } else { BranchKind::IndirectJump })
-}
-
-/// `yield`, `wfe` and `wfi` make Unicorn stop.
-fn hint(number: u32) -> Decoded {
-    only(if matches!(number, 1..=3) { Kind::Special } else { Kind::Plain })
 }
 
 /// Compilers have no switch for most single extensions, so name the architecture and the FPU that are left.

@@ -10,7 +10,7 @@ use crate::{
 pub fn data_processing(word: u32) -> Decoded {
     let (opcode, size) = (word.bits(11, 8), word.bits(21, 20));
     if word & 0x01a0_0f10 == 0x0120_0d10 || word & 0x0180_0f50 == 0x0180_0d00 && size != 3 {
-        // Unicorn would run these holes beside the floating-point `vmul` and beside `vqdmull` as those.
+        // The holes beside the floating-point `vmul` and beside `vqdmull`.
         return only(Kind::Undefined);
     }
     let more = match (word.bit(23), word.bit(4)) {

@@ -2,7 +2,7 @@
 
 use trapbox_machine::BranchKind;
 
-use super::{LR, PC, SP, a32, branch, extensions::*, hint, only, plain, return_or_jump};
+use super::{LR, PC, SP, a32, branch, extensions::*, only, plain, return_or_jump};
 use crate::{
     bits::Bits,
     decode::{Decoded, Kind},
@@ -24,7 +24,7 @@ pub fn decode_short(half: u32) -> Decoded {
         // cbz and cbnz
         0xb1 | 0xb3 | 0xb9 | 0xbb => with_thumb2(branch(BranchKind::Jump)),
         // setend
-        0xb6 if half & 0xf7 == 0x50 => only(Kind::Special),
+        0xb6 if half & 0xf7 == 0x50 => plain(Set::NONE),
         // cps
         0xb6 if half & 0xe8 == 0x60 => plain(Set::NONE),
         0xb6..=0xb8 => only(Kind::Undefined),
@@ -33,8 +33,7 @@ pub fn decode_short(half: u32) -> Decoded {
         0xbd => branch(BranchKind::Return),
         // bkpt and udf
         0xbe | 0xde => only(Kind::Deliberate),
-        0xbf if half & 15 == 0 => with_thumb2(hint(half.bits(7, 4))),
-        // it
+        // it, and the hints
         0xbf => plain(THUMB2),
         0xdf => only(Kind::Syscall),
         0xd0.. => branch(BranchKind::Jump),
@@ -68,6 +67,8 @@ pub fn decode_long(word: u32) -> Decoded {
         0xf8 if word.bits(20, 16) == PC => only(Kind::Undefined),
         0xf8 | 0xf9 if word.bit(20) && word.bits(15, 12) == PC => load_to_pc(word),
         0xfa if word & 0x00e0_f0c0 == 0x00c0_f080 => plain(CRC),
+        // smmls, with pc as its addend
+        0xfb if word & 0x00f0_f000 == 0x0060_f000 => only(Kind::Undefined),
         0xfb if word & 0x00d0_00f0 == 0x0090_00f0 => plain(IDIV),
         _ => plain(Set::NONE),
     })
@@ -111,8 +112,7 @@ fn branch_or_control(word: u32) -> Decoded {
         (.., operation) if operation & 0x38 != 0x38 => branch(BranchKind::Jump),
         // msr and mrs, but not of the saved status or a banked register
         (.., 0x38 | 0x3e) if !word.bit(5) => plain(Set::NONE),
-        (.., 0x3a) if word >> 8 == 0x00f3_af80 => hint(word.bits(7, 0)),
-        // cps
+        // cps, and the hints
         (.., 0x3a) => plain(Set::NONE),
         (.., 0x3b) => match word.bits(7, 4) {
             2 | 4..=6 => plain(V7),

@@ -8,18 +8,12 @@ const THUMB: u64 = 1 << 5;
 const TRANSFERS: &str = "ldrd* strd* ldm* stm* push* pop*";
 
 pub(super) fn explain_declining(case: &Case) -> Option<&'static str> {
-    if case.encoding.text == "setend be" {
-        return Some("not emulated: big-endian data");
-    }
-    // From the bits, since the disassembler doesn't know the instruction.
-    let is_narrow_by_scalar = case.is("vcmla.f32") && wide_word(case) & 0xff80_0050 == 0xfe80_0000;
-    is_narrow_by_scalar.then_some("not emulated: `vcmla` by a scalar")
+    (case.encoding.text == "setend be").then_some("not emulated: big-endian data")
 }
 
 pub(super) const REASONS: &[Reason] = &[
     MISALIGNED_EXCLUSIVE,
     Reason("Linux's fix-up can't change between ARM and Thumb", fix_up_keeps_the_mode),
-    Reason("Linux fixes up an unpredictable transfer too", unpredictable_fix_up),
     PARTIAL_FAULT,
     Reason("qemu-user finds a misaligned pc unmapped first", |difference| {
         let Difference { ours, theirs, .. } = *difference;
@@ -28,10 +22,19 @@ pub(super) const REASONS: &[Reason] = &[
             difference.erase_words([SIGNAL, SI_CODE]);
         }
     }),
-    Reason("a misaligned access comes before another fault", |difference| {
+    Reason("qemu-user finds a misaligned address unmapped first", |difference| {
         let is_misaligned = difference.ours[SIGNAL] == SIGBUS && difference.ours[SI_ADDR] % 32 != 0;
-        let is_other_fault = difference.theirs[SIGNAL] == SIGSEGV || is_refusal(&difference.theirs);
-        difference.erase_our_signal_if(is_misaligned && is_other_fault);
+        difference.erase_our_signal_if(is_misaligned && difference.theirs[SIGNAL] == SIGSEGV);
+    }),
+    Reason("`vtrn` of a register with itself has an unknown result", |difference| {
+        let operands = difference.case.encoding.text.strip_prefix("vtrn.32 ").and_then(|rest| rest.split_once(", "));
+        if let Some((first, second)) = operands
+            && first == second
+        {
+            let number = first[1..].parse::<usize>().unwrap();
+            let words = if first.starts_with('q') { 2 * number..2 * number + 2 } else { number..number + 1 };
+            difference.erase_words(words.map(|word| VECTORS.start + word));
+        }
     }),
     Reason("an unpredictable or reserved encoding is refused", |difference| {
         let is_structure = difference.is("vld1* vld2* vld3* vld4* vst1* vst2* vst3* vst4*");
@@ -79,29 +82,6 @@ fn has_misaligned_base(difference: &Difference) -> bool {
     let shift = if difference.case.mode == Mode::Thumb { 0 } else { 16 };
     let base = if difference.is("pop* push*") { 13 } else { difference.word() >> shift & 15 };
     !difference.case.state[base as usize].is_multiple_of(4)
-}
-
-/// The address of an A32 `ldrd` or `strd`. From the bits, since the disassembler rejects some unpredictable forms.
-fn dual_address(difference: &Difference) -> Option<u64> {
-    if difference.case.mode == Mode::Thumb || difference.word() & 0x0e10_00d0 != 0x0000_00d0 {
-        return None;
-    }
-    let is_set = |bit| difference.field(bit, 1) == 1;
-    let register = |at| difference.case.state[difference.field(at, 4)];
-    let immediate = difference.field(8, 4) << 4 | difference.field(0, 4);
-    let offset = if is_set(22) { immediate as u64 } else { register(0) };
-    let offset = if is_set(23) { offset } else { offset.wrapping_neg() };
-    let is_indexed = is_set(24);
-    Some(register(16).wrapping_add(if is_indexed { offset } else { 0 }))
-}
-
-/// Linux doesn't ask whether the CPU would have refused the transfer at an aligned address.
-fn unpredictable_fix_up(difference: &mut Difference) {
-    let is_misaligned = match dual_address(difference) {
-        Some(address) => !address.is_multiple_of(4),
-        None => difference.is(TRANSFERS) && has_misaligned_base(difference),
-    };
-    difference.erase_all_if(is_misaligned && is_refusal(&difference.theirs) && !is_refusal(&difference.ours));
 }
 
 fn fix_up_keeps_the_mode(difference: &mut Difference) {
