@@ -22,7 +22,7 @@ mod signal;
 
 pub use alignment::{AlignmentRule, Rescue, alignment_rules, misaligned_address};
 pub use arch::{
-    aarch64::{bti, pauth},
+    aarch64::{bti, identity as aarch64_identity, pauth},
     arm::{COUNTER_HERTZ as ARM_COUNTER_HERTZ, condition, coprocessor_word as arm_coprocessor_word},
     riscv64,
     x86_64::encoding as x86_64,

@@ -101,17 +101,12 @@ fn alignment_rules() {
 }
 
 #[test]
-fn lse2_and_the_arm_kernel_complete_some_misaligned_accesses() {
-    const LDAR: u32 = 0xc8df_fc20;
+fn the_arm_kernel_completes_some_misaligned_accesses() {
     const LDRD: u32 = 0xe1c2_00d0;
     const VLDR: u32 = 0xed92_0b00;
-    for (arch, name, word, address, expected) in [
-        (Aarch64, "neoverse-v1", LDAR, 0x1007, Some(Rescue::Hardware)),
-        (Aarch64, "neoverse-v1", LDAR, 0x1009, None),
-        (Aarch64, "neoverse-n1", LDAR, 0x1007, None),
-        (Arm, "cortex-a15", LDRD, 0x1001, Some(Rescue::Kernel)),
-        (Arm, "cortex-a15", VLDR, 0x1001, None),
-    ] {
+    for (arch, name, word, address, expected) in
+        [(Arm, "cortex-a15", LDRD, 0x1001, Some(Rescue::Kernel)), (Arm, "cortex-a15", VLDR, 0x1001, None)]
+    {
         let registers = Registers { gpr: [address; 32], ..Registers::default() };
         assert_eq!(cpu(arch, name).rescue(&word.to_le_bytes(), &registers), expected, "{name} {word:x} {address:x}");
     }

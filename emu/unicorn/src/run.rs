@@ -32,11 +32,6 @@ impl<'a> Run<'a> {
         self.budget - self.remaining
     }
 
-    /// The address that a data access reaches. As in Linux, one in the kernel's half keeps its top byte.
-    pub fn untagged(&self, address: u64) -> u64 {
-        if self.arch == Arch::Aarch64 { address & ((address << 8) as i64 >> 8) as u64 } else { address }
-    }
-
     pub fn has_breakpoint(&self, addresses: Range<u64>) -> bool {
         self.probes.breakpoints.is_some_and(|set| {
             set.range(addresses.start..).next().is_some_and(|&next| next <= addresses.end.wrapping_sub(1))

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use trapbox_machine::{
-    Arch, Branch, BranchObserver, Flow, Mode, Probes, Prot, Watch,
+    Arch, Branch, BranchObserver, Exception, Flow, Mode, Probes, Prot, Stop, Watch,
     memory::{Options, PAGE_SIZE},
 };
 use trapbox_semantics::Fetched;
@@ -284,6 +284,8 @@ fn riscv64_sequences() {
 #[test]
 fn aarch64_integer_instructions() {
     aarch64("max").instructions(&[ARM_INTEGER, ARM_INTEGER, ARM_MEMORY, ARM_MEMORY, ARM_SYSTEM], 2000);
+    // Unicorn runs atomics only on a CPU without FEAT_LSE2.
+    aarch64("neoverse-n1").instructions(&[ARM_MEMORY], 500);
 }
 
 #[test]
@@ -336,4 +338,24 @@ fn minima_and_maxima_that_unicorn_alone_gets_wrong() {
     machine.registers.pc = CODE;
     machine.run(1, Probes::default()).unwrap();
     assert_eq!((machine.memory.peek_number(machine.space, DATA, 1), machine.registers.gpr[2]), (Some(0x44), 0x44));
+}
+
+/// See `AArch64.UnalignedAccessFaults` in the Arm ARM.
+#[test]
+fn lse2_lets_an_atomic_access_be_misaligned_within_16_bytes() {
+    // ldar x0, [x1]; ldxr x0, [x1]; ldadd x2, x0, [x1]; cas x0, x2, [x1]
+    for word in [0xc8df_fc20, 0xc85f_7c20, 0xf822_0020, 0xc8a0_7c22] {
+        for (cpu, offset, retires) in [("neoverse-v1", 7, true), ("neoverse-v1", 9, false), ("neoverse-n1", 7, false)] {
+            let mut machine = aarch64(cpu).machine;
+            machine.place(CODE, &[word, 0xd503_201f]);
+            let address = DATA + offset;
+            let old = machine.memory.peek_number(machine.space, address, 8).unwrap();
+            machine.registers.gpr[1] = address;
+            machine.registers.pc = CODE;
+            let stop = machine.run(2, Probes::default()).unwrap().stop;
+            let expected =
+                if retires { (Stop::Budget, old) } else { (Stop::Exception(Exception::Misaligned { address }), 0) };
+            assert_eq!((stop, machine.registers.gpr[0]), expected, "{word:08x} on {cpu}, at {offset}");
+        }
+    }
 }

@@ -3,10 +3,10 @@
 use std::ffi::c_int;
 
 use trapbox_isa::Cpu;
-use trapbox_machine::{EngineError, Exception, Registers};
+use trapbox_machine::{Bits, EngineError, Exception, Registers};
 use unicorn_engine::{self as uc, Arm64CpuModel, RegisterARM64 as Id, RegisterARM64CP};
 
-use super::{Backend, Layout, Monitor, consecutive, differs, holds_denormal};
+use super::{Backend, Layout, consecutive, differs};
 use crate::{
     instruction::{Effects, Instruction},
     sys::Unicorn,
@@ -27,17 +27,10 @@ pub static LAYOUT: Layout = Layout {
     vectors: 32,
 };
 
-const CONTEXT_SIZE: usize = 12640;
-const MONITOR_OFFSET: usize = 12072;
-
 /// What Unicorn's Cortex-A72 has.
 const BASELINE: [&str; 6] = ["fp", "simd", "crc", "aes", "sha2", "crypto"];
 
-struct Aarch64 {
-    monitor: Monitor,
-    /// The `fjcvtzs` that is running has a denormal operand. Unicorn calls it exact if that is flushed to zero.
-    converts_denormal: bool,
-}
+struct Aarch64;
 
 pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError> {
     let is_baseline = cpu.extensions().all(|extension| BASELINE.contains(&extension));
@@ -50,34 +43,83 @@ pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), 
     // EL0 may use `dc zva` and `wfi`. An exit is a `wfi` to Unicorn.
     sctlr.val |= 1 << 14 | 1 << 16;
     unicorn.exchange(&mut sctlr, true);
-    let monitor = Monitor::new(&unicorn, CONTEXT_SIZE, MONITOR_OFFSET)?;
-    Ok((unicorn, Box::new(Aarch64 { monitor, converts_denormal: false })))
+    Ok((unicorn, Box::new(Aarch64)))
 }
 
-fn is_exclusive(word: u32) -> bool {
-    // `casp` shares the group: it is the pair of less than 32 bits.
-    word & 0x3f80_0000 == 0x0800_0000 && word & 0x8020_0000 != 0x0020_0000
+/// Instructions that Unicorn lacks, or runs wrongly.
+struct Gap {
+    mask: u32,
+    bits: u32,
+    /// On which CPUs.
+    applies: fn(&Cpu) -> bool,
 }
 
-fn is_load_exclusive(word: u32) -> bool {
-    is_exclusive(word) && word & 1 << 22 != 0
+const fn gap(mask: u32, bits: u32) -> Gap {
+    Gap { mask, bits, applies: |_| true }
 }
 
-/// `stxp` or `stlxp` of 128 bits.
-fn is_wide_store_exclusive(word: u32) -> bool {
-    word & 0xffe0_0000 == 0xc820_0000
-}
+const GAPS: &[Gap] = &[
+    // Exclusives and clrex: its monitor has no register, so a reservation couldn't outlast a run.
+    gap(0x3fa0_0000, 0x0800_0000),
+    gap(0xbfa0_0000, 0x8820_0000),
+    gap(0xffff_f0ff, 0xd503_305f),
+    // ldar, stlr, ldapr, ldapur and their kin: it doesn't check their alignment.
+    gap(0x3fa0_0000, 0x0880_0000),
+    gap(0x3fff_fc00, 0x38bf_c000),
+    gap(0x3f20_0c00, 0x1900_0000),
+    // cas, casp and the atomic operations: it has no FEAT_LSE2, so it demands more alignment than such a CPU.
+    Gap { applies: Cpu::has_unaligned_atomics, ..gap(0x3f00_0000, 0x0800_0000) },
+    Gap { applies: Cpu::has_unaligned_atomics, ..gap(0x3f20_0c00, 0x3820_0000) },
+    // ldsmax and ldsmin: it compares narrow operands without their signs.
+    gap(0x3f20_ec00, 0x3820_4000),
+    // Scalar fcvtzs to half-precision fixed point: it leaves the sign in the bits above the result.
+    gap(0xfff0_fc00, 0x5f10_fc00),
+    // fjcvtzs: it calls the conversion exact where a subnormal operand was flushed to zero.
+    gap(0xffff_fc00, 0x1e7e_0000),
+    // Pointer authentication has other codes there: the hints, pacia and its kin, pacga, the branches, and ldraa.
+    Gap { applies: Cpu::has_pointer_authentication, ..gap(0xffff_ffff, 0xd503_20ff) },
+    Gap { applies: Cpu::has_pointer_authentication, ..gap(0xffff_fd1f, 0xd503_211f) },
+    gap(0xffff_0000, 0xdac1_0000),
+    gap(0xffe0_fc00, 0x9ac0_3000),
+    gap(0xfe00_0800, 0xd600_0800),
+    gap(0xff20_0400, 0xf820_0400),
+    // It is older than FEAT_CSSC (minima and maxima, ctz and cnt, abs), FEAT_HBC and FEAT_WFxT.
+    gap(0x7ff0_0000, 0x11c0_0000),
+    gap(0x7fe0_f000, 0x1ac0_6000),
+    gap(0x7fff_f800, 0x5ac0_1800),
+    gap(0x7fff_fc00, 0x5ac0_2000),
+    gap(0xff00_0010, 0x5400_0010),
+    gap(0xffff_ffc0, 0xd503_1000),
+    // yield, wfe and wfi: they end its run.
+    gap(0xffff_ffff, 0xd503_203f),
+    gap(0xffff_ffdf, 0xd503_205f),
+    // dsb and isb: it has no caches for them to act on.
+    gap(0xffff_f0bf, 0xd503_309f),
+    // msr of SSBS or DIT with an immediate: it has neither.
+    gap(0xffff_f01f, 0xd503_401f),
+];
 
-fn is_javascript_conversion(word: u32) -> bool {
-    word & 0xffff_fc00 == 0x1e7e_0000
-}
+/// The system instructions and registers that it has as the profile does, with Rt zero. The other registers tell
+/// of its own model and time, and the other instructions maintain caches.
+const SYSTEM: [u32; 8] = [
+    0xd50b_7420, // dc zva
+    0xd53b_4200, // mrs nzcv
+    0xd51b_4200, // msr nzcv
+    0xd53b_4400, // mrs fpcr. A write might set FZ16 on a CPU without it.
+    0xd53b_4420, // mrs fpsr
+    0xd51b_4420, // msr fpsr
+    0xd53b_d040, // mrs tpidr_el0
+    0xd51b_d040, // msr tpidr_el0
+];
 
-/// Store-exclusives and ordered accesses, whose alignment Unicorn doesn't check.
-pub fn declines(instruction: &Instruction) -> bool {
+pub fn declines(cpu: &Cpu, instruction: &Instruction) -> bool {
     let word = instruction.word();
-    let is_ordered =
-        word & 0x3fa0_0000 == 0x0880_0000 || word & 0x3fff_fc00 == 0x38bf_c000 || word & 0x3f20_0c00 == 0x1900_0000;
-    is_ordered || is_exclusive(word) && !is_load_exclusive(word)
+    let is_system = word >> 22 == 0x354 && word.bits(20, 19) != 0;
+    // ldp and its kin: where both go to one register, it keeps the first.
+    let loads_twice = word & 0x3a40_0000 == 0x2840_0000 && word.number(0) == word.number(10);
+    is_system && !SYSTEM.contains(&(word & !31))
+        || loads_twice
+        || GAPS.iter().any(|gap| word & gap.mask == gap.bits && (gap.applies)(cpu))
 }
 
 pub fn effects(word: u32) -> Effects {
@@ -85,19 +127,17 @@ pub fn effects(word: u32) -> Effects {
     match word >> 25 & 0xf {
         0xa | 0xb if word >> 22 == 0x354 => {
             let written = if word & 1 << 21 == 0 { Effects::FLOAT | Effects::THREAD_POINTER } else { rd };
-            let is_clrex = word & 0xffff_f0ff == 0xd503_305f;
             let is_hint = word & 0xffff_f01f == 0xd503_201f;
-            if is_clrex { Effects::RESERVATION } else { written.when(!is_hint) }
+            written.when(!is_hint)
         }
         0xa | 0xb => Effects::gpr(30),
         0x4 | 0xc => {
-            // Pairs, and the status or compared registers of atomics.
+            // Pairs, and the compared registers of atomics.
             let others = Effects::gpr(word >> 10) | Effects::gpr(word >> 16) | Effects::gpr((word >> 16) + 1);
-            let is_tapped = is_load_exclusive(word) || is_wide_store_exclusive(word);
-            rd | base | others | Effects::RESERVATION.when(is_exclusive(word)) | Effects::TAP.when(is_tapped)
+            rd | base | others
         }
         0x6 | 0xe => (0..4).fold(base | Effects::vector(word >> 10), |all, n| all | Effects::vector((word & 31) + n)),
-        0x7 | 0xf => rd | Effects::vector(word) | Effects::FLOAT | Effects::TAP.when(is_javascript_conversion(word)),
+        0x7 | 0xf => rd | Effects::vector(word) | Effects::FLOAT,
         _ => rd,
     }
 }
@@ -109,7 +149,7 @@ pub fn keeps_sp(word: u32) -> bool {
 
 pub fn exception(interrupt: u32, instruction: &Instruction, registers: &Registers) -> Exception {
     match interrupt {
-        // Only exclusives and atomics need alignment, and they have no offset.
+        // Only atomics need alignment, and they have no offset.
         4 => Exception::Misaligned { address: registers.gpr[(instruction.word() >> 5 & 31) as usize] },
         _ => Exception::Undefined,
     }
@@ -127,7 +167,6 @@ impl Backend for Aarch64 {
             unicorn.write(Id::FPCR as c_int, registers.fp_control);
             unicorn.write(Id::FPSR as c_int, registers.fp_status);
         }
-        self.monitor.load(unicorn, registers, held);
     }
 
     fn store(&mut self, unicorn: &Unicorn, effects: Effects, registers: &mut Registers) {
@@ -138,27 +177,5 @@ impl Backend for Aarch64 {
             registers.fp_control = unicorn.read_word(Id::FPCR as c_int) as u32;
             registers.fp_status = unicorn.read_word(Id::FPSR as c_int) as u32;
         }
-        self.monitor.store(unicorn, effects, registers);
-    }
-
-    fn before(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
-        let word = instruction.word();
-        if is_wide_store_exclusive(word) {
-            self.monitor.clear_unreserved_half(unicorn);
-        }
-        self.converts_denormal =
-            is_javascript_conversion(word) && holds_denormal(unicorn, Id::D0 as c_int + (word >> 5 & 31) as c_int);
-        Ok(())
-    }
-
-    fn after(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
-        if self.converts_denormal {
-            unicorn.write(Id::NZCV as c_int, 0_u64);
-        }
-        let word = instruction.word();
-        if is_load_exclusive(word) {
-            self.monitor.size = 1 << ((word >> 30) + (word >> 21 & 1));
-        }
-        Ok(())
     }
 }

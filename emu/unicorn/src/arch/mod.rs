@@ -97,7 +97,7 @@ pub fn layout(arch: Arch) -> &'static Layout {
 pub fn declines(cpu: &Cpu, instruction: &Instruction) -> bool {
     match cpu.arch() {
         Arch::Riscv64 => riscv64::declines(instruction),
-        Arch::Aarch64 => aarch64::declines(instruction),
+        Arch::Aarch64 => aarch64::declines(cpu, instruction),
         Arch::Arm => arm::declines(instruction),
         Arch::X86_64 => x86_64::declines(instruction),
     }

@@ -42,15 +42,6 @@ impl Monitor {
         self.context.restore(unicorn);
     }
 
-    /// A narrow reservation leaves the upper value of an earlier one, which a wide store would compare.
-    pub fn clear_unreserved_half(&mut self, unicorn: &Unicorn) {
-        if self.size != 16 {
-            self.context.save(unicorn);
-            *self.word(2) = [0; 8];
-            self.context.restore(unicorn);
-        }
-    }
-
     pub fn store(&mut self, unicorn: &Unicorn, effects: Effects, registers: &mut Registers) {
         if !effects.contains(Effects::RESERVATION) {
             return;

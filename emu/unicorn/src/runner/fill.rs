@@ -27,7 +27,7 @@ impl State {
     }
 
     fn fill_data(&mut self, run: &mut Run<'_>, tagged: u64, access: Access) -> Option<TlbEntry> {
-        let page = run.untagged(tagged);
+        let page = run.arch.untagged(tagged);
         if page != tagged {
             self.tlb.note_tag();
         }

@@ -46,7 +46,7 @@ impl Bus {
     pub fn load(&mut self, run: &mut Run<'_>, offset: u64, size: usize) {
         let (address, mut bytes) = (self.address(offset), [0; 8]);
         if self.fault.is_none() {
-            self.fault = run.memory.read(run.space, run.untagged(address), &mut bytes[..size]).err();
+            self.fault = run.memory.read(run.space, run.arch.untagged(address), &mut bytes[..size]).err();
             self.record(run, Access::Read, address, size);
         }
         self.loaded = (address, u64::from_le_bytes(bytes));
@@ -65,14 +65,14 @@ impl Bus {
     pub fn store(&mut self, run: &mut Run<'_>, offset: u64, size: usize, value: u64) {
         let address = self.address(offset);
         if self.fault.is_none() {
-            self.fault = run.memory.write(run.space, run.untagged(address), &value.to_le_bytes()[..size]).err();
+            self.fault = run.memory.write(run.space, run.arch.untagged(address), &value.to_le_bytes()[..size]).err();
             self.record(run, Access::Write, address, size);
         }
     }
 
     fn record(&mut self, run: &Run<'_>, access: Access, address: u64, size: usize) {
         if !run.probes.watches.is_empty() {
-            self.accesses.push(DataAccess { access, address: run.untagged(address), size: size as u64 });
+            self.accesses.push(DataAccess { access, address: run.arch.untagged(address), size: size as u64 });
         }
     }
 

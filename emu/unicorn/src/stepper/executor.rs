@@ -177,7 +177,7 @@ impl State {
     }
 
     fn fill_data(&mut self, run: &Run<'_>, instruction: &Instruction, page: u64, kind: MemType) -> Option<TlbEntry> {
-        let refused = self.refused.filter(|fault| fault.address / PAGE_SIZE == run.untagged(page) / PAGE_SIZE);
+        let refused = self.refused.filter(|fault| fault.address / PAGE_SIZE == run.arch.untagged(page) / PAGE_SIZE);
         let perms = match refused.map(|fault| fault.access) {
             None => Prot::READ | Prot::WRITE,
             Some(Access::Write) if kind == MemType::READ => Prot::READ,

@@ -11,16 +11,12 @@ use crate::{
     extension::Set,
 };
 
-pub fn decode(_: Mode, bytes: &[u8], cpu: Set) -> Option<Decoded> {
+pub fn decode(_: Mode, bytes: &[u8], _: Set) -> Option<Decoded> {
     let word = word(bytes)?;
     Some(match word.bits(28, 26) {
         // `udf #0` is more likely a page of zeros than a trap.
         _ if word >> 16 == 0 => only(if word == 0 { Kind::Undefined } else { Kind::Deliberate }),
-        0b101 => control(word, cpu),
-        // Unicorn compares the operands of `ldsmax` and `ldsmin` without their signs, unless they have 64 bits.
-        _ if word & 0x3f20_ec00 == 0x3820_4000 && word >> 30 != 3 => Decoded::new(4, Kind::Special, LSE),
-        // It also leaves the sign of a scalar `fcvtzs` to half-precision fixed point in the bits above the result.
-        _ if word & 0xfff0_fc00 == 0x5f10_fc00 => Decoded::new(4, Kind::Special, FP16 | SIMD),
+        0b101 => control(word),
         _ => from_table(word),
     })
 }
@@ -44,7 +40,7 @@ pub fn direct_branch(word: u32) -> Option<i64> {
 }
 
 /// Branches, exceptions and system instructions.
-fn control(word: u32, cpu: Set) -> Decoded {
+fn control(word: u32) -> Decoded {
     match word >> 24 {
         0x94..=0x97 => branch(BranchKind::Call, Set::NONE),
         0x54 => branch(BranchKind::Jump, HBC.when(word.bit(4))),
@@ -53,7 +49,7 @@ fn control(word: u32, cpu: Set) -> Decoded {
         0x55 if word & 0xffc0_001f == 0x5500_001f => branch(BranchKind::Return, PAUTH_LR),
         0xd4 => exception(word),
         0xd5 if word.bits(23, 22) == 0 => {
-            let (kind, needs) = system::decode(word, cpu);
+            let (kind, needs) = system::decode(word);
             Decoded::new(4, kind, needs)
         }
         0xd5 if word.bits(23, 22) == 1 && decoder::decode(word).is_some() => only(Kind::Privileged),

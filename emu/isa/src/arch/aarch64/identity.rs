@@ -1,10 +1,12 @@
 //! What Linux tells a program of an AArch64 CPU: hardware capabilities and sanitised identification registers.
 
-use super::{extensions::*, system::Name};
+use super::extensions::*;
 use crate::{Cpu, System, cpu::Feature, extension::Set};
 
+/// CNTFRQ_EL0.
 pub const COUNTER_HERTZ: u64 = 1_000_000_000;
-pub const LINE_SIZE: u64 = 64;
+/// By `dc zva`.
+pub const ZEROED_BYTES: u8 = 64;
 
 /// CTR_EL0: lines of 64 bytes, with neither DIC nor IDC, so new code needs both `dc cvau` and `ic ivau`.
 pub fn cache_type(cpu: &Cpu) -> u64 {
@@ -115,7 +117,8 @@ const MMFR0: &[Field] = &[
 const MMFR2: &[Field] = &[(32, 1, LSE2)];
 const DFR0: &[Field] = &[(0, 6, Set::NONE)];
 
-pub fn id_register(cpu: &Cpu, (.., crm, op2): Name) -> u64 {
+/// One of the registers that have `op0` 3, and `op1` and `CRn` zero.
+pub fn id_register(cpu: &Cpu, crm: u32, op2: u32) -> u64 {
     let fields = match (crm, op2) {
         (0, 0) => return cpu.model.into(),
         // MPIDR
@@ -134,11 +137,11 @@ pub fn id_register(cpu: &Cpu, (.., crm, op2): Name) -> u64 {
     present.fold(0, |register, (position, value, _)| register & !(15 << position) | value << position)
 }
 
-pub fn hwcap(cpu: &Cpu) -> [u64; 2] {
+pub(super) fn hwcap(cpu: &Cpu) -> [u64; 2] {
     [cpu.feature_bits(HWCAP), cpu.feature_bits(HWCAP2)]
 }
 
-pub fn cpuinfo(cpu: &Cpu, index: usize, _: System) -> String {
+pub(super) fn cpuinfo(cpu: &Cpu, index: usize, _: System) -> String {
     let (features, model) = (cpu.feature_names(&[HWCAP, HWCAP2]), crate::arch::arm::describe_midr(cpu.model, 8));
     format!("processor\t: {index}\nBogoMIPS\t: {}.00\nFeatures\t: {features}\n{model}\n", COUNTER_HERTZ / 500_000)
 }

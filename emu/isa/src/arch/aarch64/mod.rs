@@ -1,22 +1,21 @@
 //! AArch64. Branches and system instructions are decoded here, and the rest by disarm64.
 
-mod atomic;
+mod alignment;
 pub mod bti;
 mod decode;
 mod describe;
-mod execute;
 mod extensions;
-mod identity;
+pub mod identity;
 mod patching;
 pub mod pauth;
 mod system;
 mod text;
 
 pub(crate) use extensions::BTI;
-use trapbox_machine::Mode;
+use trapbox_machine::{Arch, Mode};
 
 use super::Isa;
-use crate::{Trap, TrapSignal, bits::word};
+use crate::{Cpu, Trap, TrapSignal, bits::word};
 
 pub(crate) static ISA: Isa = Isa {
     catalog: &extensions::CATALOG,
@@ -28,14 +27,29 @@ pub(crate) static ISA: Isa = Isa {
     describe: describe::describe,
     has_valid_operands: |_, bytes| word(bytes).is_some_and(text::has_valid_operands),
     disassembler: |_| Box::new(text::Text::new()),
-    execute: execute::execute,
+    execute: |step| step.check_legal().and(Err(step.not_emulated())),
     signal,
-    alignment: atomic::rules,
-    rescue: atomic::rescue,
+    alignment: alignment::rules,
+    rescue: |_, _, _| None,
     replacement: patching::replacement,
 };
 
 const SP: usize = 31;
+
+/// What translation asks for so often that [`Cpu::has`] would be too slow.
+impl Cpu {
+    /// FEAT_PAuth. Without it, its hints do nothing.
+    #[inline]
+    pub fn has_pointer_authentication(&self) -> bool {
+        self.arch() == Arch::Aarch64 && self.allowed.contains(extensions::PAUTH)
+    }
+
+    /// FEAT_LSE2.
+    #[inline]
+    pub fn has_unaligned_atomics(&self) -> bool {
+        self.arch() == Arch::Aarch64 && self.allowed.contains(extensions::LSE2)
+    }
+}
 
 fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {
     let is_brk = word(bytes)? & 0xffe0_001f == 0xd420_0000;

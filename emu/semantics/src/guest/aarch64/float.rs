@@ -1,173 +1,260 @@
 //! Scalar floating point. The controls are FPCR, and the status is FPSR.
 
-use super::{condition, destination, source, vreg};
-pub use crate::soft::arm::{ROUNDINGS, RULES};
-use crate::{
-    guest::{Bits, require},
-    ir::{Builder, Float, FloatOp, Format, LaneOp, Op, Reg, Rounding, Size, Source, Test, Vreg, Width},
+use trapbox_machine::Bits;
+
+use super::{
+    Instruction, require,
+    table::{Row, rows},
 };
+use crate::{
+    ir::{
+        Builder, Float, FloatOp, Format, LaneOp, Op, Operand, Reg,
+        Rounding::{self, Down, NearestAway, NearestEven, TowardZero, Up},
+        Shift, Size, Source, Test, Vreg, Width,
+    },
+    soft::arm::{FP_TO_FIXED_JS, vfp_expand_imm},
+};
+
+pub const ROWS: &[Row] = rows! {
+    // Floating-point data-processing (2 source)
+    "fmul" "00011110 ftype 1 Rm 0000 10 Rn Rd" two_sources(FloatOp::Mul);
+    "fdiv" "00011110 ftype 1 Rm 0001 10 Rn Rd" two_sources(FloatOp::Div);
+    "fadd" "00011110 ftype 1 Rm 0010 10 Rn Rd" two_sources(FloatOp::Add);
+    "fsub" "00011110 ftype 1 Rm 0011 10 Rn Rd" two_sources(FloatOp::Sub);
+    "fmax" "00011110 ftype 1 Rm 0100 10 Rn Rd" two_sources(MAX);
+    "fmin" "00011110 ftype 1 Rm 0101 10 Rn Rd" two_sources(MIN);
+    "fmaxnm" "00011110 ftype 1 Rm 0110 10 Rn Rd" two_sources(MAX_NUMBER);
+    "fminnm" "00011110 ftype 1 Rm 0111 10 Rn Rd" two_sources(MIN_NUMBER);
+    "fnmul" "00011110 ftype 1 Rm 1000 10 Rn Rd" negated_product();
+
+    // Floating-point data-processing (3 source)
+    "fmadd" "00011111 ftype 0 Rm 0 Ra Rn Rd" multiply_add(Plus, Plus);
+    "fmsub" "00011111 ftype 0 Rm 1 Ra Rn Rd" multiply_add(Minus, Plus);
+    "fnmadd" "00011111 ftype 1 Rm 0 Ra Rn Rd" multiply_add(Minus, Minus);
+    "fnmsub" "00011111 ftype 1 Rm 1 Ra Rn Rd" multiply_add(Plus, Minus);
+
+    // Floating-point data-processing (1 source)
+    "fmov" "00011110 ftype 1 000000 10000 Rn Rd" copy();
+    "fabs" "00011110 ftype 1 000001 10000 Rn Rd" change_sign(CLEAR_SIGNS);
+    "fneg" "00011110 ftype 1 000010 10000 Rn Rd" change_sign(FLIP_SIGNS);
+    "fsqrt" "00011110 ftype 1 000011 10000 Rn Rd" one_source(FloatOp::Sqrt, None);
+    "fcvt" "00011110 ftype 1 0001 opc 10000 Rn Rd" convert();
+    "frintn" "00011110 ftype 1 001000 10000 Rn Rd" one_source(ROUND, Some(NearestEven));
+    "frintp" "00011110 ftype 1 001001 10000 Rn Rd" one_source(ROUND, Some(Up));
+    "frintm" "00011110 ftype 1 001010 10000 Rn Rd" one_source(ROUND, Some(Down));
+    "frintz" "00011110 ftype 1 001011 10000 Rn Rd" one_source(ROUND, Some(TowardZero));
+    "frinta" "00011110 ftype 1 001100 10000 Rn Rd" one_source(ROUND, Some(NearestAway));
+    "frintx" "00011110 ftype 1 001110 10000 Rn Rd" one_source(ROUND_EXACT, None);
+    "frinti" "00011110 ftype 1 001111 10000 Rn Rd" one_source(ROUND, None);
+    "frint32z" "00011110 0x 1 010000 10000 Rn Rd" one_source(ROUND_32, Some(TowardZero));
+    "frint32x" "00011110 0x 1 010001 10000 Rn Rd" one_source(ROUND_32, None);
+    "frint64z" "00011110 0x 1 010010 10000 Rn Rd" one_source(ROUND_64, Some(TowardZero));
+    "frint64x" "00011110 0x 1 010011 10000 Rn Rd" one_source(ROUND_64, None);
+
+    // Floating-point compare, and conditional compare. With E any NaN is invalid.
+    "fcmp fcmpe" "00011110 ftype 1 Rm 00 1000 Rn E 0 000" compare();
+    "fcmp fcmpe (zero)" "00011110 ftype 1 Rm 00 1000 Rn E 1 000" compare_with_zero();
+    "fccmp fccmpe" "00011110 ftype 1 Rm cond 01 Rn E nzcv" conditional_compare();
+
+    // Floating-point conditional select, and immediate
+    "fcsel" "00011110 ftype 1 Rm cond 11 Rn Rd" select();
+    "fmov (immediate)" "00011110 ftype 1 imm8 100 00000 Rd" immediate();
+
+    // Conversion between floating-point and integer, and fixed-point. U makes the integer unsigned.
+    "fcvtns fcvtnu" "sf 0011110 ftype 1 00 00 U 000000 Rn Rd" to_integer(NearestEven, 0);
+    "fcvtps fcvtpu" "sf 0011110 ftype 1 01 00 U 000000 Rn Rd" to_integer(Up, 0);
+    "fcvtms fcvtmu" "sf 0011110 ftype 1 10 00 U 000000 Rn Rd" to_integer(Down, 0);
+    "fcvtzs fcvtzu" "sf 0011110 ftype 1 11 00 U 000000 Rn Rd" to_integer(TowardZero, 0);
+    "fcvtas fcvtau" "sf 0011110 ftype 1 00 10 U 000000 Rn Rd" to_integer(NearestAway, 0);
+    "scvtf ucvtf" "sf 0011110 ftype 1 00 01 U 000000 Rn Rd" from_integer(0);
+    "fmov (to general)" "sf 0011110 ftype 1 00 11 0 000000 Rn Rd" to_general();
+    "fmov (from general)" "sf 0011110 ftype 1 00 11 1 000000 Rn Rd" from_general();
+    "fmov (from top half)" "1 0011110 10 1 01 11 0 000000 Rn Rd" from_top_half();
+    "fmov (to top half)" "1 0011110 10 1 01 11 1 000000 Rn Rd" to_top_half();
+    "fjcvtzs" "0 0011110 01 1 11 11 0 000000 Rn Rd" to_javascript_integer();
+    "fcvtzs fcvtzu (fixed-point)" "sf 0011110 ftype 0 11 00 U scale Rn Rd" to_fixed_point();
+    "scvtf ucvtf (fixed-point)" "sf 0011110 ftype 0 00 01 U scale Rn Rd" from_fixed_point();
+};
+
+pub const MAX: FloatOp = FloatOp::Max { numbers: false };
+pub const MIN: FloatOp = FloatOp::Min { numbers: false };
+pub const MAX_NUMBER: FloatOp = FloatOp::Max { numbers: true };
+pub const MIN_NUMBER: FloatOp = FloatOp::Min { numbers: true };
+pub const ROUND: FloatOp = FloatOp::Round { exact: false };
+pub const ROUND_EXACT: FloatOp = FloatOp::Round { exact: true };
+pub const ROUND_32: FloatOp = FloatOp::RoundWithin(Size::B32);
+pub const ROUND_64: FloatOp = FloatOp::RoundWithin(Size::B64);
+/// For [`change_signs`].
+pub const CLEAR_SIGNS: LaneOp = LaneOp::AndNot;
+pub const FLIP_SIGNS: LaneOp = LaneOp::Xor;
 
 const TEMPORARY: Vreg = Vreg::TEMPORARIES[0];
 
-fn format_of(field: u32) -> Option<Format> {
+/// How a term goes into a sum.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Term {
+    Plus,
+    Minus,
+}
+use Term::{Minus, Plus};
+
+fn decode_format(field: u32) -> Option<Format> {
     [Some(Format::Single), Some(Format::Double), None, Some(Format::Half)][field as usize]
 }
 
-/// The eight bits of `fmov`: a sign, three of exponent and four of fraction.
-pub fn immediate(format: Format, bits: u32) -> u64 {
-    let sign = if bits.bit(7) { format.sign_bit() } else { 0 };
-    let magnitude = format.power_of_two(bits.signed_bits(6, 4) as i32 + 1);
-    sign | magnitude | u64::from(bits & 15) << (format.fraction_bits() - 4)
+/// From `ftype`.
+fn format(i: Instruction) -> Option<Format> {
+    decode_format(i.bits(23, 22))
 }
 
-/// Clears the signs with `AndNot`, and flips them with `Xor`.
+/// `FPAbs` and `FPNeg`, which treat NaNs as any other number.
 pub fn change_signs(b: &mut Builder, op: LaneOp, format: Format, bytes: u8, dst: Vreg, src: Source) {
     b.vector(op, format.size(), bytes, dst, src, Source::splat(format.size(), format.sign_bit()));
 }
 
-pub fn convert(b: &mut Builder, float: Float) {
-    b.float(float);
-}
-
-pub fn decode(b: &mut Builder, word: u32) -> Option<()> {
-    require(!word.bit(29))?;
-    if word & 0xfffe_fc00 == 0x9eae_0000 {
-        return move_upper_half(b, word);
-    }
-    let (format, dst) = (format_of(word.bits(23, 22))?, vreg(word, 0));
-    match (word.bit(24), word.bit(21), word.bits(15, 10).trailing_zeros()) {
-        (false, false, _) => fixed_point(b, word, format)?,
-        (false, true, 6..) => with_integer(b, word, format)?,
-        _ if word.bit(31) => return None,
-        (true, ..) => {
-            let op = FloatOp::MulAdd { negate_product: word.bit(21) != word.bit(15), negate_addend: word.bit(21) };
-            b.float(Float::new(op, format, 1, dst, &[5, 16, 10].map(|low| vreg(word, low).into())));
-        }
-        (.., 4) => one_source(b, word, format)?,
-        (.., 3) if word & 0xc007 == 0 => {
-            compare(b, word, format, if word.bit(3) { Source::ZERO } else { vreg(word, 16).into() });
-        }
-        (.., 2) if word.number(5) == 0 => {
-            b.copy_vector(16, dst, Source::constant(immediate(format, word.bits(20, 13)).into()));
-        }
-        (.., 1) => two_sources(b, word, format)?,
-        (.., 0) if word.bit(11) => select(b, word, format.size()),
-        (.., 0) => conditional_compare(b, word, format),
-        _ => return None,
-    }
+fn two_sources(b: &mut Builder, i: Instruction, op: FloatOp) -> Option<()> {
+    b.float(Float::new(op, format(i)?, 1, i.rd().vector(), &[i.rn().vector().into(), i.rm().vector().into()]));
     Some(())
 }
 
-fn move_upper_half(b: &mut Builder, word: u32) -> Option<()> {
-    let size = Size::B64;
-    if word.bit(16) {
-        b.push(Op::ToVector { dst: TEMPORARY, src: source(word, 5), size });
-        b.insert_lane(size, vreg(word, 0), 1, TEMPORARY.into(), 0);
-    } else {
-        let (dst, src) = (destination(word, 0), vreg(word, 5));
-        b.push(Op::FromVector { dst, src, size, lane: 1, signed: false, width: Width::Full });
-    }
+fn negated_product(b: &mut Builder, i: Instruction) -> Option<()> {
+    let format = format(i)?;
+    let dst = i.rd().vector();
+    two_sources(b, i, FloatOp::Mul)?;
+    change_signs(b, FLIP_SIGNS, format, format.size().bytes(), dst, dst.into());
     Some(())
 }
 
-fn integer_size(word: u32) -> Size {
-    if word.bit(31) { Size::B64 } else { Size::B32 }
-}
-
-fn to_integer(b: &mut Builder, word: u32, format: Format, rounding: Rounding, scale: u8) {
-    let op = FloatOp::ToInteger { signed: !word.bit(16), size: integer_size(word), scale };
-    b.float(Float::new(op, format, 1, TEMPORARY, &[vreg(word, 5).into()]).rounded(Some(rounding)));
-    b.first_lane(destination(word, 0), TEMPORARY, integer_size(word), false);
-}
-
-fn from_integer(b: &mut Builder, word: u32, format: Format, scale: u8) {
-    let size = integer_size(word);
-    b.push(Op::ToVector { dst: TEMPORARY, src: source(word, 5), size });
-    let op = FloatOp::FromInteger { signed: !word.bit(16), size, scale };
-    b.float(Float::new(op, format, 1, vreg(word, 0), &[TEMPORARY.into()]));
-}
-
-fn fixed_point(b: &mut Builder, word: u32, format: Format) -> Option<()> {
-    let scale = 64 - word.bits(15, 10) as u8;
-    require(scale <= integer_size(word).bits())?;
-    match word.bits(20, 17) {
-        0b0001 => from_integer(b, word, format, scale),
-        0b1100 => to_integer(b, word, format, Rounding::TowardZero, scale),
-        _ => return None,
-    }
+fn multiply_add(b: &mut Builder, i: Instruction, product: Term, addend: Term) -> Option<()> {
+    let op = FloatOp::MulAdd { negate_product: product == Minus, negate_addend: addend == Minus };
+    let inputs = [i.rn(), i.rm(), i.ra()].map(|register| register.vector().into());
+    b.float(Float::new(op, format(i)?, 1, i.rd().vector(), &inputs));
     Some(())
 }
 
-fn with_integer(b: &mut Builder, word: u32, format: Format) -> Option<()> {
-    let size = format.size();
-    let can_move = format == Format::Half || size == integer_size(word);
-    match (word.bits(20, 19), word.bits(18, 16)) {
-        (mode, 0 | 1) => to_integer(b, word, format, ROUNDINGS[mode as usize], 0),
-        (0, 2 | 3) => from_integer(b, word, format, 0),
-        (0, 4 | 5) => to_integer(b, word, format, Rounding::NearestAway, 0),
-        (0, 6) if can_move => b.first_lane(destination(word, 0), vreg(word, 5), size, false),
-        (0, 7) if can_move => b.push(Op::ToVector { dst: vreg(word, 0), src: source(word, 5), size }),
-        _ => return None,
-    }
+fn copy(b: &mut Builder, i: Instruction) -> Option<()> {
+    b.copy_vector(format(i)?.size().bytes(), i.rd().vector(), i.rn().vector());
     Some(())
 }
 
-fn one_source(b: &mut Builder, word: u32, format: Format) -> Option<()> {
-    let (dst, src, bytes) = (vreg(word, 0), vreg(word, 5).into(), format.size().bytes());
-    let scalar = |op| Float::new(op, format, 1, dst, &[src]);
-    let round = scalar(FloatOp::Round { exact: false });
-    match word.bits(20, 15) {
-        0 => b.copy_vector(bytes, dst, src),
-        1 => change_signs(b, LaneOp::AndNot, format, bytes, dst, src),
-        2 => change_signs(b, LaneOp::Xor, format, bytes, dst, src),
-        3 => b.float(scalar(FloatOp::Sqrt)),
-        to @ 4..=7 => convert(b, scalar(FloatOp::Convert(format_of(to - 4).filter(|&to| to != format)?))),
-        mode @ 8..=11 => b.float(round.rounded(Some(ROUNDINGS[mode as usize - 8]))),
-        12 => b.float(round.rounded(Some(Rounding::NearestAway))),
-        14 => b.float(scalar(FloatOp::Round { exact: true })),
-        15 => b.float(round),
-        _ => return None,
-    }
+fn change_sign(b: &mut Builder, i: Instruction, op: LaneOp) -> Option<()> {
+    let format = format(i)?;
+    change_signs(b, op, format, format.size().bytes(), i.rd().vector(), i.rn().vector().into());
     Some(())
 }
 
-fn two_sources(b: &mut Builder, word: u32, format: Format) -> Option<()> {
-    let (dst, inputs, numbers) = (vreg(word, 0), [vreg(word, 5).into(), vreg(word, 16).into()], word.bit(13));
-    let op = match word.bits(15, 12) {
-        basic @ ..4 => [FloatOp::Mul, FloatOp::Div, FloatOp::Add, FloatOp::Sub][basic as usize],
-        4 | 6 => FloatOp::Max { numbers },
-        5 | 7 => FloatOp::Min { numbers },
-        8 => FloatOp::Mul,
-        _ => return None,
-    };
-    b.float(Float::new(op, format, 1, dst, &inputs));
-    if word.bit(15) {
-        change_signs(b, LaneOp::Xor, format, format.size().bytes(), dst, dst.into());
-    }
+/// Without `rounding`, FPCR has the mode.
+fn one_source(b: &mut Builder, i: Instruction, op: FloatOp, rounding: Option<Rounding>) -> Option<()> {
+    b.float(Float::new(op, format(i)?, 1, i.rd().vector(), &[i.rn().vector().into()]).rounded(rounding));
     Some(())
 }
 
-fn compare(b: &mut Builder, word: u32, format: Format, right: Source) {
+/// To the format in `opc`.
+fn convert(b: &mut Builder, i: Instruction) -> Option<()> {
+    let to = decode_format(i.bits(16, 15))?;
+    require(to != format(i)?)?;
+    one_source(b, i, FloatOp::Convert(to), None)
+}
+
+fn compare_with(b: &mut Builder, i: Instruction, right: Source) -> Option<()> {
+    let format = format(i)?;
     b.guard_float_controls();
-    b.push(Op::CompareFloats { format, left: vreg(word, 5), right, signaling: word.bit(4) });
+    b.push(Op::CompareFloats { format, left: i.rn().vector(), right, signaling: i.bit(4) });
+    Some(())
 }
 
-fn conditional_compare(b: &mut Builder, word: u32, format: Format) {
-    b.guard_float_controls();
-    if let Some(fails) = condition(word.bits(15, 12) ^ 1) {
-        b.push(Op::SetIf { dst: Reg::T1, test: Test::Flags(fails) });
-        b.push(Op::SetFlags(i64::from(word.bits(3, 0)).into()));
-        b.push(Op::SkipIf(Test::any_bit(Reg::T1, 1)));
-    }
-    compare(b, word, format, vreg(word, 16).into());
+fn compare(b: &mut Builder, i: Instruction) -> Option<()> {
+    compare_with(b, i, i.rm().vector().into())
+}
+
+fn compare_with_zero(b: &mut Builder, i: Instruction) -> Option<()> {
+    compare_with(b, i, Source::ZERO)
+}
+
+fn conditional_compare(b: &mut Builder, i: Instruction) -> Option<()> {
+    let Some(condition) = i.condition() else { return compare(b, i) };
+    let fails = Reg::T1;
+    b.push(Op::SetIf { dst: fails, test: Test::Flags(condition.opposite()) });
+    b.push(Op::SetFlags(i64::from(i.nzcv()).into()));
+    b.push(Op::SkipIf(Test::any_bit(fails, 1)));
+    compare(b, i)?;
     b.push(Op::Join);
+    Some(())
 }
 
-fn select(b: &mut Builder, word: u32, size: Size) {
-    b.first_lane(Reg::T0, vreg(word, 5), size, false);
-    if let Some(holds) = condition(word.bits(15, 12)) {
-        b.first_lane(Reg::T1, vreg(word, 16), size, false);
-        b.select(Reg::T0, Test::Flags(holds), Reg::T0, Reg::T1);
+fn select(b: &mut Builder, i: Instruction) -> Option<()> {
+    let size = format(i)?.size();
+    b.first_lane(Reg::T0, i.rn().vector(), size, false);
+    if let Some(condition) = i.condition() {
+        b.first_lane(Reg::T1, i.rm().vector(), size, false);
+        b.select(Reg::T0, Test::Flags(condition), Reg::T0, Reg::T1);
     }
-    b.push(Op::ToVector { dst: vreg(word, 0), src: Reg::T0, size: Size::B64 });
+    b.push(Op::ToVector { dst: i.rd().vector(), src: Reg::T0, size: Size::B64 });
+    Some(())
+}
+
+fn immediate(b: &mut Builder, i: Instruction) -> Option<()> {
+    b.copy_vector(16, i.rd().vector(), Source::constant(vfp_expand_imm(format(i)?, i.bits(20, 13)).into()));
+    Some(())
+}
+
+/// The integer has `scale` bits after its point.
+fn to_integer(b: &mut Builder, i: Instruction, rounding: Rounding, scale: u8) -> Option<()> {
+    let size = i.width().size();
+    let op = FloatOp::ToInteger { signed: !i.bit(16), size, scale };
+    b.float(Float::new(op, format(i)?, 1, TEMPORARY, &[i.rn().vector().into()]).rounded(Some(rounding)));
+    b.first_lane(i.rd().destination(), TEMPORARY, size, false);
+    Some(())
+}
+
+fn from_integer(b: &mut Builder, i: Instruction, scale: u8) -> Option<()> {
+    let size = i.width().size();
+    let op = FloatOp::FromInteger { signed: !i.bit(16), size, scale };
+    b.push(Op::ToVector { dst: TEMPORARY, src: i.rn().source(), size });
+    b.float(Float::new(op, format(i)?, 1, i.rd().vector(), &[TEMPORARY.into()]));
+    Some(())
+}
+
+fn fraction_bits(i: Instruction) -> Option<u8> {
+    Some(64 - i.bits(15, 10) as u8).filter(|&count| count <= i.width().bits())
+}
+
+fn to_fixed_point(b: &mut Builder, i: Instruction) -> Option<()> {
+    to_integer(b, i, TowardZero, fraction_bits(i)?)
+}
+
+fn from_fixed_point(b: &mut Builder, i: Instruction) -> Option<()> {
+    from_integer(b, i, fraction_bits(i)?)
+}
+
+/// A half moves to and from registers of either width, and the other formats only their own.
+fn moved_size(i: Instruction) -> Option<Size> {
+    Some(format(i)?.size()).filter(|&size| size == Size::B16 || size == i.width().size())
+}
+
+fn to_general(b: &mut Builder, i: Instruction) -> Option<()> {
+    b.first_lane(i.rd().destination(), i.rn().vector(), moved_size(i)?, false);
+    Some(())
+}
+
+fn from_general(b: &mut Builder, i: Instruction) -> Option<()> {
+    b.push(Op::ToVector { dst: i.rd().vector(), src: i.rn().source(), size: moved_size(i)? });
+    Some(())
+}
+
+fn from_top_half(b: &mut Builder, i: Instruction) {
+    let dst = i.rd().destination();
+    b.push(Op::FromVector { dst, src: i.rn().vector(), size: Size::B64, lane: 1, signed: false, width: Width::Full });
+}
+
+fn to_top_half(b: &mut Builder, i: Instruction) {
+    b.push(Op::ToVector { dst: TEMPORARY, src: i.rn().source(), size: Size::B64 });
+    b.insert_lane(Size::B64, i.rd().vector(), 1, TEMPORARY.into(), 0);
+}
+
+fn to_javascript_integer(b: &mut Builder, i: Instruction) {
+    b.first_lane(Reg::T0, i.rn().vector(), Size::B64, false);
+    b.call(FP_TO_FIXED_JS, Reg::T0, &[Reg::T0], 0);
+    b.push(Op::SetFlags(Operand::Shifted(Reg::T0, Shift::Right, 32)));
+    b.set_at(Width::Unsigned32, i.rd().destination(), Reg::T0);
 }

@@ -1,227 +1,226 @@
-//! Loads, stores and atomics.
+//! Plain loads and stores of one register or two.
+//!
+//! Where one register would get two values, the architecture allows several outcomes. Here the later one stays: that
+//! of Rt2, or the address that is written back.
 
-use trapbox_isa::Route;
+use trapbox_machine::Bits;
 
-use super::{SP, destination, integer::extended_register, or_sp, source, structures, vreg, width_of};
-use crate::{
-    guest::{
-        Bits, Instruction,
-        atomic::{self, Update},
-        require,
-    },
-    ir::{BinaryOp, Builder, Condition, Op, Operand, Reg, Shift, Size, Test, Usage, Width},
+use super::{
+    Instruction, SP,
+    instruction::{Number, width_of},
+    integer::extended_register,
+    nothing, require,
+    table::{Row, rows},
 };
+use crate::ir::{Builder, Op, Operand, Order, Reg, Size, Usage, Width};
+
+pub const ROWS: &[Row] = rows! {
+    // Load/store register (unsigned immediate)
+    "strb strh str" "size 111 0 01 00 imm12 Rn Rt" scaled(Store);
+    "ldrb ldrh ldr" "size 111 0 01 01 imm12 Rn Rt" scaled(Load);
+    "ldrsb ldrsh" "0x 111 0 01 1x imm12 Rn Rt" scaled(LoadSigned);
+    "ldrsw" "10 111 0 01 10 imm12 Rn Rt" scaled(LoadSigned);
+    "prfm" "11 111 0 01 10 imm12 Rn Rt" nothing();
+    "str (SIMD&FP)" "size 111 1 01 x0 imm12 Rn Rt" scaled(StoreVector);
+    "ldr (SIMD&FP)" "size 111 1 01 x1 imm12 Rn Rt" scaled(LoadVector);
+
+    // Load/store register (unscaled immediate)
+    "sturb sturh stur" "size 111 0 00 00 0 imm9 00 Rn Rt" unscaled(Store, Offset);
+    "ldurb ldurh ldur" "size 111 0 00 01 0 imm9 00 Rn Rt" unscaled(Load, Offset);
+    "ldursb ldursh" "0x 111 0 00 1x 0 imm9 00 Rn Rt" unscaled(LoadSigned, Offset);
+    "ldursw" "10 111 0 00 10 0 imm9 00 Rn Rt" unscaled(LoadSigned, Offset);
+    "prfum" "11 111 0 00 10 0 imm9 00 Rn Rt" nothing();
+    "stur (SIMD&FP)" "size 111 1 00 x0 0 imm9 00 Rn Rt" unscaled(StoreVector, Offset);
+    "ldur (SIMD&FP)" "size 111 1 00 x1 0 imm9 00 Rn Rt" unscaled(LoadVector, Offset);
+
+    // Load/store register (immediate post-indexed)
+    "strb strh str" "size 111 0 00 00 0 imm9 01 Rn Rt" unscaled(Store, PostIndex);
+    "ldrb ldrh ldr" "size 111 0 00 01 0 imm9 01 Rn Rt" unscaled(Load, PostIndex);
+    "ldrsb ldrsh" "0x 111 0 00 1x 0 imm9 01 Rn Rt" unscaled(LoadSigned, PostIndex);
+    "ldrsw" "10 111 0 00 10 0 imm9 01 Rn Rt" unscaled(LoadSigned, PostIndex);
+    "str (SIMD&FP)" "size 111 1 00 x0 0 imm9 01 Rn Rt" unscaled(StoreVector, PostIndex);
+    "ldr (SIMD&FP)" "size 111 1 00 x1 0 imm9 01 Rn Rt" unscaled(LoadVector, PostIndex);
+
+    // Load/store register (unprivileged), which in a program is like any other
+    "sttrb sttrh sttr" "size 111 0 00 00 0 imm9 10 Rn Rt" unscaled(Store, Offset);
+    "ldtrb ldtrh ldtr" "size 111 0 00 01 0 imm9 10 Rn Rt" unscaled(Load, Offset);
+    "ldtrsb ldtrsh" "0x 111 0 00 1x 0 imm9 10 Rn Rt" unscaled(LoadSigned, Offset);
+    "ldtrsw" "10 111 0 00 10 0 imm9 10 Rn Rt" unscaled(LoadSigned, Offset);
+
+    // Load/store register (immediate pre-indexed)
+    "strb strh str" "size 111 0 00 00 0 imm9 11 Rn Rt" unscaled(Store, PreIndex);
+    "ldrb ldrh ldr" "size 111 0 00 01 0 imm9 11 Rn Rt" unscaled(Load, PreIndex);
+    "ldrsb ldrsh" "0x 111 0 00 1x 0 imm9 11 Rn Rt" unscaled(LoadSigned, PreIndex);
+    "ldrsw" "10 111 0 00 10 0 imm9 11 Rn Rt" unscaled(LoadSigned, PreIndex);
+    "str (SIMD&FP)" "size 111 1 00 x0 0 imm9 11 Rn Rt" unscaled(StoreVector, PreIndex);
+    "ldr (SIMD&FP)" "size 111 1 00 x1 0 imm9 11 Rn Rt" unscaled(LoadVector, PreIndex);
+
+    // Load/store register (register offset). An index has 32 or 64 bits, so `option` is x1x.
+    "strb strh str" "size 111 0 00 00 1 Rm x1x S 10 Rn Rt" indexed(Store);
+    "ldrb ldrh ldr" "size 111 0 00 01 1 Rm x1x S 10 Rn Rt" indexed(Load);
+    "ldrsb ldrsh" "0x 111 0 00 1x 1 Rm x1x S 10 Rn Rt" indexed(LoadSigned);
+    "ldrsw" "10 111 0 00 10 1 Rm x1x S 10 Rn Rt" indexed(LoadSigned);
+    "prfm rprfm" "11 111 0 00 10 1 Rm x1x S 10 Rn Rt" nothing();
+    "str (SIMD&FP)" "size 111 1 00 x0 1 Rm x1x S 10 Rn Rt" indexed(StoreVector);
+    "ldr (SIMD&FP)" "size 111 1 00 x1 1 Rm x1x S 10 Rn Rt" indexed(LoadVector);
+
+    // Load register (literal)
+    "ldr" "0x 011 0 00 imm19 Rt" literal(Load);
+    "ldrsw" "10 011 0 00 imm19 Rt" literal(LoadSigned);
+    "prfm" "11 011 0 00 imm19 Rt" nothing();
+    "ldr (SIMD&FP)" "opc 011 1 00 imm19 Rt" literal(LoadVector);
+
+    // Load/store no-allocate pair (offset)
+    "stnp" "x0 101 0 000 0 imm7 Rt2 Rn Rt" pair(Store, Offset);
+    "ldnp" "x0 101 0 000 1 imm7 Rt2 Rn Rt" pair(Load, Offset);
+    "stnp (SIMD&FP)" "opc 101 1 000 0 imm7 Rt2 Rn Rt" pair(StoreVector, Offset);
+    "ldnp (SIMD&FP)" "opc 101 1 000 1 imm7 Rt2 Rn Rt" pair(LoadVector, Offset);
+
+    // Load/store register pair (post-indexed)
+    "stp" "x0 101 0 001 0 imm7 Rt2 Rn Rt" pair(Store, PostIndex);
+    "ldp" "x0 101 0 001 1 imm7 Rt2 Rn Rt" pair(Load, PostIndex);
+    "ldpsw" "01 101 0 001 1 imm7 Rt2 Rn Rt" pair(LoadSigned, PostIndex);
+    "stp (SIMD&FP)" "opc 101 1 001 0 imm7 Rt2 Rn Rt" pair(StoreVector, PostIndex);
+    "ldp (SIMD&FP)" "opc 101 1 001 1 imm7 Rt2 Rn Rt" pair(LoadVector, PostIndex);
+
+    // Load/store register pair (offset)
+    "stp" "x0 101 0 010 0 imm7 Rt2 Rn Rt" pair(Store, Offset);
+    "ldp" "x0 101 0 010 1 imm7 Rt2 Rn Rt" pair(Load, Offset);
+    "ldpsw" "01 101 0 010 1 imm7 Rt2 Rn Rt" pair(LoadSigned, Offset);
+    "stp (SIMD&FP)" "opc 101 1 010 0 imm7 Rt2 Rn Rt" pair(StoreVector, Offset);
+    "ldp (SIMD&FP)" "opc 101 1 010 1 imm7 Rt2 Rn Rt" pair(LoadVector, Offset);
+
+    // Load/store register pair (pre-indexed)
+    "stp" "x0 101 0 011 0 imm7 Rt2 Rn Rt" pair(Store, PreIndex);
+    "ldp" "x0 101 0 011 1 imm7 Rt2 Rn Rt" pair(Load, PreIndex);
+    "ldpsw" "01 101 0 011 1 imm7 Rt2 Rn Rt" pair(LoadSigned, PreIndex);
+    "stp (SIMD&FP)" "opc 101 1 011 0 imm7 Rt2 Rn Rt" pair(StoreVector, PreIndex);
+    "ldp (SIMD&FP)" "opc 101 1 011 1 imm7 Rt2 Rn Rt" pair(LoadVector, PreIndex);
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Store,
+    Load,
+    LoadSigned,
+    StoreVector,
+    LoadVector,
+}
+use Kind::{Load, LoadSigned, LoadVector, Store, StoreVector};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Addressing {
+    Offset,
+    PreIndex,
+    PostIndex,
+}
+use Addressing::{Offset, PostIndex, PreIndex};
 
 /// What moves between one register and memory.
 #[derive(Clone, Copy)]
-struct Transfer {
+pub struct Transfer {
+    kind: Kind,
     log2_bytes: u32,
-    is_vector: bool,
-    usage: Usage,
-    /// For a load that extends the sign.
-    signed_to: Option<Width>,
+    /// What a load extends to.
+    width: Width,
 }
 
 impl Transfer {
-    fn new(log2_bytes: u32, is_vector: bool, is_load: bool) -> Self {
-        Self { log2_bytes, is_vector, usage: if is_load { Usage::Read } else { Usage::Write }, signed_to: None }
+    /// From `size` and `opc`. A vector has the high bit of its size in `opc`, and a signed load its width.
+    pub fn single(i: Instruction, kind: Kind) -> Option<Self> {
+        let is_quadword = matches!(kind, StoreVector | LoadVector) && i.bit(23);
+        let log2_bytes = u32::from(is_quadword) << 2 | i.bits(31, 30);
+        let width = width_of(kind != LoadSigned || !i.bit(22));
+        (log2_bytes <= 4).then_some(Self { kind, log2_bytes, width })
     }
 
-    fn signed(log2_bytes: u32, width: Width) -> Self {
-        Self { signed_to: Some(width), ..Self::new(log2_bytes, false, true) }
+    /// The same as `size` says, for a load or a store that has no `opc`.
+    pub fn unsigned(i: Instruction, kind: Kind) -> Self {
+        Self { kind, log2_bytes: i.bits(31, 30), width: Width::Full }
     }
 
-    /// From the fields that single loads and stores have. `None` for a prefetch, and for what is reserved.
-    fn single(word: u32) -> Option<Self> {
-        match (word.bit(26), word.bits(31, 30), word.bits(23, 22)) {
-            (is_vector, size, 0 | 1) => Some(Self::new(size, is_vector, word.bit(22))),
-            (true, 0, _) => Some(Self::new(4, true, word.bit(22))),
-            (false, size @ (0 | 1), _) | (false, size @ 2, 2) => Some(Self::signed(size, width_of(!word.bit(22)))),
-            _ => None,
-        }
-    }
-
-    fn bytes(self) -> u8 {
+    pub fn bytes(self) -> u8 {
         1 << self.log2_bytes
     }
 
-    /// For the register whose number starts at bit `low`.
-    fn emit(self, b: &mut Builder, word: u32, low: u32, offset: u8) {
-        let (bytes, size) = (self.bytes(), Size::from_log2(self.log2_bytes));
-        let (signed, width) = (self.signed_to.is_some(), self.signed_to.unwrap_or(Width::Full));
-        b.push(match (self.usage, self.is_vector) {
-            (Usage::Read, true) => Op::LoadVector { dst: vreg(word, low), bytes, offset },
-            (Usage::Read, false) => Op::Load { dst: destination(word, low), size, signed, width, offset },
-            (_, true) => Op::StoreVector { src: vreg(word, low).into(), bytes, offset },
-            (_, false) => Op::Store { src: source(word, low), size, offset },
-        });
+    /// For registers that lie one after the other in memory.
+    pub fn perform(self, b: &mut Builder, order: Order, base: Reg, offset: Operand, registers: &[Number]) {
+        let Self { kind, log2_bytes, width } = self;
+        let bytes = self.bytes();
+        let size = Size::from_log2(log2_bytes);
+        let usage = if matches!(kind, Store | StoreVector) { Usage::Write } else { Usage::Read };
+        b.locate_ordered(order, usage, base, offset, bytes * registers.len() as u8);
+        for (index, register) in (0..).zip(registers) {
+            let offset = index * bytes;
+            b.push(match kind {
+                Store => Op::Store { src: register.source(), size, offset },
+                Load | LoadSigned => {
+                    Op::Load { dst: register.destination(), size, signed: kind == LoadSigned, width, offset }
+                }
+                StoreVector => Op::StoreVector { src: register.vector().into(), bytes, offset },
+                LoadVector => Op::LoadVector { dst: register.vector(), bytes, offset },
+            });
+        }
     }
 
-    /// Accesses memory for the registers at `lows`, and then moves the base register on by `step`.
-    fn perform(self, b: &mut Builder, word: u32, lows: &[u32], offset: Operand, step: Option<i64>) -> Option<()> {
-        let base = or_sp(word, 5);
-        // The architecture leaves open what happens where one register gets two values.
-        require(step.is_none() || self.is_vector || lows.iter().all(|&low| destination(word, low) != base))?;
-        b.locate(self.usage, base, offset, self.bytes() * lows.len() as u8);
-        (0..).zip(lows).for_each(|(index, &low)| self.emit(b, word, low, index * self.bytes()));
-        if let Some(step) = step {
-            b.add(base, base, step);
+    fn with_immediate(self, b: &mut Builder, i: Instruction, addressing: Addressing, step: i64, registers: &[Number]) {
+        let base = base_register(b, i);
+        let offset = if addressing == PostIndex { 0 } else { step };
+        if addressing == Offset {
+            return self.perform(b, Order::Plain, base, offset.into(), registers);
         }
-        Some(())
+        let loads_base =
+            matches!(self.kind, Load | LoadSigned) && registers.iter().any(|register| register.destination() == base);
+        let old_base = if loads_base { Reg::T0 } else { base };
+        if loads_base {
+            b.set(old_base, base);
+        }
+        self.perform(b, Order::Plain, base, offset.into(), registers);
+        b.add(base, old_base, step);
     }
 }
 
-pub fn decode(b: &mut Builder, instruction: &Instruction) -> Option<()> {
-    let word = instruction.word;
-    if word & 0x3b00_0000 == 0x1800_0000 {
-        return literal(b, word);
-    }
-    if is_prefetch(word) {
-        return Some(());
-    }
-    // What `trapbox_isa` emulates for the other engine always has its stack pointer checked.
-    let checks_sp = instruction.strict_alignment || instruction.shape.route != Route::Native;
-    if checks_sp && or_sp(word, 5) == SP {
+/// Rn, after `CheckSPAlignment`. Linux sets SCTLR_EL1.SA0.
+pub fn base_register(b: &mut Builder, i: Instruction) -> Reg {
+    let base = i.rn().or_sp();
+    if base == SP && i.strict_alignment {
         b.require_alignment(SP, 16);
     }
-    match (word.bits(29, 28), word.bit(26)) {
-        (0, true) => structures::decode(b, word),
-        (0, false) if !word.bit(24) => exclusive(b, word),
-        (1, false) if word & 0x0020_0c00 == 0 => {
-            let (transfer, offset) = (Transfer::single(word)?, word.signed_bits(20, 12));
-            b.add(Reg::T0, or_sp(word, 5), offset);
-            b.require_alignment(Reg::T0, transfer.bytes());
-            transfer.perform(b, word, &[0], offset.into(), None)
-        }
-        (2, _) => pair(b, word),
-        (3, _) => single(b, word),
-        _ => None,
-    }
+    base
 }
 
-/// Some of them aren't native, since Unicorn gets them wrong.
-pub fn is_atomic_operation(word: u32) -> bool {
-    word & 0x3f20_0c00 == 0x3820_0000
-}
-
-fn is_prefetch(word: u32) -> bool {
-    word & 0xffc0_0000 == 0xf980_0000 || word & 0xffe0_0c00 == 0xf880_0000 || word & 0xffe0_4c00 == 0xf8a0_4800
-}
-
-fn literal(b: &mut Builder, word: u32) -> Option<()> {
-    let transfer = match (word.bit(26), word.bits(31, 30)) {
-        (false, 2) => Transfer::signed(2, Width::Full),
-        (is_vector, 3) => return require(!is_vector),
-        (is_vector, size) => Transfer::new(2 + size, is_vector, true),
-    };
-    b.locate(Usage::Read, Reg::ZERO, (b.pc as i64).wrapping_add(word.signed_bits(23, 5) * 4), transfer.bytes());
-    transfer.emit(b, word, 0, 0);
+fn scaled(b: &mut Builder, i: Instruction, kind: Kind) -> Option<()> {
+    let transfer = Transfer::single(i, kind)?;
+    transfer.with_immediate(b, i, Offset, i64::from(i.bits(21, 10)) << transfer.log2_bytes, &[i.rt()]);
     Some(())
 }
 
-fn pair(b: &mut Builder, word: u32) -> Option<()> {
-    let (is_load, mode) = (word.bit(22), word.bits(24, 23));
-    let transfer = match (word.bit(26), word.bits(31, 30)) {
-        (true, size @ ..3) => Transfer::new(2 + size, true, is_load),
-        (false, size @ (0 | 2)) => Transfer::new(2 + size / 2, false, is_load),
-        (false, 1) if is_load && mode != 0 => Transfer::signed(2, Width::Full),
-        _ => return None,
-    };
-    require(!is_load || word.number(0) != word.number(10))?;
-    let offset = word.signed_bits(21, 15) << transfer.log2_bytes;
-    transfer.perform(b, word, &[0, 10], if mode == 1 { 0 } else { offset }.into(), (mode & 1 == 1).then_some(offset))
-}
-
-fn single(b: &mut Builder, word: u32) -> Option<()> {
-    if is_atomic_operation(word) {
-        return atomic_operation(b, word);
-    }
-    let (transfer, unscaled) = (Transfer::single(word)?, word.signed_bits(20, 12));
-    let (offset, step) = match (word.bit(24), word.bit(21), word.bits(11, 10)) {
-        (true, ..) => ((i64::from(word.bits(21, 10)) << transfer.log2_bytes).into(), None),
-        (_, false, 0) => (unscaled.into(), None),
-        (_, false, 1) => (0.into(), Some(unscaled)),
-        (_, false, 2) if !transfer.is_vector => (unscaled.into(), None),
-        (_, false, 3) => (unscaled.into(), Some(unscaled)),
-        (_, true, 2) if word.bit(14) => {
-            (extended_register(word, (word.bits(12, 12) * transfer.log2_bytes) as u8), None)
-        }
-        _ => return None,
-    };
-    transfer.perform(b, word, &[0], offset, step)
-}
-
-/// A load-acquire or a store-release.
-fn ordered(b: &mut Builder, word: u32, is_load: bool) -> Option<()> {
-    let transfer = Transfer::new(word.bits(31, 30), false, is_load);
-    b.require_alignment(or_sp(word, 5), transfer.bytes());
-    transfer.perform(b, word, &[0], 0.into(), None)
-}
-
-fn atomic_operation(b: &mut Builder, word: u32) -> Option<()> {
-    let update = match word.bits(15, 12) {
-        0 => Update::Binary(BinaryOp::Add),
-        1 => Update::Binary(BinaryOp::AndNot),
-        2 => Update::Binary(BinaryOp::Xor),
-        3 => Update::Binary(BinaryOp::Or),
-        4 => Update::Keep(Condition::Greater),
-        5 => Update::Keep(Condition::Less),
-        6 => Update::Keep(Condition::Above),
-        7 => Update::Keep(Condition::Below),
-        8 => Update::Swap,
-        12 if word.bits(23, 16) == 0xbf => return ordered(b, word, true),
-        _ => return None,
-    };
-    let registers = [destination(word, 0), or_sp(word, 5), source(word, 16)];
-    atomic::modify(b, update, Size::from_log2(word.bits(31, 30)), false, registers);
+fn unscaled(b: &mut Builder, i: Instruction, kind: Kind, addressing: Addressing) -> Option<()> {
+    Transfer::single(i, kind)?.with_immediate(b, i, addressing, i.signed_bits(20, 12), &[i.rt()]);
     Some(())
 }
 
-fn exclusive(b: &mut Builder, word: u32) -> Option<()> {
-    let (size, address, is_load) = (Size::from_log2(word.bits(31, 30)), or_sp(word, 5), word.bit(22));
-    let (status, [low, high]) = (destination(word, 16), Reg::RESERVED_VALUE);
-    match (word.bit(23), word.bit(21), size) {
-        (true, false, _) => ordered(b, word, is_load)?,
-        (true, true, _) => compare_and_swap(b, word, size, 1)?,
-        (false, true, Size::B8 | Size::B16) => compare_and_swap(b, word, size.doubled().doubled(), 2)?,
-        (false, false, _) if is_load => {
-            atomic::load_reserved(b, address, size, 1, false);
-            b.set(destination(word, 0), low);
-        }
-        (false, false, _) => atomic::store_conditional(b, status, address, size, &[source(word, 0)], false),
-        (false, true, _) if is_load => {
-            require(word.number(0) != word.number(10))?;
-            let is_wide = size == Size::B64;
-            atomic::load_reserved(b, address, Size::B64, 1 + u8::from(is_wide), false);
-            b.set_at(width_of(is_wide), destination(word, 0), low);
-            b.set(destination(word, 10), if is_wide { high.into() } else { Operand::Shifted(low, Shift::Right, 32) });
-        }
-        (false, true, Size::B64) => {
-            atomic::store_conditional(b, status, address, size, &[source(word, 0), source(word, 10)], false);
-        }
-        (false, true, _) => {
-            b.set_at(Width::Unsigned32, Reg::T2, source(word, 0));
-            b.or(Reg::T2, Reg::T2, Operand::Shifted(source(word, 10), Shift::Left, 32));
-            atomic::store_conditional(b, status, address, Size::B64, &[Reg::T2], false);
-        }
-    }
+/// S scales the index.
+fn indexed(b: &mut Builder, i: Instruction, kind: Kind) -> Option<()> {
+    let transfer = Transfer::single(i, kind)?;
+    let index = extended_register(i, if i.bit(12) { transfer.log2_bytes as u8 } else { 0 });
+    let base = base_register(b, i);
+    transfer.perform(b, Order::Plain, base, index, &[i.rt()]);
     Some(())
 }
 
-/// Of one register, or of an even one and the next.
-fn compare_and_swap(b: &mut Builder, word: u32, size: Size, count: u8) -> Option<()> {
-    require(word.number(10) == 31 && (word.number(0) | word.number(16)).is_multiple_of(count))?;
-    // The instruction as it would be for each register alone, with its offset and a place for the old value.
-    let parts =
-        (0..count).map(|index| (word + u32::from(index) * 0x1_0001, index * size.bytes())).zip([Reg::T0, Reg::T1]);
-    b.require_alignment(or_sp(word, 5), size.bytes() * count);
-    b.locate(Usage::Modify, or_sp(word, 5), 0, size.bytes() * count);
-    parts.clone().for_each(|((_, offset), old)| b.load(old, size, false, offset));
-    for ((part, _), old) in parts.clone() {
-        b.push(Op::SkipIf(Test::compare(old, Condition::NotEqual, Operand::extended(source(part, 16), size, false))));
-    }
-    parts.clone().for_each(|((part, offset), _)| b.store(source(part, 0), size, offset));
-    b.push(Op::Join);
-    parts.for_each(|((part, _), old)| b.set(destination(part, 16), old));
+fn literal(b: &mut Builder, i: Instruction, kind: Kind) -> Option<()> {
+    let log2_bytes = if kind == LoadSigned { 2 } else { 2 + i.bits(31, 30) };
+    require(log2_bytes <= 4)?;
+    let address = (b.pc as i64).wrapping_add(4 * i.signed_bits(23, 5));
+    Transfer { kind, log2_bytes, width: Width::Full }.perform(b, Order::Plain, Reg::ZERO, address.into(), &[i.rt()]);
+    Some(())
+}
+
+fn pair(b: &mut Builder, i: Instruction, kind: Kind, addressing: Addressing) -> Option<()> {
+    let log2_bytes = 2 + if matches!(kind, StoreVector | LoadVector) { i.bits(31, 30) } else { i.bits(31, 31) };
+    require(log2_bytes <= 4)?;
+    let transfer = Transfer { kind, log2_bytes, width: Width::Full };
+    transfer.with_immediate(b, i, addressing, i.signed_bits(21, 15) << log2_bytes, &[i.rt(), i.rt2()]);
     Some(())
 }

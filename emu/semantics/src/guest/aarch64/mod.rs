@@ -1,26 +1,37 @@
-//! aarch64.
+//! aarch64. Each module has the rows of its instructions, and their functions; `table` puts the rows together.
+//!
+//! Names in backquotes and camel case are functions of the Arm ARM's shared pseudocode.
 
-mod control;
+mod branch;
 mod crypto;
 mod float;
+mod instruction;
 mod integer;
 mod memory;
 mod pointer_auth;
 mod simd;
 mod structures;
+mod synchronization;
+mod system;
+mod table;
+#[cfg(test)]
+mod tests;
 
-use trapbox_isa::{Route, bti};
-use trapbox_machine::Registers;
+use instruction::Instruction;
+use trapbox_isa::{Trap, bti};
+use trapbox_machine::{Exception, Mode, Registers};
 
-use super::{Bits, FrontEnd, Instruction};
+use super::{Fetched, FrontEnd};
 use crate::{
     ExecutionState, State,
-    ir::{Builder, Condition, Reg, Test, Vreg, Width},
+    ir::{Builder, Condition, Reg, Test, Width},
+    soft::arm::RULES,
 };
 
 const SP: Reg = Reg(31);
 const LR: Reg = Reg(30);
-const NZCV_SHIFT: u32 = 28;
+/// Where PSTATE and the register NZCV have the flags.
+const NZCV_SHIFT: u8 = 28;
 
 pub static FRONT_END: FrontEnd = FrontEnd {
     busiest: [Reg(0), Reg(1), Reg(2), Reg(3), Reg(4), Reg(5), Reg(19), Reg(20), Reg(21), SP],
@@ -28,8 +39,8 @@ pub static FRONT_END: FrontEnd = FrontEnd {
     address_width: Width::Full,
     alignment_bits: 2,
     pointer_state_bits: 0,
-    float: float::RULES,
-    translate: |b, fetched| super::translate_with(decode, b, fetched),
+    float: RULES,
+    translate,
     load_special,
     store_special,
 };
@@ -52,88 +63,59 @@ fn store_special(state: &State, _: ExecutionState, registers: &mut Registers) {
     registers.fp_status = state[Reg::FLOAT_STATUS] as u32;
 }
 
-/// The register whose number starts at bit `low`, where 31 is the stack pointer.
-fn or_sp(word: u32, low: u32) -> Reg {
-    Reg(word.number(low))
-}
-
-/// Where 31 reads as zero.
-fn source(word: u32, low: u32) -> Reg {
-    Some(or_sp(word, low)).filter(|&reg| reg != SP).unwrap_or(Reg::ZERO)
-}
-
-/// Where a write to 31 is lost.
-fn destination(word: u32, low: u32) -> Reg {
-    Some(or_sp(word, low)).filter(|&reg| reg != SP).unwrap_or(Reg::DISCARD)
-}
-
-fn vreg(word: u32, low: u32) -> Vreg {
-    Vreg(word.number(low))
-}
-
-fn width_of(is_64: bool) -> Width {
-    if is_64 { Width::Full } else { Width::Unsigned32 }
-}
-
-/// `None` for the two codes that always hold.
-fn condition(code: u32) -> Option<Condition> {
-    use Condition::*;
-    let codes = [
-        [Equal, NotEqual],
-        [AboveOrEqual, Below],
-        [Negative, NotNegative],
-        [Overflow, NoOverflow],
-        [Above, BelowOrEqual],
-        [GreaterOrEqual, Less],
-        [Greater, LessOrEqual],
-    ];
-    codes.as_flattened().get(code as usize).copied()
-}
-
-fn decode(b: &mut Builder, instruction: &Instruction) -> Option<()> {
-    let (word, is_native) = (instruction.word, instruction.shape.route == Route::Native);
-    if instruction.is_first && instruction.guarded == Some(true) {
+fn translate(b: &mut Builder, fetched: &Fetched<'_>) -> Option<()> {
+    let Fetched { cpu, at, bytes, starts_block, is_guarded, strict_alignment, .. } = *fetched;
+    let word = u32::from_le_bytes(*bytes.first_chunk()?);
+    // Only a block's first instruction can find BTYPE set.
+    let needs_landing_pad = starts_block && is_guarded && cpu.has_bti();
+    b.start_instruction(at, 4);
+    let first_op = b.ops.len();
+    if needs_landing_pad {
         check_landing_pad(b, word);
     }
-    match word.bits(28, 25) {
-        0b1010 | 0b1011 => control::decode(b, instruction)?,
-        0b1100 if memory::is_atomic_operation(word) => memory::decode(b, instruction)?,
-        _ if !is_native => {
-            pointer_auth::data_processing(b, word).or_else(|| integer::short_compare_or_count(b, word))?
+    let outcome = cpu.legality(Mode::Standard, bytes).and_then(|()| {
+        let instruction = Instruction { word, cpu, strict_alignment };
+        table::find(word).and_then(|row| (row.translate)(b, instruction)).ok_or(Trap::Undefined)
+    });
+    match outcome {
+        Ok(()) if cpu.has_bti() => update_branch_type(b, bti::type_after(word, is_guarded), starts_block),
+        Ok(()) => {}
+        Err(trap) => {
+            b.ops.truncate(first_op);
+            if needs_landing_pad {
+                check_landing_pad(b, word);
+            }
+            b.trap(trap);
         }
-        0b1000 | 0b1001 => integer::with_immediate(b, word)?,
-        0b0101 | 0b1101 => integer::with_registers(b, word)?,
-        0b0100 | 0b0110 | 0b1100 | 0b1110 => memory::decode(b, instruction)?,
-        0b1111 if !word.bit(30) => float::decode(b, word)?,
-        0b0111 | 0b1111 => simd::decode(b, word)?,
-        _ => return None,
-    }
-    if let Some(guarded) = instruction.guarded {
-        // An emulated branch doesn't know its page, and both engines must agree.
-        update_branch_type(b, bti::type_after(word, guarded && is_native), instruction.is_first);
     }
     Some(())
 }
 
 fn check_landing_pad(b: &mut Builder, word: u32) {
-    let mut defer = |condition, btype: u8| {
-        b.trap_if(
-            Test::compare(Reg::BRANCH_TYPE, condition, i64::from(btype)),
-            trapbox_isa::Trap::Exception(trapbox_machine::Exception::BranchTarget),
-        );
+    let mut trap_if = |condition, btype: u8| {
+        let test = Test::compare(Reg::BRANCH_TYPE, condition, i64::from(btype));
+        b.trap_if(test, Trap::Exception(Exception::BranchTarget));
     };
+    // Every landing pad takes type 1.
     if bti::is_landing_pad(word, 1) {
-        (2..=3).filter(|&btype| !bti::is_landing_pad(word, btype)).for_each(|btype| defer(Condition::Equal, btype));
+        (2..=3).filter(|&btype| !bti::is_landing_pad(word, btype)).for_each(|btype| trap_if(Condition::Equal, btype));
     } else {
-        defer(Condition::NotEqual, 0);
+        trap_if(Condition::NotEqual, 0);
     }
 }
 
-/// Only a block's first instruction can find BTYPE set.
-fn update_branch_type(b: &mut Builder, btype: u8, is_first: bool) {
-    if btype != 0 || is_first {
+fn update_branch_type(b: &mut Builder, btype: u8, may_be_set: bool) {
+    if btype != 0 || may_be_set {
         let branch = b.ops.pop_if(|op| op.is_branch());
         b.set(Reg::BRANCH_TYPE, i64::from(btype));
         b.ops.extend(branch);
     }
 }
+
+/// For encodings that are reserved otherwise.
+fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+/// For hints, and for whatever only bears on timing.
+fn nothing(_: &mut Builder, _: Instruction) {}

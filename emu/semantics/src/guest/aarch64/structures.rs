@@ -1,31 +1,79 @@
-//! `ld1` to `ld4` and `st1` to `st4`.
+//! Advanced SIMD loads and stores of structures.
 
-use super::{SP, or_sp};
-use crate::{
-    guest::{Bits, require},
-    ir::{Builder, LaneOp, Op, Size, Source, Usage, Vreg},
+use trapbox_machine::Bits;
+
+use super::{
+    Instruction, SP,
+    memory::base_register,
+    require,
+    table::{Row, rows},
+};
+use crate::ir::{Builder, LaneOp, Op, Size, Source, Usage, Vreg};
+
+/// L makes it a load. With `post` the base register moves on afterwards; without, Rm has to be zero.
+pub const ROWS: &[Row] = rows! {
+    // Advanced SIMD load/store multiple structures
+    "ld1 st1 (one register)" "0 Q 001100 post L 0 Rm 0111 size Rn Rt" whole_registers(1);
+    "ld1 st1 (two registers)" "0 Q 001100 post L 0 Rm 1010 size Rn Rt" whole_registers(2);
+    "ld1 st1 (three registers)" "0 Q 001100 post L 0 Rm 0110 size Rn Rt" whole_registers(3);
+    "ld1 st1 (four registers)" "0 Q 001100 post L 0 Rm 0010 size Rn Rt" whole_registers(4);
+    "ld2 st2" "0 Q 001100 post L 0 Rm 1000 size Rn Rt" interleaved(2);
+    "ld3 st3" "0 Q 001100 post L 0 Rm 0100 size Rn Rt" interleaved(3);
+    "ld4 st4" "0 Q 001100 post L 0 Rm 0000 size Rn Rt" interleaved(4);
+
+    // Advanced SIMD load/store single structure
+    "ld1r" "0 Q 001101 post 1 0 Rm 110 0 size Rn Rt" replicate(1);
+    "ld2r" "0 Q 001101 post 1 1 Rm 110 0 size Rn Rt" replicate(2);
+    "ld3r" "0 Q 001101 post 1 0 Rm 111 0 size Rn Rt" replicate(3);
+    "ld4r" "0 Q 001101 post 1 1 Rm 111 0 size Rn Rt" replicate(4);
+    "ld1 st1" "0 Q 001101 post L 0 Rm xx0 S size Rn Rt" one_lane(1);
+    "ld2 st2" "0 Q 001101 post L 1 Rm xx0 S size Rn Rt" one_lane(2);
+    "ld3 st3" "0 Q 001101 post L 0 Rm xx1 S size Rn Rt" one_lane(3);
+    "ld4 st4" "0 Q 001101 post L 1 Rm xx1 S size Rn Rt" one_lane(4);
 };
 
 const T: [Vreg; 5] = Vreg::TEMPORARIES;
 
-pub fn decode(b: &mut Builder, word: u32) -> Option<()> {
-    require(!word.bit(31) && (word.bit(23) || word.number(16) == 0))?;
-    let bytes = if word.bit(24) { one_structure(b, word)? } else { whole_registers(b, word)? };
-    let (base, step) = (or_sp(word, 5), or_sp(word, 16));
-    match (word.bit(23), step) {
-        (false, _) => {}
-        (true, SP) => b.add(base, base, i64::from(bytes)),
-        (true, _) => b.add(base, base, step),
+fn is_load(i: Instruction) -> bool {
+    i.bit(22)
+}
+
+fn lane_size(i: Instruction) -> Size {
+    Size::from_log2(i.bits(11, 10))
+}
+
+fn register_bytes(i: Instruction) -> u8 {
+    if i.q() { 16 } else { 8 }
+}
+
+/// Has `transfer` add the loads or stores of so many bytes at Rn.
+fn access(b: &mut Builder, i: Instruction, bytes: u8, transfer: impl FnOnce(&mut Builder)) -> Option<()> {
+    let writes_back = i.bit(23);
+    require(writes_back || i.rm().0 == 0)?;
+    let base = base_register(b, i);
+    b.locate(if is_load(i) { Usage::Read } else { Usage::Write }, base, 0, bytes);
+    transfer(b);
+    match i.rm().or_sp() {
+        _ if !writes_back => {}
+        SP => b.add(base, base, i64::from(bytes)),
+        step => b.add(base, base, step),
     }
     Some(())
 }
 
-fn register(word: u32, index: u8) -> Vreg {
-    Vreg((word.number(0) + index) % 32)
-}
-
-fn locate(b: &mut Builder, word: u32, bytes: u8) {
-    b.locate(if word.bit(22) { Usage::Read } else { Usage::Write }, or_sp(word, 5), 0, bytes);
+fn whole_registers(b: &mut Builder, i: Instruction, count: u8) -> Option<()> {
+    let bytes = register_bytes(i);
+    access(b, i, count * bytes, |b| {
+        for index in 0..count {
+            let register = i.rt().plus(index).vector();
+            let offset = index * bytes;
+            b.push(if is_load(i) {
+                Op::LoadVector { dst: register, bytes, offset }
+            } else {
+                Op::StoreVector { src: register.into(), bytes, offset }
+            });
+        }
+    })
 }
 
 /// Lane `n` of `dst` is what `pick(n)` names: one of up to four sources, and a lane of it.
@@ -41,61 +89,68 @@ fn gather(b: &mut Builder, size: Size, dst: Vreg, sources: &[Vreg], pick: impl F
     }
 }
 
-/// Returns how many bytes it accesses.
-fn whole_registers(b: &mut Builder, word: u32) -> Option<u8> {
-    let (count, interleaved) = match word.bits(15, 12) {
-        0b0111 => (1, false),
-        0b1010 | 0b1000 => (2, !word.bit(13)),
-        0b0110 | 0b0100 => (3, !word.bit(13)),
-        0b0010 | 0b0000 => (4, !word.bit(13)),
-        _ => return None,
-    };
-    let (size, bytes) = (Size::from_log2(word.bits(11, 10)), 8 << word.bits(30, 30));
-    let (lanes, registers) = (bytes / size.bytes(), [0, 1, 2, 3].map(|index| register(word, index)));
-    require(!word.bit(21) && (lanes > 1 || !interleaved))?;
-    locate(b, word, count * bytes);
-    for (index, (&own, &temporary)) in (0..count).zip(registers.iter().zip(&T)) {
-        let (chunk, offset) = (if interleaved { temporary } else { own }, index * bytes);
-        if interleaved && !word.bit(22) {
-            let pick = |lane| (lane < lanes).then(|| index * lanes + lane).map(|place| (place % count, place / count));
-            gather(b, size, chunk, &registers[..count.into()], pick);
+/// Memory has the first lane of each register, then the second of each, and so on. It passes through temporaries.
+fn interleaved(b: &mut Builder, i: Instruction, count: u8) -> Option<()> {
+    let size = lane_size(i);
+    let bytes = register_bytes(i);
+    let lanes = bytes / size.bytes();
+    require(lanes > 1)?;
+    let registers = &[0, 1, 2, 3].map(|index| i.rt().plus(index).vector())[..count.into()];
+    let chunks = &T[..count.into()];
+    access(b, i, count * bytes, |b| {
+        if is_load(i) {
+            for (index, &chunk) in (0..).zip(chunks) {
+                b.push(Op::LoadVector { dst: chunk, bytes, offset: index * bytes });
+            }
+            for (index, &register) in (0..).zip(registers) {
+                let place = |lane| (lane < lanes).then(|| lane * count + index);
+                gather(b, size, register, chunks, |lane| place(lane).map(|place| (place / lanes, place % lanes)));
+            }
+        } else {
+            for (index, &chunk) in (0..).zip(chunks) {
+                let place = |lane| (lane < lanes).then(|| index * lanes + lane);
+                gather(b, size, chunk, registers, |lane| place(lane).map(|place| (place % count, place / count)));
+                b.push(Op::StoreVector { src: chunk.into(), bytes, offset: index * bytes });
+            }
         }
-        let store = Op::StoreVector { src: chunk.into(), bytes, offset };
-        b.push(if word.bit(22) { Op::LoadVector { dst: chunk, bytes, offset } } else { store });
-    }
-    for (index, &own) in (0..count).zip(&registers).filter(|_| interleaved && word.bit(22)) {
-        let pick = |lane| (lane < lanes).then(|| lane * count + index).map(|place| (place / lanes, place % lanes));
-        gather(b, size, own, &T[..count.into()], pick);
-    }
-    Some(count * bytes)
+    })
 }
 
-/// One lane of each register, or with `ld1r` and its kin all lanes. Returns how many bytes it accesses.
-fn one_structure(b: &mut Builder, word: u32) -> Option<u8> {
-    let count = (word.bits(13, 13) << 1 | word.bits(21, 21)) as u8 + 1;
-    let place = (word.bits(30, 30) << 3 | word.bits(12, 10)) as u8;
-    let (size, lane) = match (word.bits(15, 14), word.bits(12, 10)) {
-        (0, _) => (Size::B8, Some(place)),
-        (1, 0 | 2 | 4 | 6) => (Size::B16, Some(place / 2)),
-        (2, 0 | 4) => (Size::B32, Some(place / 4)),
-        (2, 1) => (Size::B64, Some(place / 8)),
-        (3, size @ ..4) if word.bit(22) => (Size::from_log2(size), None),
+fn replicate(b: &mut Builder, i: Instruction, count: u8) -> Option<()> {
+    let size = lane_size(i);
+    let bytes = size.bytes();
+    let lanes = register_bytes(i) / bytes;
+    access(b, i, count * bytes, |b| {
+        for index in 0..count {
+            b.push(Op::LoadVector { dst: T[0], bytes, offset: index * bytes });
+            b.shuffle(size, i.rt().plus(index).vector(), [T[0].into(); 2], |lane| (lane < lanes).then_some(0));
+        }
+    })
+}
+
+fn one_lane(b: &mut Builder, i: Instruction, count: u8) -> Option<()> {
+    // Q:S:size is the lane's offset in bytes, but that its low bit tells doublewords from words.
+    let place = (i.bits(30, 30) << 3 | i.bits(12, 10)) as u8;
+    let size = match i.bits(15, 14) {
+        0b00 => Size::B8,
+        0b01 if place.is_multiple_of(2) => Size::B16,
+        0b10 if place.is_multiple_of(4) => Size::B32,
+        0b10 if place % 8 == 1 => Size::B64,
         _ => return None,
     };
-    let (bytes, loaded) = (size.bytes(), Source::from(T[0]));
-    locate(b, word, count * bytes);
-    for index in 0..count {
-        let (own, offset) = (register(word, index), index * bytes);
-        if !word.bit(22) {
-            b.shuffle(size, T[0], [own.into(); 2], |_| lane);
-            b.push(Op::StoreVector { src: loaded, bytes, offset });
-            continue;
+    let bytes = size.bytes();
+    let lane = place / bytes;
+    access(b, i, count * bytes, |b| {
+        for index in 0..count {
+            let register = i.rt().plus(index).vector();
+            let offset = index * bytes;
+            if is_load(i) {
+                b.push(Op::LoadVector { dst: T[0], bytes, offset });
+                b.insert_lane(size, register, lane, T[0].into(), 0);
+            } else {
+                b.shuffle(size, T[0], [register.into(); 2], |_| Some(lane));
+                b.push(Op::StoreVector { src: T[0].into(), bytes, offset });
+            }
         }
-        b.push(Op::LoadVector { dst: T[0], bytes, offset });
-        match lane {
-            Some(lane) => b.insert_lane(size, own, lane, loaded, 0),
-            None => b.shuffle(size, own, [loaded; 2], |lane| (lane * bytes < 8 << word.bits(30, 30)).then_some(0)),
-        }
-    }
-    Some(count * bytes)
+    })
 }

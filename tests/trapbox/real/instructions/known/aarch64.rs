@@ -5,12 +5,6 @@ use super::*;
 /// The size of a cache line, and of the block that `dc zva` clears.
 const LINE: u64 = 64;
 
-pub(super) fn explain_declining(case: &Case) -> Option<&'static str> {
-    let text = &case.encoding.text;
-    (text.starts_with("fcvtzs h") && text.contains('#'))
-        .then_some("not emulated: `fcvtzs` to half-precision fixed point")
-}
-
 pub(super) const REASONS: &[Reason] = &[
     Reason("qemu-user doesn't check the address of cache maintenance", |difference| {
         // The disassembler has no name for `dc cvadp`.
@@ -61,13 +55,6 @@ pub(super) const REASONS: &[Reason] = &[
     Reason("qemu-user has other keys, and FEAT_FPAC", pointer_auth::without_fpac),
     WILD_ADDRESS,
     PARTIAL_FAULT,
-    Reason("a pair loaded into one register, which is unpredictable", |difference| {
-        let rt = difference.field(0, 5);
-        if difference.is("ldp* ldnp ldxp ldaxp") && rt == difference.field(10, 5) {
-            let vector = VECTORS.start + 2 * rt;
-            difference.erase_words(if difference.field(26, 1) == 1 { vector..vector + 2 } else { rt..rt + 1 });
-        }
-    }),
     Reason(IDENTITY, |difference| {
         let is_own_state = ["tpidr_el0", "nzcv", "fpcr", "fpsr", "dit"].iter().any(|name| difference.mentions(name));
         let rt = difference.field(0, 5);

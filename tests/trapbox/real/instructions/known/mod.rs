@@ -38,8 +38,7 @@ fn reasons(arch: Arch) -> &'static [Reason] {
 pub fn explain_declining(case: &Case, image: &[u8]) -> Option<&'static str> {
     match case.arch {
         Arch::X86_64 => x86_64::explain_declining(case, image),
-        Arch::Riscv64 => None,
-        Arch::Aarch64 => aarch64::explain_declining(case),
+        Arch::Riscv64 | Arch::Aarch64 => None,
         Arch::Arm => arm::explain_declining(case),
     }
 }

@@ -1,167 +1,235 @@
-//! Floating point on vectors, and the scalar forms that share their encodings.
+//! Floating-point arithmetic and comparisons on vectors, and the scalar forms that share their encodings.
 
-use super::{Simd, T};
+use super::{FLOAT_ELEMENT, H, SD, Simd, T, indexed, simd_rows};
 use crate::{
-    guest::{
-        Bits,
-        aarch64::float::{self, ROUNDINGS},
-        require,
+    guest::aarch64::{
+        float::{
+            self, CLEAR_SIGNS, FLIP_SIGNS, MAX, MAX_NUMBER, MIN, MIN_NUMBER,
+            Term::{self, Minus, Plus},
+        },
+        table::Row,
     },
-    ir::{Float, FloatOp, Format, LaneOp, Rounding, Size, Source, Vreg},
+    ir::{
+        Float,
+        FloatOp::{self, *},
+        Format, LaneOp, Size, Source, Vreg,
+    },
+};
+
+pub const ROWS: &[Row] = simd_rows! {
+    // Advanced SIMD three same
+    "fmaxnm" "0 Q 0 01110 0 sz 1 Rm 11000 1 Rn Rd" SD => float_binary(MAX_NUMBER);
+    "fminnm" "0 Q 0 01110 1 sz 1 Rm 11000 1 Rn Rd" SD => float_binary(MIN_NUMBER);
+    "fmaxnmp" "0 Q 1 01110 0 sz 1 Rm 11000 1 Rn Rd" SD => float_pairwise(MAX_NUMBER);
+    "fminnmp" "0 Q 1 01110 1 sz 1 Rm 11000 1 Rn Rd" SD => float_pairwise(MIN_NUMBER);
+    "fmla" "0 Q 0 01110 0 sz 1 Rm 11001 1 Rn Rd" SD => float_accumulate(Plus);
+    "fmls" "0 Q 0 01110 1 sz 1 Rm 11001 1 Rn Rd" SD => float_accumulate(Minus);
+    "fadd" "0 Q 0 01110 0 sz 1 Rm 11010 1 Rn Rd" SD => float_binary(Add);
+    "fsub" "0 Q 0 01110 1 sz 1 Rm 11010 1 Rn Rd" SD => float_binary(Sub);
+    "faddp" "0 Q 1 01110 0 sz 1 Rm 11010 1 Rn Rd" SD => float_pairwise(Add);
+    "fabd" "0 Q 1 01110 1 sz 1 Rm 11010 1 Rn Rd" SD => float_absolute_difference();
+    "fmulx" "0 Q 0 01110 0 sz 1 Rm 11011 1 Rn Rd" SD => float_binary(MulExtended);
+    "fmul" "0 Q 1 01110 0 sz 1 Rm 11011 1 Rn Rd" SD => float_binary(Mul);
+    "fcmeq" "0 Q 0 01110 0 sz 1 Rm 11100 1 Rn Rd" SD => float_binary(Equal);
+    "fcmge" "0 Q 1 01110 0 sz 1 Rm 11100 1 Rn Rd" SD => compare_swapped(LessOrEqual);
+    "fcmgt" "0 Q 1 01110 1 sz 1 Rm 11100 1 Rn Rd" SD => compare_swapped(Less);
+    "facge" "0 Q 1 01110 0 sz 1 Rm 11101 1 Rn Rd" SD => compare_magnitudes_swapped(LessOrEqual);
+    "facgt" "0 Q 1 01110 1 sz 1 Rm 11101 1 Rn Rd" SD => compare_magnitudes_swapped(Less);
+    "fmax" "0 Q 0 01110 0 sz 1 Rm 11110 1 Rn Rd" SD => float_binary(MAX);
+    "fmin" "0 Q 0 01110 1 sz 1 Rm 11110 1 Rn Rd" SD => float_binary(MIN);
+    "fmaxp" "0 Q 1 01110 0 sz 1 Rm 11110 1 Rn Rd" SD => float_pairwise(MAX);
+    "fminp" "0 Q 1 01110 1 sz 1 Rm 11110 1 Rn Rd" SD => float_pairwise(MIN);
+    "frecps" "0 Q 0 01110 0 sz 1 Rm 11111 1 Rn Rd" SD => float_binary(ReciprocalStep { square_root: false });
+    "frsqrts" "0 Q 0 01110 1 sz 1 Rm 11111 1 Rn Rd" SD => float_binary(ReciprocalStep { square_root: true });
+    "fdiv" "0 Q 1 01110 0 sz 1 Rm 11111 1 Rn Rd" SD => float_binary(Div);
+
+    // Advanced SIMD three same (FP16)
+    "fmaxnm" "0 Q 0 01110 0 10 Rm 00000 1 Rn Rd" H => float_binary(MAX_NUMBER);
+    "fminnm" "0 Q 0 01110 1 10 Rm 00000 1 Rn Rd" H => float_binary(MIN_NUMBER);
+    "fmaxnmp" "0 Q 1 01110 0 10 Rm 00000 1 Rn Rd" H => float_pairwise(MAX_NUMBER);
+    "fminnmp" "0 Q 1 01110 1 10 Rm 00000 1 Rn Rd" H => float_pairwise(MIN_NUMBER);
+    "fmla" "0 Q 0 01110 0 10 Rm 00001 1 Rn Rd" H => float_accumulate(Plus);
+    "fmls" "0 Q 0 01110 1 10 Rm 00001 1 Rn Rd" H => float_accumulate(Minus);
+    "fadd" "0 Q 0 01110 0 10 Rm 00010 1 Rn Rd" H => float_binary(Add);
+    "fsub" "0 Q 0 01110 1 10 Rm 00010 1 Rn Rd" H => float_binary(Sub);
+    "faddp" "0 Q 1 01110 0 10 Rm 00010 1 Rn Rd" H => float_pairwise(Add);
+    "fabd" "0 Q 1 01110 1 10 Rm 00010 1 Rn Rd" H => float_absolute_difference();
+    "fmulx" "0 Q 0 01110 0 10 Rm 00011 1 Rn Rd" H => float_binary(MulExtended);
+    "fmul" "0 Q 1 01110 0 10 Rm 00011 1 Rn Rd" H => float_binary(Mul);
+    "fcmeq" "0 Q 0 01110 0 10 Rm 00100 1 Rn Rd" H => float_binary(Equal);
+    "fcmge" "0 Q 1 01110 0 10 Rm 00100 1 Rn Rd" H => compare_swapped(LessOrEqual);
+    "fcmgt" "0 Q 1 01110 1 10 Rm 00100 1 Rn Rd" H => compare_swapped(Less);
+    "facge" "0 Q 1 01110 0 10 Rm 00101 1 Rn Rd" H => compare_magnitudes_swapped(LessOrEqual);
+    "facgt" "0 Q 1 01110 1 10 Rm 00101 1 Rn Rd" H => compare_magnitudes_swapped(Less);
+    "fmax" "0 Q 0 01110 0 10 Rm 00110 1 Rn Rd" H => float_binary(MAX);
+    "fmin" "0 Q 0 01110 1 10 Rm 00110 1 Rn Rd" H => float_binary(MIN);
+    "fmaxp" "0 Q 1 01110 0 10 Rm 00110 1 Rn Rd" H => float_pairwise(MAX);
+    "fminp" "0 Q 1 01110 1 10 Rm 00110 1 Rn Rd" H => float_pairwise(MIN);
+    "frecps" "0 Q 0 01110 0 10 Rm 00111 1 Rn Rd" H => float_binary(ReciprocalStep { square_root: false });
+    "frsqrts" "0 Q 0 01110 1 10 Rm 00111 1 Rn Rd" H => float_binary(ReciprocalStep { square_root: true });
+    "fdiv" "0 Q 1 01110 0 10 Rm 00111 1 Rn Rd" H => float_binary(Div);
+
+    // Advanced SIMD scalar three same
+    "fabd" "01 1 11110 1 sz 1 Rm 11010 1 Rn Rd" SD => float_absolute_difference();
+    "fmulx" "01 0 11110 0 sz 1 Rm 11011 1 Rn Rd" SD => float_binary(MulExtended);
+    "fcmeq" "01 0 11110 0 sz 1 Rm 11100 1 Rn Rd" SD => float_binary(Equal);
+    "fcmge" "01 1 11110 0 sz 1 Rm 11100 1 Rn Rd" SD => compare_swapped(LessOrEqual);
+    "fcmgt" "01 1 11110 1 sz 1 Rm 11100 1 Rn Rd" SD => compare_swapped(Less);
+    "facge" "01 1 11110 0 sz 1 Rm 11101 1 Rn Rd" SD => compare_magnitudes_swapped(LessOrEqual);
+    "facgt" "01 1 11110 1 sz 1 Rm 11101 1 Rn Rd" SD => compare_magnitudes_swapped(Less);
+    "frecps" "01 0 11110 0 sz 1 Rm 11111 1 Rn Rd" SD => float_binary(ReciprocalStep { square_root: false });
+    "frsqrts" "01 0 11110 1 sz 1 Rm 11111 1 Rn Rd" SD => float_binary(ReciprocalStep { square_root: true });
+
+    // Advanced SIMD scalar three same (FP16)
+    "fabd" "01 1 11110 1 10 Rm 00010 1 Rn Rd" H => float_absolute_difference();
+    "fmulx" "01 0 11110 0 10 Rm 00011 1 Rn Rd" H => float_binary(MulExtended);
+    "fcmeq" "01 0 11110 0 10 Rm 00100 1 Rn Rd" H => float_binary(Equal);
+    "fcmge" "01 1 11110 0 10 Rm 00100 1 Rn Rd" H => compare_swapped(LessOrEqual);
+    "fcmgt" "01 1 11110 1 10 Rm 00100 1 Rn Rd" H => compare_swapped(Less);
+    "facge" "01 1 11110 0 10 Rm 00101 1 Rn Rd" H => compare_magnitudes_swapped(LessOrEqual);
+    "facgt" "01 1 11110 1 10 Rm 00101 1 Rn Rd" H => compare_magnitudes_swapped(Less);
+    "frecps" "01 0 11110 0 10 Rm 00111 1 Rn Rd" H => float_binary(ReciprocalStep { square_root: false });
+    "frsqrts" "01 0 11110 1 10 Rm 00111 1 Rn Rd" H => float_binary(ReciprocalStep { square_root: true });
+
+    // Advanced SIMD two-register miscellaneous
+    "fcmgt (zero)" "0 Q 0 01110 1 sz 10000 01100 10 Rn Rd" SD => compare_zero_with(Less);
+    "fcmge (zero)" "0 Q 1 01110 1 sz 10000 01100 10 Rn Rd" SD => compare_zero_with(LessOrEqual);
+    "fcmeq (zero)" "0 Q 0 01110 1 sz 10000 01101 10 Rn Rd" SD => compare_with_zero(Equal);
+    "fcmle (zero)" "0 Q 1 01110 1 sz 10000 01101 10 Rn Rd" SD => compare_with_zero(LessOrEqual);
+    "fcmlt (zero)" "0 Q 0 01110 1 sz 10000 01110 10 Rn Rd" SD => compare_with_zero(Less);
+    "fabs" "0 Q 0 01110 1 sz 10000 01111 10 Rn Rd" SD => change_signs(CLEAR_SIGNS);
+    "fneg" "0 Q 1 01110 1 sz 10000 01111 10 Rn Rd" SD => change_signs(FLIP_SIGNS);
+    "frecpe" "0 Q 0 01110 1 sz 10000 11101 10 Rn Rd" SD => float_unary(ReciprocalEstimate { square_root: false });
+    "frsqrte" "0 Q 1 01110 1 sz 10000 11101 10 Rn Rd" SD => float_unary(ReciprocalEstimate { square_root: true });
+    "fsqrt" "0 Q 1 01110 1 sz 10000 11111 10 Rn Rd" SD => float_unary(Sqrt);
+
+    // Advanced SIMD two-register miscellaneous (FP16)
+    "fcmgt (zero)" "0 Q 0 01110 1 111100 01100 10 Rn Rd" H => compare_zero_with(Less);
+    "fcmge (zero)" "0 Q 1 01110 1 111100 01100 10 Rn Rd" H => compare_zero_with(LessOrEqual);
+    "fcmeq (zero)" "0 Q 0 01110 1 111100 01101 10 Rn Rd" H => compare_with_zero(Equal);
+    "fcmle (zero)" "0 Q 1 01110 1 111100 01101 10 Rn Rd" H => compare_with_zero(LessOrEqual);
+    "fcmlt (zero)" "0 Q 0 01110 1 111100 01110 10 Rn Rd" H => compare_with_zero(Less);
+    "fabs" "0 Q 0 01110 1 111100 01111 10 Rn Rd" H => change_signs(CLEAR_SIGNS);
+    "fneg" "0 Q 1 01110 1 111100 01111 10 Rn Rd" H => change_signs(FLIP_SIGNS);
+    "frecpe" "0 Q 0 01110 1 111100 11101 10 Rn Rd" H => float_unary(ReciprocalEstimate { square_root: false });
+    "frsqrte" "0 Q 1 01110 1 111100 11101 10 Rn Rd" H => float_unary(ReciprocalEstimate { square_root: true });
+    "fsqrt" "0 Q 1 01110 1 111100 11111 10 Rn Rd" H => float_unary(Sqrt);
+
+    // Advanced SIMD scalar two-register miscellaneous
+    "fcmgt (zero)" "01 0 11110 1 sz 10000 01100 10 Rn Rd" SD => compare_zero_with(Less);
+    "fcmge (zero)" "01 1 11110 1 sz 10000 01100 10 Rn Rd" SD => compare_zero_with(LessOrEqual);
+    "fcmeq (zero)" "01 0 11110 1 sz 10000 01101 10 Rn Rd" SD => compare_with_zero(Equal);
+    "fcmle (zero)" "01 1 11110 1 sz 10000 01101 10 Rn Rd" SD => compare_with_zero(LessOrEqual);
+    "fcmlt (zero)" "01 0 11110 1 sz 10000 01110 10 Rn Rd" SD => compare_with_zero(Less);
+    "frecpe" "01 0 11110 1 sz 10000 11101 10 Rn Rd" SD => float_unary(ReciprocalEstimate { square_root: false });
+    "frsqrte" "01 1 11110 1 sz 10000 11101 10 Rn Rd" SD => float_unary(ReciprocalEstimate { square_root: true });
+    "frecpx" "01 0 11110 1 sz 10000 11111 10 Rn Rd" SD => float_unary(ReciprocalExponent);
+
+    // Advanced SIMD scalar two-register miscellaneous (FP16)
+    "fcmgt (zero)" "01 0 11110 1 111100 01100 10 Rn Rd" H => compare_zero_with(Less);
+    "fcmge (zero)" "01 1 11110 1 111100 01100 10 Rn Rd" H => compare_zero_with(LessOrEqual);
+    "fcmeq (zero)" "01 0 11110 1 111100 01101 10 Rn Rd" H => compare_with_zero(Equal);
+    "fcmle (zero)" "01 1 11110 1 111100 01101 10 Rn Rd" H => compare_with_zero(LessOrEqual);
+    "fcmlt (zero)" "01 0 11110 1 111100 01110 10 Rn Rd" H => compare_with_zero(Less);
+    "frecpe" "01 0 11110 1 111100 11101 10 Rn Rd" H => float_unary(ReciprocalEstimate { square_root: false });
+    "frsqrte" "01 1 11110 1 111100 11101 10 Rn Rd" H => float_unary(ReciprocalEstimate { square_root: true });
+    "frecpx" "01 0 11110 1 111100 11111 10 Rn Rd" H => float_unary(ReciprocalExponent);
+
+    // Advanced SIMD vector x indexed element, and scalar x indexed element
+    "fmla" "0 Q 0 01111 size L M Rm4 0001 H 0 Rn Rd" FLOAT_ELEMENT => float_accumulate(Plus);
+    "fmls" "0 Q 0 01111 size L M Rm4 0101 H 0 Rn Rd" FLOAT_ELEMENT => float_accumulate(Minus);
+    "fmul" "0 Q 0 01111 size L M Rm4 1001 H 0 Rn Rd" FLOAT_ELEMENT => float_binary(Mul);
+    "fmulx" "0 Q 1 01111 size L M Rm4 1001 H 0 Rn Rd" FLOAT_ELEMENT => float_binary(MulExtended);
+    "fmla" "01 0 11111 size L M Rm4 0001 H 0 Rn Rd" FLOAT_ELEMENT => float_accumulate(Plus);
+    "fmls" "01 0 11111 size L M Rm4 0101 H 0 Rn Rd" FLOAT_ELEMENT => float_accumulate(Minus);
+    "fmul" "01 0 11111 size L M Rm4 1001 H 0 Rn Rd" FLOAT_ELEMENT => float_binary(Mul);
+    "fmulx" "01 1 11111 size L M Rm4 1001 H 0 Rn Rd" FLOAT_ELEMENT => float_binary(MulExtended);
+
+    // Products of halves, added to singles
+    "fmlal" "0 Q 0 01110 00 1 Rm 11101 1 Rn Rd" H => accumulate_halves(Plus, 0);
+    "fmlsl" "0 Q 0 01110 10 1 Rm 11101 1 Rn Rd" H => accumulate_halves(Minus, 0);
+    "fmlal2" "0 Q 1 01110 00 1 Rm 11001 1 Rn Rd" H => accumulate_halves(Plus, 1);
+    "fmlsl2" "0 Q 1 01110 10 1 Rm 11001 1 Rn Rd" H => accumulate_halves(Minus, 1);
+    "fmlal" "0 Q 0 01111 10 L M Rm4 0000 H 0 Rn Rd" indexed(H) => accumulate_halves(Plus, 0);
+    "fmlsl" "0 Q 0 01111 10 L M Rm4 0100 H 0 Rn Rd" indexed(H) => accumulate_halves(Minus, 0);
+    "fmlal2" "0 Q 1 01111 10 L M Rm4 1000 H 0 Rn Rd" indexed(H) => accumulate_halves(Plus, 1);
+    "fmlsl2" "0 Q 1 01111 10 L M Rm4 1100 H 0 Rn Rd" indexed(H) => accumulate_halves(Minus, 1);
 };
 
 impl Simd<'_> {
-    pub(super) fn single_or_double(&self) -> Format {
-        if self.word.bit(22) { Format::Double } else { Format::Single }
+    pub(super) fn format(&self) -> Format {
+        match self.size {
+            Size::B16 => Format::Half,
+            Size::B32 => Format::Single,
+            _ => Format::Double,
+        }
     }
 
-    pub(super) fn set_format(&mut self, format: Format) -> Option<()> {
-        self.set_size(format.size());
-        self.require_scalar_or_lanes()
+    pub(super) fn operation(&self, op: FloatOp, dst: Vreg, inputs: &[Source]) -> Float {
+        Float::new(op, self.format(), self.lanes(), dst, inputs)
     }
 
-    fn operation(&self, op: FloatOp, format: Format, dst: Vreg, inputs: &[Source]) -> Float {
-        Float::new(op, format, self.lanes(), dst, inputs)
+    /// Into the destination.
+    pub(super) fn compute(&mut self, op: FloatOp, inputs: &[Source]) {
+        self.b.float(self.operation(op, self.d, inputs));
     }
 
-    fn compute(&mut self, op: FloatOp, format: Format, inputs: &[Source]) {
-        self.b.float(self.operation(op, format, self.d, inputs));
-    }
-
-    fn magnitude(&mut self, format: Format, dst: Vreg, operand: Source) -> Source {
-        float::change_signs(self.b, LaneOp::AndNot, format, self.bytes, dst, operand);
+    fn with_signs(&mut self, op: LaneOp, dst: Vreg, operand: Source) -> Source {
+        let format = self.format();
+        float::change_signs(self.b, op, format, self.bytes, dst, operand);
         dst.into()
     }
 
-    pub(super) fn multiply(&mut self, format: Format, extended: bool) {
-        self.compute(if extended { FloatOp::MulExtended } else { FloatOp::Mul }, format, &[self.n, self.m]);
+    fn change_signs(&mut self, op: LaneOp) -> Source {
+        self.with_signs(op, self.d, self.n)
     }
 
-    pub(super) fn accumulate(&mut self, format: Format, negate_product: bool) {
-        self.compute(
-            FloatOp::MulAdd { negate_product, negate_addend: false },
-            format,
-            &[self.n, self.m, self.d.into()],
-        );
+    fn float_unary(&mut self, op: FloatOp) {
+        self.compute(op, &[self.n]);
     }
 
-    /// For the opcodes that mean a minimum or a maximum, as bit 23 says.
-    fn extremum(&self, numbers: bool) -> FloatOp {
-        if self.word.bit(23) { FloatOp::Min { numbers } } else { FloatOp::Max { numbers } }
+    fn float_binary(&mut self, op: FloatOp) {
+        self.compute(op, &[self.n, self.m]);
     }
 
-    pub(super) fn half_three_same(&mut self) -> Option<()> {
-        require(!self.word.bit(14))?;
-        self.float_three_same(self.word.bits(13, 11), Format::Half)
+    fn float_pairwise(&mut self, op: FloatOp) {
+        let pairs = self.pairs([self.n, self.m]);
+        self.compute(op, &pairs);
     }
 
-    pub(super) fn float_three_same(&mut self, opcode: u32, format: Format) -> Option<()> {
-        self.set_format(format)?;
-        let (&Self { d, n, m, u, .. }, other) = (&*self, self.word.bit(23));
-        let comparison = if other { FloatOp::Less } else { FloatOp::LessOrEqual };
-        match (opcode, u, other) {
-            (2, true, true) => {
-                self.compute(FloatOp::Sub, format, &[n, m]);
-                self.magnitude(format, d, d.into());
-            }
-            (3, false, false) => self.multiply(format, true),
-            (4, false, false) => self.compute(FloatOp::Equal, format, &[n, m]),
-            (4, true, _) => self.compute(comparison, format, &[m, n]),
-            (5, true, _) => {
-                let magnitudes = [self.magnitude(format, T[0], m), self.magnitude(format, T[1], n)];
-                self.compute(comparison, format, &magnitudes);
-            }
-            (7, false, square_root) => self.compute(FloatOp::ReciprocalStep { square_root }, format, &[n, m]),
-            _ if self.is_scalar => return None,
-            (0 | 2 | 6, ..) => {
-                let operands = if u { self.pairs([n, m]) } else { [n, m] };
-                let sum = if other { FloatOp::Sub } else { FloatOp::Add };
-                self.compute(if opcode == 2 { sum } else { self.extremum(opcode == 0) }, format, &operands);
-            }
-            (1, false, negate) => self.accumulate(format, negate),
-            (3, true, false) => self.multiply(format, false),
-            (7, true, false) => self.compute(FloatOp::Div, format, &[n, m]),
-            _ => return None,
-        }
-        Some(())
+    fn float_accumulate(&mut self, product: Term) {
+        let op = MulAdd { negate_product: product == Minus, negate_addend: false };
+        self.compute(op, &[self.n, self.m, self.d.into()]);
     }
 
-    pub(super) fn float_one_source(&mut self, opcode: u32, format: Format) -> Option<()> {
-        let (&Self { d, n, u, .. }, other) = (&*self, self.word.bit(23));
-        if matches!((opcode, other), (22 | 23, false)) {
-            return self.change_format(opcode == 23, format);
-        }
-        self.set_format(format)?;
-        let (signed, size, zero) = (!u, format.size(), Source::ZERO);
-        let directed = Some(ROUNDINGS[(opcode % 2 * 2 + u32::from(other)) as usize]);
-        let (op, rounding, inputs) = match (opcode, u, other) {
-            (12, _, true) => (if u { FloatOp::LessOrEqual } else { FloatOp::Less }, None, [zero, n]),
-            (13, _, true) => (if u { FloatOp::LessOrEqual } else { FloatOp::Equal }, None, [n, zero]),
-            (14, false, true) => (FloatOp::Less, None, [n, zero]),
-            (26 | 27, ..) => (FloatOp::ToInteger { signed, size, scale: 0 }, directed, [n; 2]),
-            (28, _, false) => (FloatOp::ToInteger { signed, size, scale: 0 }, Some(Rounding::NearestAway), [n; 2]),
-            (29, _, false) => (FloatOp::FromInteger { signed, size, scale: 0 }, None, [n; 2]),
-            (29, square_root, true) => (FloatOp::ReciprocalEstimate { square_root }, None, [n; 2]),
-            _ if self.is_scalar => return None,
-            (15, _, true) => {
-                float::change_signs(self.b, if u { LaneOp::Xor } else { LaneOp::AndNot }, format, self.bytes, d, n);
-                return Some(());
-            }
-            (24 | 25, false, _) => (FloatOp::Round { exact: false }, directed, [n; 2]),
-            (24, true, false) => (FloatOp::Round { exact: false }, Some(Rounding::NearestAway), [n; 2]),
-            (25, true, _) => (FloatOp::Round { exact: !other }, None, [n; 2]),
-            (31, true, true) => (FloatOp::Sqrt, None, [n; 2]),
-            _ => return None,
-        };
-        self.b.float(self.operation(op, format, d, &inputs).rounded(rounding));
-        Some(())
+    fn float_absolute_difference(&mut self) -> Source {
+        self.float_binary(Sub);
+        self.with_signs(CLEAR_SIGNS, self.d, self.d.into())
     }
 
-    /// `fcvtl`, `fcvtn` and `fcvtxn`.
-    fn change_format(&mut self, widens: bool, wide: Format) -> Option<()> {
-        require(if self.u { !widens && wide == Format::Double } else { !self.is_scalar })?;
-        let narrow = if wide == Format::Double { Format::Single } else { Format::Half };
-        let (lanes, upper) = (if self.is_scalar { 1 } else { 16 / wide.size().bytes() }, self.is_upper());
-        if widens {
-            self.b.shuffle(Size::B64, T[0], [self.n; 2], |_| Some(upper.into()));
-            float::convert(self.b, Float::new(FloatOp::Convert(wide), narrow, lanes, self.d, &[T[0].into()]));
-            return Some(());
-        }
-        let narrowed = Float::new(FloatOp::Convert(narrow), wide, lanes, if upper { T[0] } else { self.d }, &[self.n]);
-        float::convert(self.b, narrowed.rounded(self.u.then_some(Rounding::ToOdd)));
-        if upper {
-            self.b.insert_lane(Size::B64, self.d, 1, T[0].into(), 0);
-        }
-        Some(())
+    fn compare_swapped(&mut self, op: FloatOp) {
+        self.compute(op, &[self.m, self.n]);
     }
 
-    pub(super) fn float_across(&mut self, opcode: u32) -> Option<()> {
-        let format =
-            if self.u { self.single_or_double() } else { require(!self.word.bit(22)).map(|()| Format::Half)? };
-        self.set_size(format.size());
-        if self.is_scalar {
-            self.bytes *= 2;
-        }
-        require(self.is_scalar || self.lanes() >= 4)?;
-        let op = match opcode {
-            12 | 15 => self.extremum(opcode == 12),
-            13 if self.is_scalar && !self.word.bit(23) => FloatOp::Add,
-            _ => return None,
-        };
-        self.reduce(self.n, |simd, dst, pairs| simd.b.float(simd.operation(op, format, dst, &pairs)));
-        Some(())
+    fn compare_magnitudes_swapped(&mut self, op: FloatOp) {
+        let magnitudes = [self.with_signs(CLEAR_SIGNS, T[0], self.m), self.with_signs(CLEAR_SIGNS, T[1], self.n)];
+        self.compute(op, &magnitudes);
     }
 
-    pub(super) fn fixed_point(&mut self, to_integer: bool, scale: u8) -> Option<()> {
-        let (signed, size) = (!self.u, self.size);
-        let format = [None, Some(Format::Half), Some(Format::Single), Some(Format::Double)][size as usize]?;
-        self.set_format(format)?;
-        let (op, rounding) = if to_integer {
-            (FloatOp::ToInteger { signed, size, scale }, Some(Rounding::TowardZero))
-        } else {
-            (FloatOp::FromInteger { signed, size, scale }, None)
-        };
-        self.b.float(self.operation(op, format, self.d, &[self.n]).rounded(rounding));
-        Some(())
+    fn compare_with_zero(&mut self, op: FloatOp) {
+        self.compute(op, &[self.n, Source::ZERO]);
+    }
+
+    fn compare_zero_with(&mut self, op: FloatOp) {
+        self.compute(op, &[Source::ZERO, self.n]);
+    }
+
+    /// `part` says which half of each operand has the factors.
+    fn accumulate_halves(&mut self, product: Term, part: u8) {
+        let first = part * self.lanes() / 2;
+        let [n, m] = [(T[0], self.n), (T[1], self.m)]
+            .map(|(spread, operand)| self.shuffle(spread, [operand; 2], |lane| first + lane / 2));
+        self.size = Size::B32;
+        self.compute(MulAddHalves { negate_product: product == Minus }, &[n, m, self.d.into()]);
     }
 }

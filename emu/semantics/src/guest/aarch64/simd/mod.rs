@@ -1,29 +1,113 @@
 //! Advanced SIMD, on vectors and on scalars, made of the few operations in [`LaneOp`].
+//!
+//! Where a diagram leaves U open, that bit makes the lanes unsigned. In the name of an instruction that widens or
+//! narrows, Q adds a `2`.
 
-mod element;
-mod floating;
-mod long;
-mod permute;
-mod same;
-mod shift;
-mod unary;
+pub mod across;
+pub mod complex;
+pub mod convert;
+pub mod floating;
+pub mod long;
+pub mod permute;
+pub mod same;
+pub mod shift;
+pub mod unary;
 
-use super::{crypto, vreg};
-use crate::{
-    guest::{Bits, require},
-    ir::{Builder, LaneOp, Size, Source, Vreg},
+use trapbox_machine::Bits;
+
+use super::{Instruction, require};
+use crate::ir::{
+    Builder, LaneOp,
+    Size::{self, B8, B16, B32, B64},
+    Source, Vreg,
 };
 
 /// The last one is kept for an element that stands in for the second operand.
 const T: [Vreg; 5] = Vreg::TEMPORARIES;
 
-/// An instruction's common fields.
+/// Rows of `"names" "diagram" lanes => method(arguments);`, with [`Lanes`] and a method of [`Simd`].
+macro_rules! simd_rows {
+    ($($names:literal $diagram:literal $lanes:expr => $method:ident($($argument:expr),*);)*) => {
+        &[$($crate::guest::aarch64::table::Row::new($names, $diagram, |b, i| {
+            $crate::guest::aarch64::table::Outcome::unless_reserved(Simd::new(b, i, $lanes)?.$method($($argument),*))
+        })),*]
+    };
+}
+use simd_rows;
+
+/// Where an encoding has the size of its lanes, and which sizes aren't reserved. Where an instruction has lanes of two
+/// sizes, this is the smaller. A vector of one lane is always reserved.
+#[derive(Clone, Copy)]
+struct Lanes {
+    field: Field,
+    least: Size,
+    most: Size,
+    /// The second operand is one element of Vm, which H, L and M choose.
+    is_indexed: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Field {
+    None,
+    Size,
+    Sz,
+    /// `size` of a float by element: zero for a half, and else as ever.
+    FloatSize,
+    /// Its highest one.
+    Immh,
+    /// Its lowest one.
+    Imm5,
+}
+
+const fn lanes(field: Field, least: Size, most: Size) -> Lanes {
+    Lanes { field, least, most, is_indexed: false }
+}
+
+const fn indexed(lanes: Lanes) -> Lanes {
+    Lanes { is_indexed: true, ..lanes }
+}
+
+/// By `size`, with the manual's letters for 8, 16, 32 and 64 bits.
+const BH: Lanes = lanes(Field::Size, B8, B16);
+const BHS: Lanes = lanes(Field::Size, B8, B32);
+const BHSD: Lanes = lanes(Field::Size, B8, B64);
+const HS: Lanes = lanes(Field::Size, B16, B32);
+const HSD: Lanes = lanes(Field::Size, B16, B64);
+/// These are of one size, whatever the fields say.
+const B: Lanes = lanes(Field::None, B8, B8);
+const H: Lanes = lanes(Field::None, B16, B16);
+const S: Lanes = lanes(Field::None, B32, B32);
+const D: Lanes = lanes(Field::None, B64, B64);
+/// By `sz`.
+const SD: Lanes = lanes(Field::Sz, B32, B64);
+const FLOAT_ELEMENT: Lanes = indexed(lanes(Field::FloatSize, B16, B64));
+const IMMH_BHS: Lanes = lanes(Field::Immh, B8, B32);
+const IMMH_BHSD: Lanes = lanes(Field::Immh, B8, B64);
+const IMMH_HSD: Lanes = lanes(Field::Immh, B16, B64);
+const IMMH_D: Lanes = lanes(Field::Immh, B64, B64);
+const IMM5: Lanes = lanes(Field::Imm5, B8, B64);
+
+impl Lanes {
+    fn size(self, i: Instruction) -> Option<Size> {
+        let log2 = match self.field {
+            Field::None => self.least as u32,
+            Field::Size => i.bits(23, 22),
+            Field::Sz => 2 + i.bits(22, 22),
+            Field::FloatSize => [Some(1), None, Some(2), Some(3)][i.bits(23, 22) as usize]?,
+            Field::Immh => i.bits(22, 19).checked_ilog2()?,
+            Field::Imm5 => i.bits(20, 16).trailing_zeros(),
+        };
+        (self.least as u32..=self.most as u32).contains(&log2).then(|| Size::from_log2(log2))
+    }
+}
+
+/// An instruction's operands, as far as its translation has come.
 struct Simd<'a> {
     b: &'a mut Builder,
-    word: u32,
+    i: Instruction<'a>,
     is_scalar: bool,
-    /// The U bit, which mostly means unsigned.
-    u: bool,
+    /// The inverse of U.
+    signed: bool,
     /// Of the lanes, and of the whole result.
     size: Size,
     bytes: u8,
@@ -32,42 +116,43 @@ struct Simd<'a> {
     m: Source,
 }
 
-/// The range that a narrowed value is clamped to, and whether it is signed before that.
-#[derive(Clone, Copy)]
-struct Saturation {
-    from_signed: bool,
-    to_signed: bool,
+/// What becomes of a value that is too large for a narrow lane.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Narrowing {
+    Truncate,
+    /// To the range of the same signedness.
+    Saturate,
+    /// From a signed value to the unsigned range.
+    SaturateUnsigned,
 }
 
-pub fn decode(b: &mut Builder, word: u32) -> Option<()> {
-    if word.bit(31) || word & 0xff3e_0c00 == 0x4e28_0800 || word & 0xff00_0400 == 0x5e00_0000 && is_sha(word) {
-        return crypto::decode(b, word);
+impl<'a> Simd<'a> {
+    fn new(b: &'a mut Builder, i: Instruction<'a>, lanes: Lanes) -> Option<Self> {
+        let size = lanes.size(i)?;
+        let is_scalar = i.bit(28);
+        let bytes = if is_scalar { size.bytes() } else { 8 << i.bits(30, 30) };
+        require(is_scalar || bytes > size.bytes())?;
+        let [n, m] = [i.rn(), i.rm()].map(|register| register.vector().into());
+        let mut simd = Self { b, i, is_scalar, signed: !i.bit(29), size, bytes, d: i.rd().vector(), n, m };
+        if lanes.is_indexed {
+            simd.spread_element(size)?;
+        }
+        Some(simd)
     }
-    let (d, n, m) = (vreg(word, 0), vreg(word, 5).into(), vreg(word, 16).into());
-    let mut simd = Simd { b, word, is_scalar: word.bit(28), u: word.bit(29), size: Size::B8, bytes: 0, d, n, m };
-    simd.set_size(Size::from_log2(word.bits(23, 22)));
-    match (word.bit(24), word.bit(21), word.bits(11, 10)) {
-        (true, _, 0 | 2) => simd.by_element(),
-        (true, ..) if word.bits(23, 19) == 0 => simd.immediate(),
-        (true, ..) => simd.shift_by_immediate(),
-        (_, true, 1 | 3) if word.bits(15, 14) == 3 => simd.float_three_same(word.bits(13, 11), simd.single_or_double()),
-        (_, true, 1 | 3) => simd.three_same(word.bits(15, 11)),
-        (_, true, 0) => simd.three_different(word.bits(15, 12)),
-        (_, true, _) => simd.two_registers(),
-        (_, false, 1) if word.bits(15, 12) == 9 => simd.dot_product(),
-        (_, false, _) if word.bit(15) => None,
-        (_, false, 1 | 3) if word.bit(22) => simd.half_three_same(),
-        (_, false, _) => simd.permute(),
-    }
-}
 
-fn is_sha(word: u32) -> bool {
-    word.bits(23, 21) == 0 || word.bits(23, 17) == 0b001_0100 && word.bit(11)
-}
-
-impl Simd<'_> {
-    fn set_size(&mut self, size: Size) {
-        (self.size, self.bytes) = (size, if self.is_scalar { size.bytes() } else { 8 << self.word.bits(30, 30) });
+    /// Makes the second operand a vector that has the indexed element in every lane.
+    fn spread_element(&mut self, size: Size) -> Option<()> {
+        let hlm = (self.i.bits(11, 11) << 2 | self.i.bits(21, 20)) as u8;
+        let rm = self.i.rm().0;
+        let (register, lane) = match size {
+            B16 => (rm & 15, hlm),
+            B32 => (rm, hlm >> 1),
+            _ if self.i.bit(21) => return None,
+            _ => (rm, hlm >> 2),
+        };
+        self.b.shuffle(size, T[4], [Vreg(register).into(); 2], |_| Some(lane));
+        self.m = T[4].into();
+        Some(())
     }
 
     fn lanes(&self) -> u8 {
@@ -76,21 +161,7 @@ impl Simd<'_> {
 
     /// Whether it is a `2` form, which takes or gives the upper half of the narrow vector.
     fn is_upper(&self) -> bool {
-        !self.is_scalar && self.word.bit(30)
-    }
-
-    /// For instructions that have no scalar form, and no 64-bit lanes.
-    fn require_narrow_vector(&self) -> Option<()> {
-        require(!self.is_scalar && self.size != Size::B64)
-    }
-
-    /// For instructions whose only scalar form has 64 bits.
-    fn require_vector_or_doubleword(&self) -> Option<()> {
-        require(if self.is_scalar { self.size == Size::B64 } else { self.lanes() > 1 })
-    }
-
-    fn require_scalar_or_lanes(&self) -> Option<()> {
-        require(self.is_scalar || self.lanes() > 1)
+        !self.is_scalar && self.i.q()
     }
 
     /// Temporaries keep all their lanes, unless the spare ones could note saturation.
@@ -102,8 +173,13 @@ impl Simd<'_> {
         dst.into()
     }
 
-    fn unary(&mut self, op: LaneOp, dst: Vreg, operand: Source) -> Source {
+    fn emit_unary(&mut self, op: LaneOp, dst: Vreg, operand: Source) -> Source {
         self.emit(op, dst, operand, Source::ZERO)
+    }
+
+    /// `Vd = Vd <op> term`
+    fn accumulate(&mut self, op: LaneOp, term: Source) -> Source {
+        self.emit(op, self.d, self.d.into(), term)
     }
 
     fn splat(&self, value: u64) -> Source {
@@ -111,21 +187,15 @@ impl Simd<'_> {
     }
 
     fn shift_right(&mut self, dst: Vreg, operand: Source, amount: u8, signed: bool) -> Source {
-        self.unary(if signed { LaneOp::ShiftArithmetic(amount) } else { LaneOp::ShiftRight(amount) }, dst, operand)
+        self.emit_unary(if signed { LaneOp::ShiftArithmetic(amount) } else { LaneOp::ShiftRight(amount) }, dst, operand)
     }
 
     /// Lane `n` of the result is lane `pick(n)` of the two operands in a row. The lanes past the result are zero.
     fn shuffle(&mut self, dst: Vreg, operands: [Source; 2], pick: impl Fn(u8) -> u8) -> Source {
-        let (lanes, all) = (self.lanes(), 16 / self.size.bytes());
-        let in_registers = |lane: u8| if lane < lanes { lane } else { lane - lanes + all };
-        self.b.shuffle(self.size, dst, operands, |lane| (lane < lanes).then(|| in_registers(pick(lane))));
-        dst.into()
-    }
-
-    /// Any lane of a whole register, in every lane of the result.
-    fn broadcast(&mut self, dst: Vreg, operand: Source, lane: u8) -> Source {
         let lanes = self.lanes();
-        self.b.shuffle(self.size, dst, [operand; 2], |at| (at < lanes).then_some(lane));
+        let per_register = 16 / self.size.bytes();
+        let in_registers = |lane: u8| if lane < lanes { lane } else { lane - lanes + per_register };
+        self.b.shuffle(self.size, dst, operands, |lane| (lane < lanes).then(|| in_registers(pick(lane))));
         dst.into()
     }
 
@@ -134,28 +204,36 @@ impl Simd<'_> {
         [0, 1].map(|odd| self.shuffle(T[usize::from(odd)], operands, |lane| 2 * lane + odd))
     }
 
-    /// Uses the third and fourth temporaries.
-    fn saturating(&mut self, subtract: bool, signed: bool, dst: Vreg, left: Source, right: Source) -> Source {
-        let clamping = if subtract { LaneOp::SaturatingSub { signed } } else { LaneOp::SaturatingAdd { signed } };
+    /// Into the destination. Uses the second temporary.
+    fn blend(&mut self, mask: Source, where_set: Source, where_clear: Source) -> Source {
+        let differing = self.emit(LaneOp::Xor, T[1], where_set, where_clear);
+        let flipped = self.emit(LaneOp::And, T[1], differing, mask);
+        self.emit(LaneOp::Xor, self.d, where_clear, flipped)
+    }
+
+    /// `SatQ` of a sum or a difference. Uses the third and fourth temporaries.
+    fn saturating(&mut self, op: LaneOp, signed: bool, dst: Vreg, left: Source, right: Source) -> Source {
+        let clamping =
+            if op == LaneOp::Sub { LaneOp::SaturatingSub { signed } } else { LaneOp::SaturatingAdd { signed } };
         let clamped = self.emit(clamping, T[2], left, right);
-        let wrapped = self.emit(if subtract { LaneOp::Sub } else { LaneOp::Add }, T[3], left, right);
+        let wrapped = self.emit(op, T[3], left, right);
         self.emit(LaneOp::Saturated, dst, clamped, wrapped)
     }
 
     /// Uses the third and fourth temporaries.
-    fn absolute_difference(&mut self, dst: Vreg, left: Source, right: Source) -> Source {
-        let larger = self.emit(LaneOp::Max { signed: !self.u }, T[2], left, right);
-        let smaller = self.emit(LaneOp::Min { signed: !self.u }, T[3], left, right);
+    fn distance(&mut self, dst: Vreg, left: Source, right: Source) -> Source {
+        let larger = self.emit(LaneOp::Max { signed: self.signed }, T[2], left, right);
+        let smaller = self.emit(LaneOp::Min { signed: self.signed }, T[3], left, right);
         self.emit(LaneOp::Sub, dst, larger, smaller)
     }
 
     /// The half of `operand` that the instruction names, at twice the size.
-    fn widen(&mut self, dst: Vreg, mut operand: Source, signed: bool) -> Source {
+    fn widen(&mut self, dst: Vreg, mut operand: Source) -> Source {
         if self.is_upper() {
-            self.b.shuffle(Size::B64, dst, [operand; 2], |_| Some(1));
+            self.b.shuffle(B64, dst, [operand; 2], |_| Some(1));
             operand = dst.into();
         }
-        self.b.vector(LaneOp::Widen { signed }, self.size, 16, dst, operand, Source::ZERO);
+        self.b.vector(LaneOp::Widen { signed: self.signed }, self.size, 16, dst, operand, Source::ZERO);
         dst.into()
     }
 
@@ -165,10 +243,17 @@ impl Simd<'_> {
         self.bytes = if self.is_scalar { self.size.bytes() } else { 16 };
     }
 
-    /// Puts the low halves of wide lanes in the half of the destination that the instruction names.
-    fn narrow(&mut self, mut wide: Source, saturation: Option<Saturation>) {
+    /// Whether the wide values that are to be narrowed count as signed.
+    fn narrows_signed(&self, narrowing: Narrowing) -> bool {
+        narrowing == Narrowing::SaturateUnsigned || narrowing == Narrowing::Saturate && self.signed
+    }
+
+    /// Puts wide lanes, at half their size, in the half of the destination that the instruction names.
+    fn narrow(&mut self, mut wide: Source, narrowing: Narrowing) {
         let narrow = Size::from_log2(self.size as u32 - 1);
-        if let Some(Saturation { from_signed, to_signed }) = saturation {
+        if narrowing != Narrowing::Truncate {
+            let from_signed = self.narrows_signed(narrowing);
+            let to_signed = narrowing == Narrowing::Saturate && self.signed;
             let largest = narrow.mask() >> u8::from(to_signed);
             let mut clamped = self.emit(LaneOp::Min { signed: from_signed }, T[2], wide, self.splat(largest));
             if from_signed {
@@ -177,7 +262,8 @@ impl Simd<'_> {
             }
             wide = self.emit(LaneOp::Saturated, T[2], clamped, wide);
         }
-        let (count, upper) = (self.lanes(), self.is_upper());
+        let count = self.lanes();
+        let upper = self.is_upper();
         let pick = |lane: u8| match lane.checked_sub(count) {
             None if upper => Some(2 * count + lane),
             None => Some(2 * lane),

@@ -1,122 +1,135 @@
-//! Integer instructions with one operand: lane by lane, and across the lanes.
+//! Integer instructions with one operand, lane by lane.
 
-use super::{Saturation, Simd, T};
+use super::{B, BH, BHS, BHSD, D, Narrowing, S, Simd, T, simd_rows};
 use crate::{
-    guest::{Bits, require},
-    ir::{Format, LaneOp, Size, Source, Vreg},
+    guest::aarch64::table::Row,
+    ir::{LaneOp, Size, Source},
+};
+
+pub const ROWS: &[Row] = simd_rows! {
+    // Advanced SIMD two-register miscellaneous
+    "rev64" "0 Q 0 01110 size 10000 00000 10 Rn Rd" BHS => reverse_within(Size::B64);
+    "rev32" "0 Q 1 01110 size 10000 00000 10 Rn Rd" BH => reverse_within(Size::B32);
+    "rev16" "0 Q 0 01110 00 10000 00001 10 Rn Rd" B => reverse_within(Size::B16);
+    "saddlp uaddlp" "0 Q U 01110 size 10000 00010 10 Rn Rd" BHS => add_long_pairwise();
+    "cls" "0 Q 0 01110 size 10000 00100 10 Rn Rd" BHS => count_leading_signs();
+    "clz" "0 Q 1 01110 size 10000 00100 10 Rn Rd" BHS => unary(LaneOp::LeadingZeros);
+    "cnt" "0 Q 0 01110 00 10000 00101 10 Rn Rd" B => unary(LaneOp::CountOnes);
+    "not" "0 Q 1 01110 00 10000 00101 10 Rn Rd" B => not();
+    "rbit" "0 Q 1 01110 01 10000 00101 10 Rn Rd" B => reverse_bits();
+    "sadalp uadalp" "0 Q U 01110 size 10000 00110 10 Rn Rd" BHS => accumulate_long_pairwise();
+    "suqadd" "0 Q 0 01110 size 10000 00011 10 Rn Rd" BHSD => saturating_accumulate();
+    "usqadd" "0 Q 1 01110 size 10000 00011 10 Rn Rd" BHSD => saturating_accumulate();
+    "sqabs" "0 Q 0 01110 size 10000 00111 10 Rn Rd" BHSD => saturating_absolute();
+    "sqneg" "0 Q 1 01110 size 10000 00111 10 Rn Rd" BHSD => saturating_negate();
+    "cmgt (zero)" "0 Q 0 01110 size 10000 01000 10 Rn Rd" BHSD => greater_than(0);
+    "cmge (zero)" "0 Q 1 01110 size 10000 01000 10 Rn Rd" BHSD => greater_than(-1);
+    "cmeq (zero)" "0 Q 0 01110 size 10000 01001 10 Rn Rd" BHSD => equal_to_zero();
+    "cmle (zero)" "0 Q 1 01110 size 10000 01001 10 Rn Rd" BHSD => less_than(1);
+    "cmlt (zero)" "0 Q 0 01110 size 10000 01010 10 Rn Rd" BHSD => less_than(0);
+    "abs" "0 Q 0 01110 size 10000 01011 10 Rn Rd" BHSD => unary(LaneOp::Abs);
+    "neg" "0 Q 1 01110 size 10000 01011 10 Rn Rd" BHSD => negate();
+    "sqxtun" "0 Q 1 01110 size 10000 10010 10 Rn Rd" BHS => extract_narrow(Narrowing::SaturateUnsigned);
+    "sqxtn uqxtn" "0 Q U 01110 size 10000 10100 10 Rn Rd" BHS => extract_narrow(Narrowing::Saturate);
+    "xtn" "0 Q 0 01110 size 10000 10010 10 Rn Rd" BHS => extract_narrow(Narrowing::Truncate);
+    "shll" "0 Q 1 01110 size 10000 10011 10 Rn Rd" BHS => shift_into_upper_halves();
+    "urecpe" "0 Q 0 01110 10 10000 11100 10 Rn Rd" S => unary(LaneOp::ReciprocalEstimate { square_root: false });
+    "ursqrte" "0 Q 1 01110 10 10000 11100 10 Rn Rd" S => unary(LaneOp::ReciprocalEstimate { square_root: true });
+
+    // Advanced SIMD scalar two-register miscellaneous
+    "suqadd" "01 0 11110 size 10000 00011 10 Rn Rd" BHSD => saturating_accumulate();
+    "usqadd" "01 1 11110 size 10000 00011 10 Rn Rd" BHSD => saturating_accumulate();
+    "sqabs" "01 0 11110 size 10000 00111 10 Rn Rd" BHSD => saturating_absolute();
+    "sqneg" "01 1 11110 size 10000 00111 10 Rn Rd" BHSD => saturating_negate();
+    "cmgt (zero)" "01 0 11110 11 10000 01000 10 Rn Rd" D => greater_than(0);
+    "cmge (zero)" "01 1 11110 11 10000 01000 10 Rn Rd" D => greater_than(-1);
+    "cmeq (zero)" "01 0 11110 11 10000 01001 10 Rn Rd" D => equal_to_zero();
+    "cmle (zero)" "01 1 11110 11 10000 01001 10 Rn Rd" D => less_than(1);
+    "cmlt (zero)" "01 0 11110 11 10000 01010 10 Rn Rd" D => less_than(0);
+    "abs" "01 0 11110 11 10000 01011 10 Rn Rd" D => unary(LaneOp::Abs);
+    "neg" "01 1 11110 11 10000 01011 10 Rn Rd" D => negate();
+    "sqxtun" "01 1 11110 size 10000 10010 10 Rn Rd" BHS => extract_narrow(Narrowing::SaturateUnsigned);
+    "sqxtn uqxtn" "01 U 11110 size 10000 10100 10 Rn Rd" BHS => extract_narrow(Narrowing::Saturate);
 };
 
 impl Simd<'_> {
-    pub(super) fn two_registers(&mut self) -> Option<()> {
-        let opcode = self.word.bits(16, 12);
-        match (self.word.bits(20, 17), opcode) {
-            (0, 12..=15 | 22..) => self.float_one_source(opcode, self.single_or_double()),
-            (12, 12..=15 | 24..) if self.word.bit(22) => self.float_one_source(opcode, Format::Half),
-            (0, 18..=20) => self.change_size(opcode),
-            (0, _) => self.lane_by_lane(opcode),
-            (8, 12..=15) => self.float_across(opcode),
-            (8, _) => self.across(opcode),
-            _ => None,
-        }
+    fn unary(&mut self, op: LaneOp) -> Source {
+        self.emit_unary(op, self.d, self.n)
     }
 
-    fn lane_by_lane(&mut self, opcode: u32) -> Option<()> {
-        match opcode {
-            7 => self.require_scalar_or_lanes(),
-            8..=11 => self.require_vector_or_doubleword(),
-            _ => self.require_narrow_vector(),
-        }?;
-        let Self { d, n, size, u, .. } = *self;
-        let greater = LaneOp::Greater { signed: true };
-        match (opcode, u) {
-            (0, _) | (1, false) => {
-                let per_group = (8 >> (2 * opcode + u32::from(u))) / size.bytes();
-                require(per_group > 1)?;
-                self.shuffle(d, [n; 2], |lane| lane ^ (per_group - 1))
-            }
-            (2, _) => self.add_neighbours(d, n),
-            (6, _) => {
-                let sums = self.add_neighbours(T[0], n);
-                self.emit(LaneOp::Add, d, d.into(), sums)
-            }
-            (4, false) => {
-                let halved = self.shift_right(T[0], n, 1, true);
-                let changes = self.emit(LaneOp::Xor, T[0], n, halved);
-                let count = self.unary(LaneOp::LeadingZeros, T[0], changes);
-                self.emit(LaneOp::Add, d, count, Source::ONES)
-            }
-            (4, true) => self.unary(LaneOp::LeadingZeros, d, n),
-            (5, false) if size == Size::B8 => self.unary(LaneOp::CountOnes, d, n),
-            (5, true) if size == Size::B8 => self.emit(LaneOp::Xor, d, n, Source::ONES),
-            (5, true) if size == Size::B16 => self.reverse_bits(),
-            (7, false) => {
-                let negated = self.saturating(true, true, T[0], Source::ZERO, n);
-                self.emit(LaneOp::Max { signed: true }, d, n, negated)
-            }
-            (7, true) => self.saturating(true, true, d, Source::ZERO, n),
-            (8, _) => self.emit(greater, d, n, if u { Source::ONES } else { Source::ZERO }),
-            (9, false) => self.emit(LaneOp::Equal, d, n, Source::ZERO),
-            (9, true) | (10, false) => self.emit(greater, d, self.splat(u.into()), n),
-            (11, false) => self.unary(LaneOp::Abs, d, n),
-            (11, true) => self.emit(LaneOp::Sub, d, Source::ZERO, n),
-            _ => return None,
-        };
-        Some(())
+    fn reverse_within(&mut self, container: Size) -> Source {
+        let per_container = container.bytes() / self.size.bytes();
+        self.shuffle(self.d, [self.n; 2], |lane| lane ^ (per_container - 1))
+    }
+
+    fn add_long_pairwise(&mut self) -> Source {
+        self.add_neighbours(self.d, self.n)
+    }
+
+    fn accumulate_long_pairwise(&mut self) -> Source {
+        let sums = self.add_neighbours(T[0], self.n);
+        self.accumulate(LaneOp::Add, sums)
+    }
+
+    fn count_leading_signs(&mut self) -> Source {
+        let halved = self.shift_right(T[0], self.n, 1, true);
+        let changes = self.emit(LaneOp::Xor, T[0], self.n, halved);
+        let count = self.emit_unary(LaneOp::LeadingZeros, T[0], changes);
+        self.emit(LaneOp::Add, self.d, count, Source::ONES)
+    }
+
+    fn not(&mut self) -> Source {
+        self.emit(LaneOp::Xor, self.d, self.n, Source::ONES)
     }
 
     fn reverse_bits(&mut self) -> Source {
         let table = |shift: u8| Source::Constant(std::array::from_fn(|nibble| (nibble as u8).reverse_bits() >> shift));
-        self.size = Size::B8;
         let low = self.emit(LaneOp::And, T[0], self.n, self.splat(15));
         let high = self.shift_right(T[1], self.n, 4, false);
-        let (low, high) =
-            (self.emit(LaneOp::Lookup, T[0], table(0), low), self.emit(LaneOp::Lookup, T[1], table(4), high));
+        let low = self.emit(LaneOp::Lookup, T[0], table(0), low);
+        let high = self.emit(LaneOp::Lookup, T[1], table(4), high);
         self.emit(LaneOp::Or, self.d, low, high)
     }
 
-    fn change_size(&mut self, opcode: u32) -> Option<()> {
-        require(self.size != Size::B64)?;
-        let saturation = match (opcode, self.u) {
-            (18, false) if !self.is_scalar => None,
-            (18, true) => Some(Saturation { from_signed: true, to_signed: false }),
-            (19, true) if !self.is_scalar => return self.widening_shift(self.size.bits()),
-            (20, u) => Some(Saturation { from_signed: !u, to_signed: !u }),
-            _ => return None,
-        };
+    /// Vn is of the other signedness than Vd. Flipping its top bit moves Vd into the range of Vn, and back.
+    fn saturating_accumulate(&mut self) -> Source {
+        let top_bits = self.splat(1 << (self.size.bits() - 1));
+        let moved = self.emit(LaneOp::Xor, T[0], self.d.into(), top_bits);
+        let sum = self.saturating(LaneOp::Add, !self.signed, T[0], moved, self.n);
+        self.emit(LaneOp::Xor, self.d, sum, top_bits)
+    }
+
+    fn saturating_absolute(&mut self) -> Source {
+        let negated = self.saturating(LaneOp::Sub, true, T[0], Source::ZERO, self.n);
+        self.emit(LaneOp::Max { signed: true }, self.d, self.n, negated)
+    }
+
+    fn saturating_negate(&mut self) -> Source {
+        self.saturating(LaneOp::Sub, true, self.d, Source::ZERO, self.n)
+    }
+
+    fn greater_than(&mut self, bound: i64) -> Source {
+        self.emit(LaneOp::Greater { signed: true }, self.d, self.n, self.splat(bound as u64))
+    }
+
+    fn less_than(&mut self, bound: i64) -> Source {
+        self.emit(LaneOp::Greater { signed: true }, self.d, self.splat(bound as u64), self.n)
+    }
+
+    fn equal_to_zero(&mut self) -> Source {
+        self.emit(LaneOp::Equal, self.d, self.n, Source::ZERO)
+    }
+
+    fn negate(&mut self) -> Source {
+        self.emit(LaneOp::Sub, self.d, Source::ZERO, self.n)
+    }
+
+    fn extract_narrow(&mut self, narrowing: Narrowing) {
         self.go_wide();
-        self.narrow(self.n, saturation);
-        Some(())
+        self.narrow(self.n, narrowing);
     }
 
-    fn across(&mut self, opcode: u32) -> Option<()> {
-        if self.is_scalar {
-            require((opcode, self.u, self.size) == (27, false, Size::B64))?;
-            self.bytes = 16;
-        } else {
-            require(self.lanes() >= 4)?;
-        }
-        let (signed, mut operand) = (!self.u, self.n);
-        let op = match opcode {
-            3 => {
-                operand = self.add_neighbours(T[2], operand);
-                LaneOp::Add
-            }
-            10 => LaneOp::Max { signed },
-            26 => LaneOp::Min { signed },
-            27 if signed => LaneOp::Add,
-            _ => return None,
-        };
-        self.reduce(operand, |simd, dst, [even, odd]| _ = simd.emit(op, dst, even, odd));
-        Some(())
-    }
-
-    /// Has `combine` join neighbours, until one lane is left in the destination.
-    pub(super) fn reduce(&mut self, mut operand: Source, combine: impl Fn(&mut Self, Vreg, [Source; 2])) {
-        while self.lanes() > 1 {
-            let pairs = self.pairs([operand; 2]);
-            self.bytes /= 2;
-            combine(self, if self.lanes() == 1 { self.d } else { T[2] }, pairs);
-            operand = T[2].into();
-        }
+    fn shift_into_upper_halves(&mut self) {
+        self.widen_and_shift(self.size.bits());
     }
 }
