@@ -101,7 +101,7 @@ fn from_table(word: u32) -> Decoded {
 }
 
 /// Register fields that should be all ones. CPUs ignore them, and hand-made code often leaves them zero.
-fn unused_fields(word: u32) -> u32 {
+pub fn unused_fields(word: u32) -> u32 {
     const RT2: u32 = 31 << 10;
     const RS: u32 = 31 << 16;
     match (word & 0x3f00_0000 == 0x0800_0000, word.bits(23, 21)) {

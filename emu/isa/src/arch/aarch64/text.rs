@@ -1,9 +1,10 @@
 //! A64 instructions as text: Capstone's, or disarm64's for what is newer than Capstone.
 
 use capstone::{Capstone, arch::arm64::ArchMode, prelude::*};
-use disarm64::{InsnDisplay, decoder};
+use disarm64::{InsnDisplay, InsnOpcode, decoder};
+use disarm64_defn::InsnFeatureSet;
 
-use super::decode::direct_branch;
+use super::decode::{direct_branch, unused_fields};
 use crate::{
     Instruction,
     bits::{Bits, sign_extend, word},
@@ -79,7 +80,14 @@ impl Disassembler for Text {
 }
 
 fn table_text(word: u32, address: u64) -> Option<String> {
-    let text = decoder::decode(word)?.display_at(address).to_string();
+    use InsnFeatureSet as F;
+    let opcode = decoder::decode(word)?;
+    // Capstone knows all of these, and the table takes many of their reserved encodings for instructions.
+    let older = [F::FP, F::SIMD, F::FP_F16, F::SIMD_F16, F::FP_16_V8_2A, F::RDMA, F::DOTPROD, F::COMPNUM, F::FRINTTS];
+    if older.contains(&opcode.definition().feature_set) {
+        return None;
+    }
+    let text = opcode.display_at(address).to_string();
     (!text.contains("<undefined>")).then(|| text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
@@ -88,6 +96,7 @@ pub fn has_valid_operands(word: u32) -> bool {
         // Opening Capstone takes much longer than one instruction does.
         static READER: Text = Text::new();
     }
+    let word = word | unused_fields(word);
     let capstone_knows = |reader: &Text| capstone_text(reader.capstone.as_ref(), &word.to_le_bytes(), 0).is_some();
     word.bits(28, 26) == 0b101 || table_text(word, 0).is_some() || READER.with(capstone_knows)
 }

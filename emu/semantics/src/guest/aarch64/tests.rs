@@ -31,6 +31,10 @@ fn translate(cpu: &Cpu, word: u32) -> Result<Vec<Op>, Trap> {
     }
 }
 
+fn text(word: u32) -> String {
+    trapbox_isa::disassemble(Arch::Aarch64, Mode::Standard, &word.to_le_bytes(), 0).text
+}
+
 /// Register 31 is special nearly everywhere, so it comes often.
 fn random_word(rng: &mut Rng) -> u32 {
     [0, 5, 10, 16].into_iter().fold(rng.u32(..), |word, low| match rng.u8(..8) {
@@ -60,7 +64,10 @@ fn every_row_is_reached_by_the_instructions_that_it_names() {
         for word in words.into_iter().filter(|word| word >> 26 & 7 != 0b101) {
             let Some(opcode) = disarm64::decoder::decode(word) else { continue };
             let mnemonic = disarm64::InsnOpcode::definition(&opcode).mnemonic;
-            if !names.split(' ').any(|name| mnemonic.strip_prefix(name).is_some_and(is_suffix)) {
+            let is_named =
+                |mnemonic: &str| names.split(' ').any(|name| mnemonic.strip_prefix(name).is_some_and(is_suffix));
+            // One disassembler takes `ld1` to `ld3` for `ld4`, and the other prefers aliases.
+            if !is_named(mnemonic) && !is_named(text(word).split(' ').next().unwrap()) {
                 wrong.insert((row.names, mnemonic), word);
             }
         }
@@ -87,7 +94,7 @@ fn exactly_the_valid_instructions_of_the_widest_cpu_are_translated() {
             _ => false,
         };
         if !agrees {
-            let text = trapbox_isa::disassemble(Arch::Aarch64, Mode::Standard, &word.to_le_bytes(), 0).text;
+            let text = text(word);
             wrong.insert(format!("{} {class:?}", text.split(' ').next().unwrap()), format!("{word:08x} {text}"));
         }
     }
