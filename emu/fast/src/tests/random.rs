@@ -359,3 +359,17 @@ fn lse2_lets_an_atomic_access_be_misaligned_within_16_bytes() {
         }
     }
 }
+
+/// See `AArch64.BranchAddr` in the Arm ARM.
+#[test]
+fn a_branch_drops_the_tag_of_its_target() {
+    // br x1, blr x1 and ret x1
+    for word in [0xd61f_0020, 0xd63f_0020, 0xd65f_0020] {
+        let mut machine = aarch64("cortex-a72").machine;
+        machine.place(CODE, &[word, 0, 0xd503_201f, 0xd503_201f]);
+        machine.registers.gpr[1] = 0x5a << 56 | (CODE + 8);
+        machine.registers.pc = CODE;
+        let stop = machine.run(3, Probes::default()).unwrap().stop;
+        assert_eq!((stop, machine.registers.pc), (Stop::Budget, CODE + 16), "{word:08x}");
+    }
+}

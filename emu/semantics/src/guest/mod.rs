@@ -34,6 +34,7 @@ pub struct Fetched<'a> {
 
 /// What an engine must know of a guest.
 pub struct FrontEnd {
+    arch: Arch,
     /// The integer registers that compiled code uses most, for an engine that has host registers to give.
     pub busiest: [Reg; 10],
     pub stack_pointer: Reg,
@@ -72,11 +73,11 @@ impl FrontEnd {
         Some(builder.length)
     }
 
-    /// Where a jump to this code pointer leads.
+    /// Where a jump to this code pointer leads. pc never has a tag: see `AArch64.BranchAddr` in the Arm ARM.
     #[inline]
     pub fn position(&self, pointer: u64) -> Position {
         let state = ExecutionState((pointer & self.pointer_state_bits) as u16);
-        Position { pc: pointer & !self.pointer_state_bits, state }
+        Position { pc: self.arch.untagged(pointer) & !self.pointer_state_bits, state }
     }
 
     /// The code pointer that leads here, if there is one.

@@ -43,6 +43,8 @@ pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), 
     // EL0 may use `dc zva` and `wfi`. An exit is a `wfi` to Unicorn.
     sctlr.val |= 1 << 14 | 1 << 16;
     unicorn.exchange(&mut sctlr, true);
+    // TCR_EL1.TBI0, so that a branch drops the tag of its target.
+    unicorn.exchange(&mut RegisterARM64CP { op0: 3, op1: 0, crn: 2, crm: 0, op2: 2, val: 1 << 37 }, true);
     Ok((unicorn, Box::new(Aarch64)))
 }
 
@@ -76,6 +78,8 @@ const GAPS: &[Gap] = &[
     gap(0xfff0_fc00, 0x5f10_fc00),
     // fjcvtzs: it calls the conversion exact where a subnormal operand was flushed to zero.
     gap(0xffff_fc00, 0x1e7e_0000),
+    // fcmla by element, of 64 bits: it raises the exceptions of the upper lanes too.
+    gap(0xff00_9400, 0x2f00_1000),
     // Pointer authentication has other codes there: the hints, pacia and its kin, pacga, the branches, and ldraa.
     Gap { applies: Cpu::has_pointer_authentication, ..gap(0xffff_ffff, 0xd503_20ff) },
     Gap { applies: Cpu::has_pointer_authentication, ..gap(0xffff_fd1f, 0xd503_211f) },

@@ -34,6 +34,7 @@ const LR: Reg = Reg(30);
 const NZCV_SHIFT: u8 = 28;
 
 pub static FRONT_END: FrontEnd = FrontEnd {
+    arch: trapbox_machine::Arch::Aarch64,
     busiest: [Reg(0), Reg(1), Reg(2), Reg(3), Reg(4), Reg(5), Reg(19), Reg(20), Reg(21), SP],
     stack_pointer: SP,
     address_width: Width::Full,

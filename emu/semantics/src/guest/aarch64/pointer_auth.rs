@@ -16,7 +16,7 @@ use super::{
     memory::base_register,
     table::{Row, rows},
 };
-use crate::ir::{Builder, Helper, Op, Reg, Size, Usage, Width};
+use crate::ir::{Builder, Helper, Reg, Size, Usage};
 
 pub const ROWS: &[Row] = rows! {
     // Hints, which do nothing on a CPU without the extension
@@ -101,11 +101,8 @@ fn authenticated_return(b: &mut Builder, i: Instruction) {
 
 fn branch(b: &mut Builder, i: Instruction, pointer: Reg, modifier: Reg, kind: BranchKind) {
     let key = if i.bit(10) { InstructionB } else { InstructionA };
-    let target = Reg::T0;
-    b.call(AUTH, target, &[pointer, modifier], key as u32);
-    // `AArch64.BranchAddr`: pc never has a tag.
-    b.push(Op::Field { width: Width::Full, dst: target, src: target, from: 0, length: 56, to: 0, signed: true });
-    branch_to(b, target, kind);
+    b.call(AUTH, Reg::T0, &[pointer, modifier], key as u32);
+    branch_to(b, Reg::T0, kind);
 }
 
 /// S is the sign of the offset, and W asks for write-back.

@@ -24,7 +24,7 @@ mod vfp;
 use table::Table;
 use translator::Translator;
 use trapbox_isa::{Route, Trap, arm_coprocessor_word, condition};
-use trapbox_machine::Mode;
+use trapbox_machine::{Arch, Mode};
 
 use super::{Bits, Fetched, FrontEnd};
 use crate::{
@@ -41,6 +41,7 @@ const PC: u32 = 15;
 const WORD: Width = Width::Unsigned32;
 
 pub static FRONT_END: FrontEnd = FrontEnd {
+    arch: Arch::Arm,
     busiest: [Reg(0), Reg(1), Reg(2), Reg(3), Reg(4), Reg(5), Reg(6), Reg(7), Reg(SP as u8), Reg::T0],
     stack_pointer: Reg(SP as u8),
     address_width: WORD,

@@ -4,6 +4,7 @@ use super::FrontEnd;
 use crate::ir::{Reg, Width};
 
 pub static FRONT_END: FrontEnd = FrontEnd {
+    arch: trapbox_machine::Arch::X86_64,
     busiest: [Reg(0), Reg(1), Reg(2), Reg(3), Reg(4), Reg(5), Reg(6), Reg(7), Reg(13), Reg::T0],
     stack_pointer: Reg(4),
     address_width: Width::Full,
