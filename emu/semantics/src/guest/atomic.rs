@@ -76,23 +76,6 @@ impl Atomic {
     }
 }
 
-fn aligned(b: &mut Builder, address: Reg, size: Size, count: u8, signed: bool) -> Atomic {
-    b.require_alignment(address, size.bytes() * count);
-    Atomic { address, size, signed, order: Order::Plain }
-}
-
-pub fn modify(b: &mut Builder, update: Update, size: Size, signed: bool, [dst, address, operand]: [Reg; 3]) {
-    aligned(b, address, size, 1, signed).modify(b, update, dst, operand);
-}
-
-pub fn load_reserved(b: &mut Builder, address: Reg, size: Size, count: u8, signed: bool) {
-    aligned(b, address, size, count, signed).load_reserved(b, count);
-}
-
-pub fn store_conditional(b: &mut Builder, status: Reg, address: Reg, size: Size, values: &[Reg], signed: bool) {
-    aligned(b, address, size, values.len() as u8, signed).store_conditional(b, status, values);
-}
-
 pub fn clear_reservation(b: &mut Builder) {
     [Reg::RESERVED_ADDRESS, Reg::RESERVED_SIZE].into_iter().chain(Reg::RESERVED_VALUE).for_each(|reg| b.set(reg, 0));
 }

@@ -6,8 +6,8 @@ mod atomic;
 mod riscv64;
 mod x86_64;
 
-use trapbox_isa::{Cpu, Route, Shape, Trap};
-use trapbox_machine::{Arch, Bits, Mode, Registers, Reservation};
+use trapbox_isa::Cpu;
+use trapbox_machine::{Arch, Bits, Registers, Reservation};
 
 use crate::{
     ExecutionState, Position, State,
@@ -121,38 +121,6 @@ impl FrontEnd {
         registers.pc = at.pc;
         (self.store_special)(state, at.state, registers);
     }
-}
-
-/// An instruction that is legal on the CPU, in its surroundings.
-struct Instruction {
-    /// A short one is in the low half.
-    word: u32,
-    shape: Shape,
-    is_first: bool,
-    strict_alignment: bool,
-    /// Where the CPU has branch target identification: whether the page is guarded.
-    guarded: Option<bool>,
-}
-
-/// For a decoder that returns `None` for what it doesn't translate.
-fn translate_with(
-    decode: fn(&mut Builder, &Instruction) -> Option<()>,
-    b: &mut Builder,
-    fetched: &Fetched<'_>,
-) -> Option<()> {
-    let Fetched { cpu, at, bytes, starts_block, is_guarded, strict_alignment } = *fetched;
-    let shape = cpu.shape(Mode::Standard, bytes)?;
-    let word = bytes[..shape.length.into()].iter().rev().fold(0, |word, byte| word << 8 | u32::from(*byte));
-    let guarded = cpu.has_bti().then_some(is_guarded);
-    let instruction = Instruction { word, shape, is_first: starts_block, strict_alignment, guarded };
-    b.start_instruction(at, shape.length);
-    let first = b.ops.len();
-    let is_legal = shape.route != Route::Declined || cpu.missing_extension(Mode::Standard, bytes).is_none();
-    if !is_legal || decode(b, &instruction).is_none() {
-        b.ops.truncate(first);
-        b.trap(Trap::NotEmulated(None));
-    }
-    Some(())
 }
 
 /// For encodings that are reserved otherwise.

@@ -28,6 +28,8 @@ pub const SI_ADDR: usize = 121;
 pub const MEMORY: Range<usize> = 122..125;
 
 const FLUSH_HALVES: u64 = 1 << 19;
+/// FPCR's bits of FEAT_AFP and FEAT_EBF16, which only qemu-user has. Once set, they bear on its later cases too.
+const NEWER_CONTROLS: u64 = 1 << 13 | 0b111;
 
 pub type Outcome = [u64; MEMORY.end];
 
@@ -76,6 +78,9 @@ impl Case {
         case.choose_controls(chance);
         if cpu.arch() == Arch::Aarch64 && cpu.has("fp16") && chance.one_in(4) {
             case.state[FP_CONTROL] |= FLUSH_HALVES;
+        }
+        if cpu.arch() == Arch::Aarch64 && case.encoding.text.starts_with("msr fpcr, ") {
+            case.state[..PC].iter_mut().for_each(|value| *value &= !NEWER_CONTROLS);
         }
         case
     }

@@ -19,9 +19,9 @@ mod tests;
 
 use instruction::Instruction;
 use trapbox_isa::{Trap, bti};
-use trapbox_machine::{Exception, Mode, Registers};
+use trapbox_machine::{Arch, Exception, Mode, Registers};
 
-use super::{Fetched, FrontEnd};
+use super::{Fetched, FrontEnd, require};
 use crate::{
     ExecutionState, State,
     ir::{Builder, Condition, Reg, Test, Width},
@@ -34,7 +34,7 @@ const LR: Reg = Reg(30);
 const NZCV_SHIFT: u8 = 28;
 
 pub static FRONT_END: FrontEnd = FrontEnd {
-    arch: trapbox_machine::Arch::Aarch64,
+    arch: Arch::Aarch64,
     busiest: [Reg(0), Reg(1), Reg(2), Reg(3), Reg(4), Reg(5), Reg(19), Reg(20), Reg(21), SP],
     stack_pointer: SP,
     address_width: Width::Full,
@@ -111,11 +111,6 @@ fn update_branch_type(b: &mut Builder, btype: u8, may_be_set: bool) {
         b.set(Reg::BRANCH_TYPE, i64::from(btype));
         b.ops.extend(branch);
     }
-}
-
-/// For encodings that are reserved otherwise.
-fn require(condition: bool) -> Option<()> {
-    condition.then_some(())
 }
 
 /// For hints, and for whatever only bears on timing.

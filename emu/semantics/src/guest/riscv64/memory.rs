@@ -4,8 +4,8 @@ use trapbox_isa::riscv64::{BLOCK_SIZE, Instruction};
 
 use super::{Operands, destination, source};
 use crate::{
-    guest::atomic::{self, Update},
-    ir::{Accesses, BinaryOp, Builder, Condition, Op, Operand, Reg, Size, Source, Test, Usage, Width},
+    guest::atomic::{Atomic, Update},
+    ir::{Accesses, BinaryOp, Builder, Condition, Op, Operand, Order, Reg, Size, Source, Test, Usage, Width},
 };
 
 pub fn size(i: &Instruction) -> Size {
@@ -52,22 +52,29 @@ pub fn zero_block(b: &mut Builder, address: Reg) {
     }
 }
 
+/// At `rs1`, once that has passed the check of its alignment.
+fn atomic(b: &mut Builder, i: &Instruction) -> Atomic {
+    let address = source(i.rs1);
+    b.require_alignment(address, i.width());
+    Atomic { address, size: size(i), signed: true, order: Order::Plain }
+}
+
 pub fn load_reserved(b: &mut Builder, i: &Instruction) {
-    atomic::load_reserved(b, source(i.rs1), size(i), 1, true);
+    atomic(b, i).load_reserved(b, 1);
     b.set(destination(i.rd), Reg::RESERVED_VALUE[0]);
 }
 
 /// "Load-Reserved/Store-Conditional Instructions": it needs permission to write even where it fails.
 pub fn store_conditional(b: &mut Builder, i: &Instruction) {
     let x = Operands::of(i);
-    b.require_alignment(x.rs1, i.width());
+    let access = atomic(b, i);
     b.locate(Usage::MayWrite, x.rs1, 0, i.width());
-    atomic::store_conditional(b, x.rd, x.rs1, size(i), &[x.rs2], true);
+    access.store_conditional(b, x.rd, &[x.rs2]);
 }
 
 pub fn amo(b: &mut Builder, i: &Instruction, update: Update) {
     let x = Operands::of(i);
-    atomic::modify(b, update, size(i), true, [x.rd, x.rs1, x.rs2]);
+    atomic(b, i).modify(b, update, x.rd, x.rs2);
 }
 
 /// `rd` has the expected value. Where the comparison fails, the old value is written back.
