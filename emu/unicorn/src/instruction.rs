@@ -22,7 +22,6 @@ bitflags::bitflags! {
         const FLOAT = 1 << 48;
         const X87 = 1 << 49;
         const THREAD_POINTER = 1 << 50;
-        const RESERVATION = 1 << 51;
         /// The backend must be called before and after it.
         const TAP = 1 << 52;
         /// Only the stepper runs it.

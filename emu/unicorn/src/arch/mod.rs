@@ -2,13 +2,11 @@
 
 mod aarch64;
 pub mod arm;
-mod monitor;
 mod riscv64;
 pub mod x86_64;
 
 use std::ffi::c_int;
 
-use monitor::Monitor;
 use trapbox_isa::{Cpu, condition};
 use trapbox_machine::{Arch, EngineError, Exception, Mode, Registers};
 
@@ -69,10 +67,6 @@ pub trait Backend {
 /// Whether a register must be written.
 fn differs<T: PartialEq>(registers: &Registers, held: Option<&Registers>, field: impl Fn(&Registers) -> T) -> bool {
     held.is_none_or(|held| field(held) != field(registers))
-}
-
-fn holds_denormal(unicorn: &Unicorn, register: c_int) -> bool {
-    f64::from_bits(unicorn.read_word(register)).is_subnormal()
 }
 
 pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError> {

@@ -7,7 +7,7 @@ mod integer;
 mod memory;
 
 use trapbox_isa::riscv64::{Instruction, Mnemonic::*, Verdict, decode_for};
-use trapbox_machine::{Mode, Registers};
+use trapbox_machine::{Arch, Mode, Registers};
 
 use super::{Bits, Fetched, FrontEnd, atomic::Update};
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub static FRONT_END: FrontEnd = FrontEnd {
-    arch: trapbox_machine::Arch::Riscv64,
+    arch: Arch::Riscv64,
     // a5, a4, a0, a3, a2, a1, s0, sp, s1 and s2
     busiest: [Reg(15), Reg(14), Reg(10), Reg(13), Reg(12), Reg(11), Reg(8), Reg(2), Reg(9), Reg(18)],
     stack_pointer: Reg(2),
