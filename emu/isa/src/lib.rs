@@ -25,7 +25,6 @@ pub use arch::{
     aarch64::{bti, identity as aarch64_identity, pauth},
     arm::{COUNTER_HERTZ as ARM_COUNTER_HERTZ, condition, coprocessor_word as arm_coprocessor_word},
     riscv64,
-    x86_64::encoding as x86_64,
 };
 pub use caches::{Replacement, replacement};
 pub use cpu::{Cpu, System, profiles};
@@ -36,3 +35,11 @@ pub use execute::{Platform, Trap, execute};
 pub use parse::CpuError;
 pub use rules::strip_pointer;
 pub use signal::{TrapSignal, signal_for};
+
+/// What engines and front ends need to know of x86_64 alone.
+pub mod x86_64 {
+    pub use crate::arch::x86_64::{
+        encoding::{extension, opcode, prefixes},
+        identity::{TSC_HERTZ, cpuid},
+    };
+}

@@ -4,6 +4,7 @@
 pub mod arch;
 mod bits;
 mod engine;
+pub mod fxsave;
 pub mod memory;
 mod random;
 mod registers;

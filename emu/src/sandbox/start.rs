@@ -127,10 +127,9 @@ impl Builder {
             }
             Box::new(fast)
         };
-        let has_front_end = cpu.arch() != trapbox_machine::Arch::X86_64;
         match self.engine {
-            Engine::Auto if has_front_end => fastest(),
-            Engine::Auto | Engine::Unicorn => reference(),
+            Engine::Auto => fastest(),
+            Engine::Unicorn => reference(),
             Engine::Interpreter => interpreter(),
             Engine::Lockstep => Box::new(Lockstep::new(cpu.clone(), fastest(), reference())),
         }

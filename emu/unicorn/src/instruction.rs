@@ -20,7 +20,6 @@ bitflags::bitflags! {
         const VECTORS = 0xffff << 32;
         /// Floating-point control and status.
         const FLOAT = 1 << 48;
-        const X87 = 1 << 49;
         const THREAD_POINTER = 1 << 50;
         /// The backend must be called before and after it.
         const TAP = 1 << 52;
@@ -34,8 +33,6 @@ bitflags::bitflags! {
         const BLOCK = 1 << 56;
         /// On x86, it needs the flags as they are and not Unicorn's lazy form of them. A code hook brings that about.
         const FLAGS = 1 << 57;
-        /// An SSE minimum or maximum, which needs a tap where denormals count as zero.
-        const EXTREME = 1 << 58;
         /// The runner checks alignments before it.
         const CHECK = 1 << 59;
         /// On a block: its first instruction has [`Self::CHECK`].

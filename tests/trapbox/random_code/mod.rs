@@ -43,10 +43,8 @@ impl Platform for Zeros {
 fn failures_on(cpu: &Cpu, streams: u64, chance: &mut Chance) -> Vec<String> {
     let unicorn = || Assisted::new(cpu.clone(), UnicornEngine::new(cpu.clone()));
     let mut engines: Vec<(_, Box<dyn Engine>)> = vec![("Unicorn", Box::new(unicorn()))];
-    if cpu.arch() != Arch::X86_64 {
-        engines.push(("the interpreter", Box::new(Interpreter::new(cpu.clone()))));
-        engines.extend(FastEngine::new(cpu.clone()).map(|fast| ("the fast engine", Box::new(fast) as _)));
-    }
+    engines.push(("the interpreter", Box::new(Interpreter::new(cpu.clone()))));
+    engines.extend(FastEngine::new(cpu.clone()).map(|fast| ("the fast engine", Box::new(fast) as _)));
     let attempts = (streams as usize * 100).min(100_000);
     let all: Vec<_> =
         modes(cpu.arch()).iter().map(|&mode| (mode, Encodings::explore(cpu, mode, attempts, chance))).collect();

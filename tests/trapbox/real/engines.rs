@@ -9,7 +9,9 @@ const PROGRAMS: [&[&str]; 3] = [
 ];
 
 fn run_each(option: &str) -> impl Iterator<Item = Finished> {
-    let cases = [Arch::Riscv64, Arch::Aarch64].into_iter().flat_map(|arch| PROGRAMS.map(|program| (arch, program)));
+    let cases = [Arch::Riscv64, Arch::Aarch64, Arch::X86_64]
+        .into_iter()
+        .flat_map(|arch| PROGRAMS.map(|program| (arch, program)));
     cases.map(move |(arch, program)| {
         finish(trapbox().args(["run", option, "-L"]).arg(debian_root(arch)).args(program)).assert_success()
     })
@@ -29,7 +31,7 @@ fn ordinary_programs_never_fall_back() {
 /// xz's decoder is long straight code, in which a block borrows all host registers and has to give them back.
 #[test]
 fn a_block_that_has_borrowed_registers_can_start_again() {
-    for arch in [Arch::Riscv64, Arch::Aarch64] {
+    for arch in [Arch::Riscv64, Arch::Aarch64, Arch::X86_64] {
         let pipeline = ["/usr/bin/dash", "-c", "seq 1000 | xz -1 | xz -d | tail -n 1"];
         let run = finish(trapbox().args(["run", "-L"]).arg(debian_root(arch)).args(pipeline));
         assert_eq!(run.assert_success().stdout, "1000\n");

@@ -68,7 +68,7 @@ impl Run {
             Self { status, stdout, stderr, report }
         };
         let run = on_engine("auto");
-        if matches!(run.report.arch, Arch::Riscv64 | Arch::Aarch64) {
+        if matches!(run.report.arch, Arch::Riscv64 | Arch::Aarch64 | Arch::X86_64) {
             assert_eq!(run, on_engine("unicorn"), "the engines differ on {arguments:?}");
         }
         run

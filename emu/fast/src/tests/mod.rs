@@ -5,6 +5,7 @@ mod contract;
 mod operations;
 mod random;
 mod values;
+mod x86_64;
 
 use trapbox_isa::Cpu;
 use trapbox_machine::{

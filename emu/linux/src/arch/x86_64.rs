@@ -1,10 +1,12 @@
-use trapbox_machine::{Access, Arch, Registers, Slot};
+use trapbox_machine::{
+    Access, Arch, Registers, Slot,
+    fxsave::{LEGACY_SIZE, LegacyArea},
+};
 
 use super::Abi;
 use crate::{
     Errno, Signal,
     abi::{Decoder, Encoder},
-    errno::require,
     signal::{
         SIGINFO_SIZE, SignalSet, SignalStack,
         frame::{Delivery, Frame, OVERFLOWS_SIGNAL_STACK, SavedContext},
@@ -50,8 +52,6 @@ pub(crate) const SYSCALLS: Subject = syscalls! { "x86_64 only";
 /// r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx and rsp.
 const SAVED_ORDER: [usize; 16] = [8, 9, 10, 11, 12, 13, 14, 15, 7, 6, 5, 3, 2, 0, 1, 4];
 const UCONTEXT_SIZE: usize = 304;
-const FXSAVE_SIZE: usize = 512;
-const MXCSR_MASK: u32 = 0xffff;
 const CODE_SEGMENT: u64 = 0x33;
 const RESUME: u64 = 1 << 16;
 const X87_ERROR: u16 = 0x80;
@@ -64,7 +64,7 @@ fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Result<Fram
     const SAVES_SS: u64 = 6;
     const SEGMENTS: u64 = 0x2b << 48 | CODE_SEGMENT;
     let trampoline = delivery.restorer().ok_or("it was installed without SA_RESTORER")?;
-    let float_state = delivery.below.wrapping_sub(FXSAVE_SIZE as u64) & !63;
+    let float_state = delivery.below.wrapping_sub(LEGACY_SIZE as u64) & !63;
     // The handler starts as if called: its stack is aligned but for the return address.
     let ucontext = float_state.wrapping_sub((8 + UCONTEXT_SIZE + SIGINFO_SIZE) as u64) & !15;
     let address = ucontext.wrapping_sub(8);
@@ -82,7 +82,8 @@ fn push_frame(delivery: &Delivery<'_>, registers: &mut Registers) -> Result<Fram
     fields = fields.words(SAVED_ORDER.map(|number| registers.gpr[number])).words([registers.pc, flags]);
     fields = fields.words([SEGMENTS, error, trap, delivery.mask.0, fault_address, float_state]).words([0; 8]);
     fields = fields.u64(delivery.mask.0).bytes(&delivery.info.encode(Arch::X86_64));
-    let bytes = fields.pad_to(float_state.wrapping_sub(address) as usize).bytes(&fxsave(registers)).finish();
+    let bytes =
+        fields.pad_to(float_state.wrapping_sub(address) as usize).bytes(&LegacyArea::from(&*registers).0).finish();
 
     reset_float_state(registers);
     registers.pc = delivery.action.handler;
@@ -146,7 +147,7 @@ fn pop_frame(call: &mut Call<'_>, registers: &mut Registers) -> Result<SavedCont
     match fields.seek(224).word() {
         0 => reset_float_state(registers),
         float_state if !float_state.is_multiple_of(16) => return Err(Errno::EINVAL),
-        float_state => fxrstor(&mut call.decode(float_state, FXSAVE_SIZE)?, registers)?,
+        float_state => fxrstor(&mut call.decode(float_state, LEGACY_SIZE)?, registers)?,
     }
     Ok(SavedContext { mask: SignalSet(fields.seek(UCONTEXT_SIZE - 8).u64()), stack })
 }
@@ -156,21 +157,12 @@ fn reset_float_state(registers: &mut Registers) {
     (registers.fp_control, registers.vector, registers.x87) = (fp_control, vector, x87);
 }
 
-fn fxsave(registers: &Registers) -> Vec<u8> {
-    let x87 = &registers.x87;
-    let fields = Encoder::new(Arch::X86_64).u16(x87.control).u16(x87.status).u8(x87.in_use).pad_to(24);
-    let fields = fields.u32(registers.fp_control).u32(MXCSR_MASK).vectors(&x87.stack).vectors(&registers.vector[..16]);
-    fields.pad_to(FXSAVE_SIZE).finish()
-}
-
 fn fxrstor(fields: &mut Decoder, registers: &mut Registers) -> Result<(), Errno> {
-    let x87 = &mut registers.x87;
-    (x87.control, x87.status, x87.in_use) = (fields.u16(), fields.u16(), fields.number(1) as u8);
-    registers.fp_control = fields.seek(24).u32();
-    require(registers.fp_control & !MXCSR_MASK == 0, Errno::EINVAL)?;
-    fields.seek(32);
-    x87.stack.fill_with(|| fields.u128() & ((1 << 80) - 1));
-    registers.vector[..16].fill_with(|| fields.u128());
+    let mut area = LegacyArea::default();
+    fields.fill(&mut area.0);
+    registers.fp_control = area.mxcsr().ok_or(Errno::EINVAL)?;
+    registers.x87 = area.x87();
+    registers.vector[..16].copy_from_slice(&area.xmm());
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod aes;
 mod arithmetic;
 pub mod arm;
 mod crc;
+pub mod extended;
 mod float;
 mod number;
 mod sha;
@@ -12,7 +13,7 @@ mod vector;
 
 pub use crc::{CRC32, CRC32C};
 pub use float::{compare_floats, float};
-pub use number::{Controls, Exceptions, FloatRules};
+pub use number::{Class, Controls, Exceptions, FloatRules, Number, Unit};
 pub use sha::{choose, majority};
 pub use vector::{carryless_product, vector};
 

@@ -93,7 +93,7 @@ pub fn declines(cpu: &Cpu, instruction: &Instruction) -> bool {
         Arch::Riscv64 => riscv64::declines(instruction),
         Arch::Aarch64 => aarch64::declines(cpu, instruction),
         Arch::Arm => arm::declines(instruction),
-        Arch::X86_64 => x86_64::declines(instruction),
+        Arch::X86_64 => x86_64::declines(cpu, instruction.bytes()),
     }
 }
 

@@ -98,8 +98,6 @@ pub struct State {
     limits: FxHashMap<u64, usize>,
     /// Whether blocks check alignment.
     is_strict: bool,
-    /// Whether they tap minima and maxima. It stays on, since threads may differ in their need for that.
-    taps_extremes: bool,
 }
 
 impl Runner {
@@ -129,7 +127,6 @@ impl Runner {
             planned_checks: Vec::new(),
             limits: FxHashMap::default(),
             is_strict: false,
-            taps_extremes: false,
         }));
         let pointer = pinned.pointer();
         let state = pinned.get();
@@ -192,10 +189,8 @@ impl State {
     /// Returns the pointer to start at.
     fn begin(&mut self, run: &mut Run<'_>) -> u64 {
         assert!(run.memory.host_range().0 == self.host, "an engine serves one memory and its clones");
-        let taps_extremes = self.taps_extremes || run.arch == Arch::X86_64 && x86_64::denormals_are_zero(run.registers);
-        let taps = (run.probes.strict_alignment, taps_extremes);
-        if (self.is_strict, self.taps_extremes) != taps || self.blocks.instruction_count() > self.most_instructions {
-            (self.is_strict, self.taps_extremes) = taps;
+        if self.is_strict != run.probes.strict_alignment || self.blocks.instruction_count() > self.most_instructions {
+            self.is_strict = run.probes.strict_alignment;
             self.drop_all_blocks();
         }
         self.tlb.begin(run);
@@ -338,8 +333,10 @@ impl State {
             pc = arch::interrupted_pc(run.arch, pc);
         }
         let is_inside = is_invalid || matches!(self.cause, Cause::Inside | Cause::Interrupt);
+        let is_wild = |last: &&Instruction| run.arch == Arch::X86_64 && x86_64::has_branched_wildly(last, pc);
+        let wild_branch = self.last_instruction().filter(is_wild).copied();
         let mut flow = Flow::Continue;
-        if !(is_inside && self.rewind(run, pc)) {
+        if wild_branch.is_none() && !(is_inside && self.rewind(run, pc)) {
             if self.is_last_turn(pc) {
                 pc = self.last_instruction().map_or(pc, Instruction::end);
             }
@@ -347,6 +344,11 @@ impl State {
         }
         self.processor.store(self.effects, run.registers);
         (run.registers.pc, run.remaining) = (pc, self.remaining);
+        if let Some(branch) = wild_branch {
+            // The stepper runs it again, and reports its fault.
+            x86_64::undo_branch(&branch, run.registers);
+            run.remaining += 1;
+        }
         if let Some((_, flags)) = self.saved_flags.take().filter(|&(place, _)| place == (self.current, pc)) {
             run.registers.flags = self.processor.merge_flags(run.registers.flags, flags);
         }

@@ -122,9 +122,6 @@ impl State {
             && let Ok(decoded) = fetched.decode(run.cpu, (run.memory, run.space), mode, address)
         {
             let mut instruction = decoded.in_it_state(it_state);
-            if self.taps_extremes && instruction.effects.contains(Effects::EXTREME) {
-                instruction.effects |= Effects::TAP;
-            }
             // Unicorn calls no code hook inside an IT block that could stop it.
             let is_stepped = instruction.route != Route::Native
                 || fetched.is_stale(&instruction)

@@ -159,7 +159,7 @@ impl Executor {
 
 impl State {
     fn is_tapped(&self, instruction: &Instruction) -> bool {
-        instruction.effects.intersects(Effects::TAP | Effects::EXTREME) || self.processor.may_trap_floats()
+        instruction.effects.contains(Effects::TAP) || self.processor.may_trap_floats()
     }
 
     fn exception(&self, run: &Run<'_>, instruction: &Instruction, is_invalid: bool) -> Option<Exception> {

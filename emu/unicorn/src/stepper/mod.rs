@@ -43,6 +43,9 @@ impl Stepper {
             Ok(accesses) => accesses,
             Err(stop) => return Ok(Some(stop)),
         };
+        if run.arch == Arch::X86_64 && x86_64::has_branched_wildly(&instruction, run.registers.pc) {
+            return Ok(Some(Stop::Memory(x86_64::undo_branch(&instruction, run.registers))));
+        }
         run.remaining -= 1;
         let registers = &mut *run.registers;
         if instruction.effects.contains(Effects::REPEATS)

@@ -155,11 +155,13 @@ fn a_maximum_returns_zero_for_a_denormal_once_those_count_as_zero() {
 }
 
 #[test]
-fn x87_stack_faults_are_left_to_emulation() {
-    for (source, retired) in
-        [(".rept 9; fld1; .endr", 8), ("fld1; faddp", 1), ("movd mm0, eax; fldz", 1), ("pabsb mm0, mm1; fldz", 1)]
-    {
-        assert_eq!(Guest::new(Arch::X86_64, source).run(), (retired, Stop::Declined));
+fn an_x87_stack_fault_gives_the_indefinite_nan() {
+    const INVALID_AND_STACK_FAULT: u16 = 0x41;
+    for source in [".rept 9; fld1; .endr", "fld1; faddp", "movd mm0, eax; fldz", "pabsb mm0, mm1; fldz"] {
+        let mut guest = Guest::new(Arch::X86_64, &format!("{source}; syscall"));
+        guest.run_to_syscall();
+        let x87 = &guest.registers.x87;
+        assert_eq!((x87.stack[0], x87.status & 0xff), (0xffff_c000 << 48, INVALID_AND_STACK_FAULT), "{source}");
     }
 }
 

@@ -1,4 +1,4 @@
-use trapbox_machine::{Arch, Registers, Slot};
+use trapbox_machine::{Arch, Registers, Slot, fxsave};
 
 use super::CoreAbi;
 use crate::core_file::layout::{NT_FPREGSET, RegisterNote, StatusLayout};
@@ -12,13 +12,14 @@ fn notes() -> Vec<RegisterNote> {
         .with(word(18), 8, [Slot::Flags, Slot::Gpr(4)])
         .with(word(21), 8, [Slot::ThreadPointer(0), Slot::ThreadPointer(1)])
         .completed_by(fill_status);
-    let fxsave = RegisterNote::new("CORE", NT_FPREGSET, 512)
-        .with(0, 2, [Slot::X87Control, Slot::X87Status])
-        .with(24, 4, [Slot::FpControl])
-        .with(32, 16, (0..8).map(Slot::X87))
-        .with(160, 16, (0..16).map(Slot::Vector))
-        .completed_by(|note, registers| note[4] = registers.x87.in_use);
-    vec![status, fxsave]
+    let floats = RegisterNote::new("CORE", NT_FPREGSET, fxsave::LEGACY_SIZE)
+        .with(fxsave::FCW, 2, [Slot::X87Control])
+        .with(fxsave::FSW, 2, [Slot::X87Status])
+        .with(fxsave::MXCSR, 4, [Slot::FpControl])
+        .with(fxsave::ST0, fxsave::STRIDE, (0..8).map(Slot::X87))
+        .with(fxsave::XMM0, fxsave::STRIDE, (0..16).map(Slot::Vector))
+        .completed_by(|note, registers| note[fxsave::ABRIDGED_FTW] = registers.x87.in_use);
+    vec![status, floats]
 }
 
 fn word(index: usize) -> usize {

@@ -37,7 +37,8 @@ const DEFAULT_CASES: u64 = 2000;
 fn engines(arch: Arch) -> Vec<String> {
     let default = match arch {
         Arch::Riscv64 | Arch::Aarch64 | Arch::Arm => "unicorn,interpreter,auto",
-        Arch::X86_64 => "auto",
+        // Unicorn has pushed the return address of a call that faults for its target.
+        Arch::X86_64 => "auto,interpreter",
     };
     std::env::var("TRAPBOX_ENGINES").as_deref().unwrap_or(default).split(',').map(str::to_owned).collect()
 }

@@ -132,6 +132,11 @@ impl Case {
                 state[X87_IN_USE] = if chance.one_in(4) { chance.bits() & 0xff } else { 0xfe };
                 let precision = chance.pick(&[0, 0x200, 0x300, 0x300]);
                 (state[X87_CONTROL], state[X87_STATUS]) = (0x7f | precision | modes & 0xc00, 1 << 11);
+                if chance.one_in(5) {
+                    let unmasked = chance.bits() & 0x3f;
+                    state[FP_CONTROL] &= !(unmasked << 7);
+                    state[X87_CONTROL] &= !unmasked;
+                }
             }
         }
     }

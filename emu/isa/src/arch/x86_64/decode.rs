@@ -1,10 +1,11 @@
 //! From iced's view of an instruction to ours.
 
-use iced_x86::{Code, CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
+use iced_x86::{Code, CpuidFeature, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use trapbox_machine::{BranchKind, Mode};
 
-use super::{extensions::*, misread};
+use super::extensions::*;
 use crate::{
+    Cpu, Trap,
     decode::{Decoded, Kind},
     extension::Set,
 };
@@ -27,17 +28,27 @@ pub fn decode(_: Mode, bytes: &[u8], cpu: Set) -> Option<Decoded> {
 }
 
 pub fn with_iced(bytes: &[u8], cpu: Set) -> Option<Decoded> {
-    let instruction = instruction(bytes, 0)?;
-    let undefined = Decoded::new(1, Kind::Undefined, Set::NONE);
+    Some(classify(&instruction(bytes, 0)?, cpu))
+}
+
+impl Cpu {
+    /// iced's view of the instruction at `pc`, with its [`Cpu::legality`]. `None` where `bytes` ends inside it.
+    #[inline]
+    pub fn decode_x86_64(&self, bytes: &[u8], pc: u64) -> Option<(Instruction, Result<(), Trap>)> {
+        let instruction = instruction(bytes, pc)?;
+        let decoded = classify(&instruction, self.allowed);
+        let is_surely_legal = decoded.kind == Kind::Plain && self.advertised.contains(decoded.needs);
+        Some((instruction, if is_surely_legal { Ok(()) } else { self.legality(Mode::Standard, bytes) }))
+    }
+}
+
+fn classify(instruction: &Instruction, cpu: Set) -> Decoded {
     if instruction.is_invalid() {
-        return Some(undefined);
+        return Decoded::new(1, Kind::Undefined, Set::NONE);
     }
     let needs =
         instruction.cpuid_features().iter().try_fold(Set::NONE, |all, &feature| Some(all | extension(feature)?));
-    let kind = match kind(&instruction, needs, cpu) {
-        Kind::Plain if misread::is_misread(&instruction, bytes) => Kind::Special,
-        kind => kind,
-    };
+    let kind = kind(instruction, needs);
     let needs = match instruction.mnemonic() {
         // Compilers emit these for every CPU: they are `bsf` and no-ops on the older ones.
         Mnemonic::Tzcnt | Mnemonic::Rdsspd | Mnemonic::Rdsspq => Set::NONE,
@@ -46,43 +57,23 @@ pub fn with_iced(bytes: &[u8], cpu: Set) -> Option<Decoded> {
         Mnemonic::Lzcnt if !cpu.contains(LZCNT) => Set::NONE,
         _ => needs.unwrap_or_default(),
     };
-    Some(Decoded { branch: branch(&instruction), ..Decoded::new(instruction.len() as u8, kind, needs) })
+    Decoded { branch: branch(instruction), ..Decoded::new(instruction.len() as u8, kind, needs) }
 }
 
-fn kind(instruction: &Instruction, needs: Option<Set>, cpu: Set) -> Kind {
+fn kind(instruction: &Instruction, needs: Option<Set>) -> Kind {
     use Mnemonic::*;
-    let special_if = |condition| if condition { Kind::Special } else { Kind::Plain };
     match instruction.mnemonic() {
         Syscall => Kind::Syscall,
         Ud0 | Ud1 | Ud2 | Int1 | Int3 => Kind::Deliberate,
         Int => match instruction.immediate8() {
             3 => Kind::Deliberate,
             // The gate for 32-bit system calls.
-            0x80 => Kind::Special,
+            0x80 => Kind::Plain,
             _ => Kind::Privileged,
         },
         Rdpmc => Kind::Privileged,
         _ if instruction.is_privileged() || needs.is_none() => Kind::Privileged,
-        Cpuid | Rdtsc | Pause | Clflush => Kind::Special,
-        // Unicorn has edge cases of these wrong.
-        Bextr | Blsi | Blsmsk | Blsr | Bzhi | Pdep | Pext => Kind::Special,
-        Rcpps | Rcpss | Rsqrtps | Rsqrtss => Kind::Special,
-        // It takes the flags of a locked negation from the old value.
-        Neg => special_if(instruction.has_lock_prefix()),
-        // Its memory hooks, which single steps store through, get the bytes unswapped.
-        Movbe if instruction.op0_kind() == OpKind::Memory => Kind::Special,
-        // Its CPU models have all of these or none.
-        Andn | Movbe | Mulx | Rorx | Sarx | Shlx | Shrx => special_if(!cpu.contains(BMI)),
-        Lzcnt => special_if(cpu.contains(BMI) != cpu.contains(LZCNT)),
-        // Descriptor tables and segments are not modelled.
-        Sgdt | Sidt | Sldt | Str | Smsw | Lar | Lsl | Verr | Verw | Lfs | Lgs | Lss => Kind::Special,
-        Sysenter | Iret | Iretd | Iretq | Retf => Kind::Special,
-        Call | Jmp => special_if(instruction.is_call_far_indirect() || instruction.is_jmp_far_indirect()),
-        Mov | Pop => special_if(instruction.op0_register().is_segment_register()),
-        _ if super::horizontal::is_in_place(instruction) || super::strings::is_substring_search(instruction) => {
-            Kind::Special
-        }
-        mnemonic => special_if(super::x87::is_emulated(mnemonic)),
+        _ => Kind::Plain,
     }
 }
 

@@ -1,8 +1,11 @@
 //! What an x86-64 CPU says of itself: `cpuid`, and what Linux derives from it.
 
-use super::{extensions::*, xsave};
+use trapbox_machine::fxsave::{COMPONENTS, XSAVE_SIZE};
+
+use super::extensions::*;
 use crate::{Cpu, System, cpu::Feature, extension::Set};
 
+/// How often the time-stamp counter ticks in a second.
 pub const TSC_HERTZ: u64 = 1_000_000_000;
 const VENDOR: &str = "GenuineIntel";
 const LAST_LEAF: u32 = 0xd;
@@ -91,8 +94,8 @@ pub fn cpuid(cpu: &Cpu, leaf: u32, subleaf: u32) -> [u32; 4] {
         // One thread to a core, and one core to a package.
         (0xb, 0 | 1) => [0, 1, (subleaf + 1) << 8 | subleaf, 0],
         (0xb, _) => [0, 0, subleaf & 0xff, 0],
-        (0xd, 0) if has_xsave => [xsave::COMPONENTS as u32, xsave::SIZE as u32, xsave::SIZE as u32, 0],
-        (0xd, 1) if has_xsave => [bits(LEAF_D_EAX), xsave::SIZE as u32, 0, 0],
+        (0xd, 0) if has_xsave => [COMPONENTS as u32, XSAVE_SIZE as u32, XSAVE_SIZE as u32, 0],
+        (0xd, 1) if has_xsave => [bits(LEAF_D_EAX), XSAVE_SIZE as u32, 0, 0],
         (0x8000_0000, _) => [LAST_EXTENDED_LEAF, 0, 0, 0],
         (0x8000_0001, _) => [0, 0, bits(EXTENDED_ECX), bits(EXTENDED_EDX)],
         (0x8000_0002..=0x8000_0004, _) => text_words(&brand(cpu), (leaf - 0x8000_0002) as usize * 16),

@@ -1,24 +1,15 @@
 //! x86-64, decoded by iced.
 
-mod bit_manipulation;
 mod common;
 mod decode;
 mod describe;
 pub mod encoding;
-mod execute;
 mod extensions;
-mod horizontal;
-mod identity;
-mod misread;
-mod operands;
-mod reciprocal;
-mod strings;
+pub mod identity;
 mod text;
-mod x87;
-mod xsave;
 
 use iced_x86::{CpuidFeature, Mnemonic, OpKind, Register};
-use trapbox_machine::{Access, Exception, Mode};
+use trapbox_machine::{Access, Exception, MemoryFault, Mode};
 
 use super::Isa;
 use crate::{Trap, TrapSignal, alignment::AlignmentRule};
@@ -33,7 +24,7 @@ pub(crate) static ISA: Isa = Isa {
     describe: describe::describe,
     has_valid_operands: |_, _| true,
     disassembler: |_| Box::new(text::Text::new()),
-    execute: execute::execute,
+    execute: |step| Err(step.check_legal().err().unwrap_or(Trap::NotEmulated(None))),
     signal,
     alignment: |_, bytes, pc| [alignment(bytes, pc), None],
     rescue: |_, _, _| None,
@@ -51,7 +42,7 @@ fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {
         },
         Trap::Privileged if !is_undefined_in_user_mode(bytes) => TrapSignal::SEGV_KERNEL,
         Trap::Exception(Exception::Misaligned { .. }) => TrapSignal::SEGV_KERNEL,
-        Trap::Memory(fault) if !is_canonical(fault.address) => {
+        Trap::Memory(fault) if !is_canonical(fault.address) || reaches_past_user_space(fault, bytes) => {
             if fault.access != Access::Fetch && uses_stack_segment(bytes) {
                 TrapSignal::BUS_KERNEL
             } else {
@@ -65,6 +56,12 @@ fn signal(_: Mode, trap: &Trap, bytes: &[u8]) -> Option<TrapSignal> {
         | Trap::Exception(Exception::Undefined) => TrapSignal::ILL_ILLOPN,
         Trap::Memory(_) | Trap::Exception(_) => return None,
     })
+}
+
+/// The last page of the lower half is never mapped, so an operand that begins there faults at its first byte.
+fn reaches_past_user_space(fault: &MemoryFault, bytes: &[u8]) -> bool {
+    let size = decode::instruction(bytes, 0).map_or(0, |instruction| instruction.memory_size().size() as u64);
+    fault.access != Access::Fetch && (1_u64 << 47).checked_sub(fault.address).is_some_and(|room| size > room)
 }
 
 /// Such an access raises #SS for an address that isn't canonical, where others raise #GP.
@@ -100,7 +97,7 @@ fn alignment(bytes: &[u8], pc: u64) -> Option<AlignmentRule> {
     let applies = match instruction.mnemonic() {
         _ if !instruction.op_kinds().any(|kind| kind == OpKind::Memory) => false,
         Movups | Movupd | Movdqu | Lddqu => false,
-        _ if strings::is_comparison(&instruction) => false,
+        Pcmpestri | Pcmpestri64 | Pcmpestrm | Pcmpestrm64 | Pcmpistri | Pcmpistrm => false,
         Fxsave | Fxsave64 | Fxrstor | Fxrstor64 => true,
         _ => instruction.memory_size().size() == 16,
     };

@@ -1,12 +1,12 @@
 //! x86_64.
 
-mod floats;
+mod declined;
 mod opcodes;
 
 use std::ffi::c_int;
 
 use trapbox_isa::Cpu;
-use trapbox_machine::{Arch, EngineError, Exception, Registers};
+use trapbox_machine::{Access, Arch, EngineError, Exception, FaultKind, MemoryFault, Registers, sign_extend};
 use unicorn_engine::{self as uc, RegisterX86 as Id, X86CpuModel, uc_x86_msr};
 
 use super::{Backend, Layout, consecutive, differs};
@@ -14,10 +14,11 @@ use crate::{
     instruction::{Effects, Instruction},
     sys::{Context, Unicorn},
 };
-use floats::Floats;
+pub use declined::declines;
 pub use opcodes::{effects, writes_only_vectors};
 
 pub const RCX: usize = 1;
+const RSP: usize = 4;
 const R11: usize = 11;
 /// The arithmetic flags, TF, DF, NT, AC and ID.
 const USER_FLAGS: u64 = 0x24_4dd5;
@@ -42,7 +43,6 @@ const CONTEXT_SIZE: usize = 5608;
 
 struct X86_64 {
     clean: Context,
-    floats: Floats,
 }
 
 pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), EngineError> {
@@ -52,8 +52,8 @@ pub fn open(cpu: &Cpu, code_buffer: u32) -> Result<(Unicorn, Box<dyn Backend>), 
     // OSFXSR and OSXMMEXCPT, without which SSE is undefined.
     unicorn.write(Id::CR4 as c_int, unicorn.read_word(Id::CR4 as c_int) | 0x600);
     enter_ring_3(&unicorn)?;
-    let (clean, scratch) = (Context::new(&unicorn, CONTEXT_SIZE)?, Context::new(&unicorn, CONTEXT_SIZE)?);
-    Ok((unicorn, Box::new(X86_64 { clean, floats: Floats::new(scratch) })))
+    let clean = Context::new(&unicorn, CONTEXT_SIZE)?;
+    Ok((unicorn, Box::new(X86_64 { clean })))
 }
 
 /// Writing CS changes only the selector, so this takes a `sysretq`.
@@ -74,8 +74,17 @@ pub fn enter_syscall(registers: &mut Registers) {
     (registers.gpr[RCX], registers.gpr[R11]) = (registers.pc, registers.flags);
 }
 
-pub fn denormals_are_zero(registers: &Registers) -> bool {
-    registers.fp_control & floats::MXCSR_DENORMALS_ARE_ZERO != 0
+/// Whether the instruction has branched `to` an address that isn't canonical. A CPU faults before it does so.
+pub fn has_branched_wildly(instruction: &Instruction, to: u64) -> bool {
+    instruction.branch.is_some() && sign_extend(to, 48) as u64 != to
+}
+
+/// Takes such a branch back, but for what a call has pushed, and returns its fault.
+pub fn undo_branch(instruction: &Instruction, registers: &mut Registers) -> MemoryFault {
+    let decoded = iced_x86::Decoder::new(64, instruction.bytes(), iced_x86::DecoderOptions::NONE).decode();
+    registers.gpr[RSP] = registers.gpr[RSP].wrapping_sub_signed(decoded.stack_pointer_increment().into());
+    let address = std::mem::replace(&mut registers.pc, instruction.address);
+    MemoryFault { address, access: Access::Fetch, kind: FaultKind::Unmapped }
 }
 
 /// Whether the count of a `rep` instruction is used up. Unicorn takes one more turn to see that.
@@ -89,18 +98,8 @@ pub fn exception(interrupt: u32, instruction: &Instruction, registers: &Register
         0 => Exception::Divide,
         12 | 13 => trapbox_isa::misaligned_address(Arch::X86_64, instruction.mode, instruction.bytes(), registers)
             .map_or(Exception::GeneralProtection, |address| Exception::Misaligned { address }),
-        16 | 19 => Exception::FloatingPoint,
         _ => Exception::Undefined,
     }
-}
-
-/// Unicorn keeps a string length's magnitude in an `int`, and reads outside the host's memory if that is negative.
-fn has_huge_length(unicorn: &Unicorn, bytes: &[u8]) -> bool {
-    [Id::RAX, Id::RDX].into_iter().any(|id| {
-        let length = unicorn.read_word(id as c_int) as i64;
-        let length = if opcodes::is_wide(bytes) { length } else { i64::from(length as i32) };
-        length.unsigned_abs() >= 1 << 31
-    })
 }
 
 impl Backend for X86_64 {
@@ -112,36 +111,17 @@ impl Backend for X86_64 {
             unicorn.write(Id::FS_BASE as c_int, registers.thread_pointer[0]);
             unicorn.write(Id::GS_BASE as c_int, registers.thread_pointer[1]);
         }
-        if held.is_none_or(|held| held.x87 != registers.x87 || held.fp_control != registers.fp_control) {
-            self.floats.load(unicorn, registers);
-        }
     }
 
-    fn store(&mut self, unicorn: &Unicorn, effects: Effects, registers: &mut Registers) {
-        self.floats.store(unicorn, effects, registers);
-    }
+    /// It runs no instruction that changes anything outside the [`Layout`].
+    fn store(&mut self, _: &Unicorn, _: Effects, _: &mut Registers) {}
 
-    fn before(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
-        if opcodes::has_string_lengths(instruction.bytes()) && has_huge_length(unicorn, instruction.bytes()) {
-            return Err(Exception::Undefined);
-        }
-        self.floats.before(unicorn, instruction)
-    }
-
-    fn after(&mut self, unicorn: &Unicorn, instruction: &Instruction) -> Result<(), Exception> {
-        self.floats.after(unicorn, instruction)
-    }
-
-    fn may_trap_floats(&self) -> bool {
-        self.floats.may_trap()
+    fn after(&mut self, _: &Unicorn, _: &Instruction) -> Result<(), Exception> {
+        Ok(())
     }
 
     /// Unicorn takes the next exception after one for a double fault, unless an earlier context is restored.
     fn recover(&mut self, unicorn: &Unicorn) {
         self.clean.restore(unicorn);
     }
-}
-
-pub fn declines(_: &Instruction) -> bool {
-    false
 }

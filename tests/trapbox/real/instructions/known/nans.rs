@@ -1,4 +1,4 @@
-//! Which NaN an SSE operation returns, where it has several to choose from.
+//! Which NaN a dot product returns, where it has several to choose from.
 
 use iced_x86::{OpKind, Register};
 
@@ -6,8 +6,8 @@ use super::*;
 
 /// Erases a lane of the destination where both machines give one of the NaNs that went into it, made quiet.
 pub fn other_operand(difference: &mut Difference) {
-    let is_double = difference.is("addpd addsd addsubpd subpd subsd mulpd mulsd divpd divsd haddpd hsubpd dppd");
-    if !is_double && !difference.is("addps addss addsubps subps subss mulps mulss divps divss haddps hsubps dpps") {
+    let is_double = difference.is("dppd");
+    if !is_double && !difference.is("dpps") {
         return;
     }
     let (width, quiet_bit): (u32, u64) = if is_double { (64, 1 << 51) } else { (32, 1 << 22) };
@@ -26,18 +26,11 @@ pub fn other_operand(difference: &mut Difference) {
     let lane = |vector: u128, number: u32| (vector >> (number * width)) as u64 & mask;
     let is_nan =
         |bits: u64| if is_double { f64::from_bits(bits).is_nan() } else { f32::from_bits(bits as u32).is_nan() };
+    // A product or a sum on the way may be invalid, which gives the default NaN.
+    let default_nan = mask & !(quiet_bit - 1);
+    let inputs = operands.iter().flat_map(|&it| (0..count).map(move |n| lane(it, n))).chain([default_nan]);
+    let choices: Vec<u64> = inputs.filter(|&bits| is_nan(bits)).map(|bits| bits | quiet_bit).collect();
     for number in 0..count {
-        let inputs: Vec<u64> = if difference.is("dp*") {
-            // A product or a sum on the way may be invalid, which gives the default NaN.
-            let default_nan = mask & !(quiet_bit - 1);
-            operands.iter().flat_map(|&it| (0..count).map(move |n| lane(it, n))).chain([default_nan]).collect()
-        } else if difference.is("hadd* hsub*") {
-            let operand = operands[(2 * number / count) as usize];
-            vec![lane(operand, 2 * number % count), lane(operand, 2 * number % count + 1)]
-        } else {
-            operands.map(|operand| lane(operand, number)).to_vec()
-        };
-        let choices: Vec<u64> = inputs.into_iter().filter(|&bits| is_nan(bits)).map(|bits| bits | quiet_bit).collect();
         let results = [difference.ours, difference.theirs].map(|outcome| lane(vector(&outcome, destination), number));
         if results.iter().all(|result| choices.contains(result)) {
             let position = number * width;
