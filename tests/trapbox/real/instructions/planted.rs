@@ -54,7 +54,7 @@ const FAULTS: &[Fault] = &[
             };
             let mut places = VECTORS.flat_map(|index| [(index, 5), (index, 37)]);
             let place = places.find(|&(index, bit)| ours[index] != case.state[index] && has_nan(ours[index], bit));
-            case.is("add* sub* mul* div* hadd* hsub* dp*")
+            case.is("add* sub* mul* div* hadd* hsub* dp* sqrt* round* min* max* cmp*")
                 && place.is_some_and(|(index, bit)| flip(&mut ours[index], 1 << bit))
         },
     },
