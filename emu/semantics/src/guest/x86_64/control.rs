@@ -26,13 +26,19 @@ fn target(x: &mut Instruction<'_>) -> Option<Target> {
             reg => reg,
         },
     };
-    x.b.push(Op::RequireCanonical(reg));
     Some(Target::Register { reg, mask: -1 })
+}
+
+fn require_canonical(x: &mut Instruction<'_>, target: Target) {
+    if let Target::Register { reg, .. } = target {
+        x.b.push(Op::RequireCanonical(reg));
+    }
 }
 
 pub fn jmp(x: &mut Instruction<'_>) {
     let kind = if x.decoded.op0_kind() == OpKind::NearBranch64 { BranchKind::Jump } else { BranchKind::IndirectJump };
     if let Some(target) = target(x) {
+        require_canonical(x, target);
         x.b.push(Op::Jump(target, Some(kind)));
     }
 }
@@ -41,7 +47,10 @@ pub fn call(x: &mut Instruction<'_>) {
     let kind = if x.decoded.op0_kind() == OpKind::NearBranch64 { BranchKind::Call } else { BranchKind::IndirectCall };
     if let Some(target) = target(x) {
         let return_address = x.copy(x.b.next.pc as i64);
-        x.push(Size::B64, return_address);
+        x.b.locate(Usage::Write, RSP, -8, 8);
+        require_canonical(x, target);
+        x.b.store(return_address, Size::B64, 0);
+        x.b.add(RSP, RSP, -8);
         x.b.push(Op::Jump(target, Some(kind)));
     }
 }

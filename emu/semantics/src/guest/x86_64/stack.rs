@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Instruction<'_> {
-    pub fn push(&mut self, size: Size, value: Reg) {
+    fn push(&mut self, size: Size, value: Reg) {
         let step = -i64::from(size.bytes());
         self.b.locate(Usage::Write, RSP, step, size.bytes());
         self.b.store(value, size, 0);

@@ -1,6 +1,6 @@
 //! The legal instructions that Unicorn lacks or runs wrongly, which the interpreter runs instead.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic::*, OpKind};
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic::*, OpKind, Register};
 use trapbox_isa::{
     Cpu,
     x86_64::{extension, opcode, prefixes},
@@ -47,6 +47,8 @@ fn is_wrong(cpu: &Cpu, instruction: &Instruction) -> bool {
         Neg => instruction.has_lock_prefix(),
         // It clears the upper half of a register that it doesn't write.
         Cmpxchg => instruction.op0_register().is_gpr32(),
+        // It takes rip for the address of the immediate.
+        Shld | Shrd => instruction.is_ip_rel_memory_operand(),
         // It swaps four bytes.
         Bswap => instruction.op0_register().is_gpr16(),
         // It sign-extends the count.
@@ -73,7 +75,15 @@ fn is_misread(instruction: &Instruction, bytes: &[u8]) -> bool {
     let prefixes = prefixes(bytes);
     let selectors = [0x66, 0xf2, 0xf3].iter().filter(|selector| prefixes.contains(selector)).count();
     let has_rex_w = prefixes.last().is_some_and(|prefix| prefix >> 3 == 9);
+    let has_early_rex = prefixes.iter().rev().skip(1).any(|prefix| prefix >> 4 == 4);
+    let has_null_segment = prefixes.iter().any(|prefix| matches!(prefix, 0x26 | 0x2e | 0x36 | 0x3e));
     match instruction.mnemonic() {
+        // It obeys these prefixes, which CPUs ignore.
+        _ if has_early_rex
+            || has_null_segment && matches!(instruction.segment_prefix(), Register::FS | Register::GS) =>
+        {
+            true
+        }
         // With a REX prefix it takes `ah` for `spl`.
         Lahf | Sahf => prefixes.iter().any(|prefix| prefix >> 4 == 4),
         // In the second encoding of `test` it takes rip for the address of the immediate.

@@ -116,10 +116,6 @@ impl Backend for X86_64 {
     /// It runs no instruction that changes anything outside the [`Layout`].
     fn store(&mut self, _: &Unicorn, _: Effects, _: &mut Registers) {}
 
-    fn after(&mut self, _: &Unicorn, _: &Instruction) -> Result<(), Exception> {
-        Ok(())
-    }
-
     /// Unicorn takes the next exception after one for a double fault, unless an earlier context is restored.
     fn recover(&mut self, unicorn: &Unicorn) {
         self.clean.restore(unicorn);
