@@ -373,3 +373,14 @@ fn a_branch_drops_the_tag_of_its_target() {
         assert_eq!((stop, machine.registers.pc), (Stop::Budget, CODE + 16), "{word:08x}");
     }
 }
+
+#[test]
+fn a_reserved_encoding_is_undefined_even_if_sp_is_misaligned() {
+    let mut machine = aarch64("cortex-a72").machine;
+    // A store of multiple structures through sp, with an opcode that is unallocated.
+    machine.place(CODE, &[0x0c9e_e7f8]);
+    machine.registers.gpr[31] = DATA + 3;
+    machine.registers.pc = CODE;
+    let probes = Probes { strict_alignment: true, ..Probes::default() };
+    assert_eq!(machine.run(2, probes).unwrap().stop, Stop::Declined);
+}

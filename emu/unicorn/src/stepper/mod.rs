@@ -91,8 +91,8 @@ impl Stepper {
             && arch::passes_condition(run.arch, &instruction, flags)
             && let Some(address) = trapbox_isa::misaligned_address(run.arch, mode, instruction.bytes(), run.registers)
         {
-            // On arm it may be a reserved encoding, which comes first and which only a translation finds.
-            return Err(if run.arch == Arch::Arm {
+            // On arm and aarch64 it may be a reserved encoding, which comes first and which only a translation finds.
+            return Err(if matches!(run.arch, Arch::Arm | Arch::Aarch64) {
                 Stop::Declined
             } else {
                 Stop::Exception(Exception::Misaligned { address })

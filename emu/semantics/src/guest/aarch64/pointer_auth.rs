@@ -16,7 +16,7 @@ use super::{
     memory::base_register,
     table::{Row, rows},
 };
-use crate::ir::{Builder, Helper, Reg, Size, Usage};
+use crate::ir::{Builder, Helper, Op, Reg, Size, Usage, Width};
 
 pub const ROWS: &[Row] = rows! {
     // Hints, which do nothing on a CPU without the extension
@@ -101,8 +101,11 @@ fn authenticated_return(b: &mut Builder, i: Instruction) {
 
 fn branch(b: &mut Builder, i: Instruction, pointer: Reg, modifier: Reg, kind: BranchKind) {
     let key = if i.bit(10) { InstructionB } else { InstructionA };
-    b.call(AUTH, Reg::T0, &[pointer, modifier], key as u32);
-    branch_to(b, Reg::T0, kind);
+    let target = Reg::T0;
+    b.call(AUTH, target, &[pointer, modifier], key as u32);
+    // In the kernel's half the top byte is no tag but part of the code, so it goes in either half.
+    b.push(Op::Field { width: Width::Full, dst: target, src: target, from: 0, length: 56, to: 0, signed: true });
+    branch_to(b, target, kind);
 }
 
 /// S is the sign of the offset, and W asks for write-back.
