@@ -75,7 +75,7 @@ pub enum Rescue {
 }
 
 impl Cpu {
-    /// For the instruction at pc, which an engine has found misaligned. With `Some`, it is for [`crate::execute`].
+    /// For the instruction at pc, which an engine has found misaligned.
     pub fn rescue(&self, bytes: &[u8], registers: &Registers) -> Option<Rescue> {
         (isa(self.arch()).rescue)(self, bytes, registers)
     }

@@ -23,8 +23,6 @@ pub struct Cpu {
     pub(crate) allowed: Set,
     /// The part of `allowed` that trapbox can run, which is all that the guest is told of.
     pub(crate) advertised: Set,
-    /// The part of `advertised` that engines run.
-    pub(crate) native: Set,
 }
 
 /// What `/proc/cpuinfo` tells that is up to the kernel.
@@ -45,8 +43,7 @@ impl Cpu {
         let catalog = isa(arch).catalog;
         let allowed = catalog.with_required(extensions | catalog.mandatory);
         let advertised = allowed - catalog.select(|row| row.support == Support::Absent);
-        let native = advertised & catalog.select(|row| row.support == Support::Native);
-        Self { arch, name: name.into(), profile, model, named: Set::NONE, allowed, advertised, native }
+        Self { arch, name: name.into(), profile, model, named: Set::NONE, allowed, advertised }
     }
 
     pub fn default_for(arch: Arch) -> Self {

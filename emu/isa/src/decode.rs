@@ -20,7 +20,7 @@ pub enum Route {
     /// undefined-instruction exception may be native too.
     Native,
     Syscall,
-    /// For [`crate::execute`]. An engine may run it itself where it is legal and the result is the same.
+    /// For the interpreter.
     Declined,
 }
 
@@ -42,8 +42,6 @@ pub enum Class {
 pub(crate) enum Kind {
     /// Runs wherever its extensions do.
     Plain,
-    /// Kept from the engines: it needs the platform, or Unicorn gets it wrong.
-    Special,
     Syscall,
     Privileged,
     Deliberate,
@@ -79,7 +77,7 @@ impl Cpu {
     pub fn shape(&self, mode: Mode, bytes: &[u8]) -> Option<Shape> {
         let decoded = self.decode(mode, bytes)?;
         let route = match decoded.kind {
-            Kind::Plain if decoded.lacking(self.native).is_empty() => Route::Native,
+            Kind::Plain if decoded.lacking(self.advertised).is_empty() => Route::Native,
             Kind::Syscall => Route::Syscall,
             _ => Route::Declined,
         };
@@ -88,8 +86,7 @@ impl Cpu {
 
     /// The extension that a valid instruction needs and this CPU lacks.
     pub fn missing_extension(&self, mode: Mode, bytes: &[u8]) -> Option<&'static str> {
-        let decoded = (isa(self.arch()).decode)(mode, bytes, Set::ALL)
-            .filter(|decoded| matches!(decoded.kind, Kind::Plain | Kind::Special))?;
+        let decoded = (isa(self.arch()).decode)(mode, bytes, Set::ALL).filter(|decoded| decoded.kind == Kind::Plain)?;
         let name = self.catalog().names(decoded.lacking(self.allowed)).next_back()?;
         (isa(self.arch()).has_valid_operands)(mode, bytes).then_some(name)
     }
@@ -102,7 +99,7 @@ impl Cpu {
             Kind::Privileged => return Err(Trap::Privileged),
             Kind::Deliberate => return Err(Trap::Deliberate),
             Kind::Undefined => return Err(Trap::Undefined),
-            Kind::Plain | Kind::Special | Kind::Syscall => {}
+            Kind::Plain | Kind::Syscall => {}
         }
         if decoded.lacking(self.advertised).is_empty() {
             return Ok(());
@@ -134,10 +131,8 @@ pub fn classify(arch: Arch, mode: Mode, bytes: &[u8]) -> Class {
     let isa = isa(arch);
     let Some(decoded) = (isa.decode)(mode, bytes, Set::ALL) else { return Class::Undefined };
     match decoded.kind {
-        Kind::Plain | Kind::Special if !(isa.has_valid_operands)(mode, bytes) => Class::Undefined,
-        Kind::Plain | Kind::Special | Kind::Syscall => {
-            Class::Valid { needs: isa.catalog.names(decoded.needs).collect() }
-        }
+        Kind::Plain if !(isa.has_valid_operands)(mode, bytes) => Class::Undefined,
+        Kind::Plain | Kind::Syscall => Class::Valid { needs: isa.catalog.names(decoded.needs).collect() },
         Kind::Privileged => Class::Privileged,
         Kind::Deliberate => Class::Deliberate,
         Kind::Undefined => Class::Undefined,

@@ -68,10 +68,8 @@ impl Sub for Set {
 /// Who runs an extension's instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Support {
-    /// Any engine, but for single instructions that the decoder keeps back.
+    /// Any engine.
     Native,
-    /// [`crate::execute`].
-    Emulated,
     /// Nobody, so a CPU that has it doesn't advertise it.
     Absent,
 }

@@ -1,8 +1,7 @@
 //! CPU profiles, instruction classification and disassembly for trapbox.
 //!
-//! A [`Cpu`] is a set of extensions. That one set decides which instructions are legal, which of them an engine
-//! may run ([`Cpu::shape`]), and all that a guest can ask about its processor. What an engine declines comes to
-//! [`execute`], which emulates it or says why it traps.
+//! A [`Cpu`] is a set of extensions. That one set decides which instructions are legal ([`Cpu::legality`]), and all
+//! that a guest can ask about its processor. What an instruction does is for `trapbox_semantics` to say.
 
 #![forbid(unsafe_code)]
 
@@ -14,11 +13,11 @@ mod cpu;
 mod decode;
 mod describe;
 mod disassemble;
-mod execute;
 mod extension;
 mod parse;
 mod rules;
 mod signal;
+mod trap;
 
 pub use alignment::{AlignmentRule, Rescue, alignment_rules, misaligned_address};
 pub use arch::{
@@ -31,10 +30,10 @@ pub use cpu::{Cpu, System, profiles};
 pub use decode::{Class, Route, Shape, classify};
 pub use describe::{Branch, Condition, Description, Extent, MemoryOperand, Operation, describe};
 pub use disassemble::{Instruction, Reader, disassemble, disassemble_run};
-pub use execute::{Platform, Trap, execute};
 pub use parse::CpuError;
 pub use rules::strip_pointer;
 pub use signal::{TrapSignal, signal_for};
+pub use trap::Trap;
 
 /// What engines and front ends need to know of x86_64 alone.
 pub mod x86_64 {

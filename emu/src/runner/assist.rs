@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use trapbox_isa::Trap;
 use trapbox_linux::ThreadId;
 use trapbox_machine::{
-    Exception, Job, Probes, Random, Stop,
+    Job, Probes, Random, Stop,
     memory::{CACHE_LINE, CacheOperation},
 };
 use trapbox_semantics::{
@@ -54,14 +53,8 @@ impl Runner {
         let entropy = Random(self.seed.rotate_left(32) ^ guest.kernel.instructions());
         let mut world = World::new(guest.kernel.nanoseconds(), entropy);
         let (registers, memory, space) = guest.kernel.context(thread);
-        let mut job = Job { registers, memory, space, budget: 1, probes: probes.reborrow() };
-        let outcome = match self.interpreter.step(job.part(1), Some(&mut world)) {
-            Err(Refusal::Trap(Trap::NotEmulated(_) | Trap::Exception(Exception::Misaligned { .. }))) => {
-                super::emulate::emulate(&self.cpu, job, &mut world).map_err(Refusal::Trap)
-            }
-            outcome => outcome,
-        };
-        match outcome {
+        let job = Job { registers, memory, space, budget: 1, probes: probes.reborrow() };
+        match self.interpreter.step(job, Some(&mut world)) {
             Ok(stop) => {
                 guest.kernel.retire(thread, 1);
                 stretch.retired += 1;

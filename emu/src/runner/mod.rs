@@ -2,7 +2,6 @@
 
 mod assist;
 pub(crate) mod code_map;
-mod emulate;
 mod guest;
 pub(crate) mod headroom;
 mod instrument;
@@ -10,7 +9,6 @@ mod misaligned;
 mod stale;
 
 pub(crate) use assist::World;
-pub(crate) use emulate::emulate;
 pub(crate) use guest::{End, Guest, Moment, Raised};
 use instrument::Observer;
 pub(crate) use instrument::{Instrument, Instruments, Needs, Now, Scene, Verdict};

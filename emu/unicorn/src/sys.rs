@@ -254,10 +254,9 @@ unsafe impl Selector for uc::uc_x86_msr {
     const REGISTER: c_int = uc::RegisterX86::MSR as c_int;
 }
 
-/// A saved CPU state. It is the only way to the exclusive monitor and to softfloat's flags, which have no register.
+/// A saved CPU state. It is the only way to what has no register, such as a pending exception.
 pub struct Context {
     saved: NonNull<uc::uc_context>,
-    size: usize,
 }
 
 impl Context {
@@ -272,7 +271,7 @@ impl Context {
             check("save its state", uc::uc_context_alloc(unicorn.0, &mut saved))?;
         }
         let saved = NonNull::new(saved).ok_or_else(|| EngineError("Unicorn can't save its state".into()))?;
-        let mut context = Self { saved, size };
+        let mut context = Self { saved };
         context.save(unicorn);
         Ok(context)
     }
@@ -285,13 +284,6 @@ impl Context {
     pub fn restore(&self, unicorn: &Unicorn) {
         // SAFETY: as in `save`, and `new` has filled it.
         unsafe { uc::uc_context_restore(unicorn.0, self.saved.as_ptr()) };
-    }
-
-    /// Only for fields that are plain numbers to Unicorn.
-    pub fn field<const N: usize>(&mut self, offset: usize) -> &mut [u8; N] {
-        assert!(offset + N <= self.size);
-        // SAFETY: the range lies in the allocation, `save` has filled it, and `self` is borrowed mutably.
-        unsafe { self.saved.cast::<u8>().add(offset).cast().as_mut() }
     }
 }
 

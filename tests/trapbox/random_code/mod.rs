@@ -9,9 +9,12 @@ pub use chance::Chance;
 pub use encodings::{Encoding, Encodings, SLOT};
 use stream::Guest;
 use trapbox_fast::{FastEngine, Lockstep};
-use trapbox_isa::{Cpu, Platform};
-use trapbox_machine::{Arch, Engine, MemoryFault, Mode};
-use trapbox_semantics::{Assisted, Interpreter};
+use trapbox_isa::Cpu;
+use trapbox_machine::{Arch, Engine, Mode};
+use trapbox_semantics::{
+    Assisted, Interpreter, Platform,
+    ir::{CacheMaintenance, Query},
+};
 use trapbox_unicorn::UnicornEngine;
 
 pub fn setting(name: &str, default: u64) -> u64 {
@@ -26,18 +29,11 @@ pub fn modes(arch: Arch) -> &'static [Mode] {
 pub struct Zeros;
 
 impl Platform for Zeros {
-    fn read(&mut self, _: u64, _: &mut [u8]) -> Result<(), MemoryFault> {
-        Ok(())
-    }
-    fn write(&mut self, _: u64, _: &[u8]) -> Result<(), MemoryFault> {
-        Ok(())
-    }
-    fn nanoseconds(&self) -> u64 {
+    fn answer(&mut self, _: Query) -> u64 {
         0
     }
-    fn random(&mut self) -> u64 {
-        0
-    }
+
+    fn maintain(&mut self, _: CacheMaintenance, _: u64) {}
 }
 
 fn failures_on(cpu: &Cpu, streams: u64, chance: &mut Chance) -> Vec<String> {

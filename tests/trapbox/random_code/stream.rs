@@ -1,12 +1,13 @@
 //! A guest of random code, which goes on after whatever traps.
 
 use trapbox_fast::Lockstep;
-use trapbox_isa::{Cpu, disassemble_run, execute};
+use trapbox_isa::{Cpu, disassemble_run};
 use trapbox_machine::{
     Arch, Branch, BranchObserver, Engine, Exception, Flow, Job, Memory, Mode, Probes, Prot, Registers, SpaceId, Stop,
     Watch,
     memory::{Mapping, Options, PAGE_SIZE},
 };
+use trapbox_semantics::Interpreter;
 
 use super::{Chance, Encoding, Encodings, Zeros};
 
@@ -20,6 +21,8 @@ const RUNS: usize = 100;
 pub struct Guest {
     cpu: Cpu,
     engines: Lockstep,
+    /// For what needs the platform.
+    interpreter: Interpreter,
     memory: Memory,
     space: SpaceId,
     registers: Registers,
@@ -63,7 +66,20 @@ impl Guest {
         let mut memory = Memory::new(Options::default()).unwrap();
         let (space, registers, mode) = (memory.create_space(), Registers::new(cpu.arch()), Mode::Standard);
         let (starts, strict_alignment, retired, traps) = Default::default();
-        Self { cpu: cpu.clone(), engines, memory, space, registers, mode, starts, strict_alignment, retired, traps }
+        let interpreter = Interpreter::new(cpu.clone());
+        Self {
+            cpu: cpu.clone(),
+            engines,
+            interpreter,
+            memory,
+            space,
+            registers,
+            mode,
+            starts,
+            strict_alignment,
+            retired,
+            traps,
+        }
     }
 
     /// Starts anew with a stream that lies across the boundary of its two pages.
@@ -137,7 +153,7 @@ impl Guest {
             let progress = engines.run(job).map_err(|error| format!("{error}{}", self.listing(start, mode)))?;
             self.retired += progress.retired;
             let goes_on = match progress.stop {
-                Stop::Declined | Stop::Exception(Exception::Undefined) => self.emulate(),
+                Stop::Declined | Stop::Exception(Exception::Undefined) => self.assist(),
                 Stop::Syscall | Stop::Watched { .. } => true,
                 _ => false,
             };
@@ -155,9 +171,10 @@ impl Guest {
         bytes
     }
 
-    fn emulate(&mut self) -> bool {
-        let bytes = self.code_at::<15>(self.registers.pc);
-        execute(&self.cpu, &mut self.registers, &bytes, &mut Zeros).is_ok()
+    fn assist(&mut self) -> bool {
+        let Self { registers, memory, space, interpreter, .. } = self;
+        let job = Job { registers, memory, space: *space, budget: 1, probes: Probes::default() };
+        interpreter.step(job, Some(&mut Zeros)).is_ok()
     }
 
     fn listing(&self, start: u64, mode: Mode) -> String {

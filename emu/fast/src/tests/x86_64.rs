@@ -167,3 +167,64 @@ fn an_exception_that_the_block_unmasks_traps() {
     assert_eq!(machine.run(9, Probes::default()).unwrap(), Progress { retired: 2, stop });
     assert_eq!((machine.registers.vector[0], machine.registers.fp_control), (2_f64.to_bits().into(), 0x1d84));
 }
+
+/// Runs one instruction with `rax` pointing at `memory`, and returns the registers and the memory afterwards. The
+/// expected values below are those of a real CPU.
+fn outcome(code: &[u8], memory: u128, prepare: impl FnOnce(&mut Registers)) -> (Registers, u64) {
+    let mut machine = with_code(CODE, &[code, &SYSCALL].concat());
+    machine.memory.poke(machine.space, DATA, &memory.to_le_bytes()).unwrap();
+    machine.registers.gpr[RAX] = DATA;
+    prepare(&mut machine.registers);
+    assert_eq!(machine.run(1, Probes::default()).unwrap().retired, 1);
+    (machine.registers, machine.memory.peek_number(machine.space, DATA, 8).unwrap())
+}
+
+fn with_st0(value: u128) -> impl FnOnce(&mut Registers) {
+    move |registers| {
+        registers.x87.in_use = 1;
+        registers.x87.stack[0] = value;
+    }
+}
+
+#[test]
+fn an_x87_stack_fault_gives_the_indefinite_nan() {
+    const INDEFINITE: u128 = 0xffff_c000 << 48;
+    // fld1
+    let x87 = outcome(&[0xd9, 0xe8], 0, |registers| registers.x87.in_use = 0xff).0.x87;
+    assert_eq!((x87.stack[0], x87.status), (INDEFINITE, 0x3a41));
+    // faddp
+    let x87 = outcome(&[0xde, 0xc1], 0, with_st0(0x3fff_8000 << 48)).0.x87;
+    assert_eq!((x87.stack[0], x87.status, x87.in_use), (INDEFINITE, 0x841, 2));
+}
+
+#[test]
+fn an_x87_store_makes_a_nan_quiet() {
+    // fst dword ptr [rax]
+    let (after, stored) = outcome(&[0xd9, 0x10], 0, with_st0(0x7fff_a000 << 48));
+    assert_eq!((stored, after.x87.status), (0x7fe0_0000, 1));
+}
+
+#[test]
+fn a_locked_negation_has_the_flags_of_its_result() {
+    // lock neg byte ptr [rax]
+    let (after, stored) = outcome(&[0xf0, 0xf6, 0x18], 1, |_| {});
+    assert_eq!((stored, after.flags), (0xff, 0x297));
+}
+
+#[test]
+fn an_approximate_reciprocal_takes_a_denormal_for_zero() {
+    // rcpss xmm0, [rax]
+    assert_eq!(outcome(&[0xf3, 0x0f, 0x53, 0x00], 0x807f_ffff, |_| {}).0.vector[0], 0xff80_0000);
+}
+
+#[test]
+fn a_substring_is_found_wherever_it_fits() {
+    // pcmpistri xmm0, [rax], 0xc
+    const SEARCH: [u8; 6] = [0x66, 0x0f, 0x3a, 0x63, 0x00, 0x0c];
+    let vector = |text: &str| text.bytes().rev().fold(0, |vector, byte| vector << 8 | u128::from(byte));
+    for (pattern, text, index) in [("cd", "abcde", 2), ("", "", 0), ("ef", "abcde", 16), ("pq", "abcdefghijklmnop", 15)]
+    {
+        let (after, _) = outcome(&SEARCH, vector(text), |registers| registers.vector[0] = vector(pattern));
+        assert_eq!(after.gpr[RCX], index, "{pattern} in {text}");
+    }
+}

@@ -12,7 +12,6 @@ use crate::{
     alignment::{Rescue, Rules},
     decode::Decoded,
     disassemble::Disassembler,
-    execute::Step,
     extension::{Catalog, Set},
 };
 
@@ -26,7 +25,7 @@ pub(crate) struct Isa {
     /// One processor's part of `/proc/cpuinfo`, given its index.
     pub cpuinfo: fn(&Cpu, usize, System) -> String,
 
-    /// Hot. The CPU's extensions decide only between plain and special.
+    /// Hot.
     pub decode: fn(Mode, &[u8], Set) -> Option<Decoded>,
     /// Cold. Finds the reserved encodings that `decode` takes for the instruction they are next to.
     pub has_valid_operands: fn(Mode, &[u8]) -> bool,
@@ -34,7 +33,6 @@ pub(crate) struct Isa {
     /// Completes what `decode` has begun, for bytes that are an instruction.
     pub describe: fn(Mode, &[u8], &mut Description) -> Option<()>,
 
-    pub execute: fn(&mut Step) -> Result<(), Trap>,
     /// Only where it is not the one that all architectures have in common.
     pub signal: fn(Mode, &Trap, &[u8]) -> Option<TrapSignal>,
     /// Given the instruction's address.

@@ -8,11 +8,6 @@ const MOST_VECTORS: u64 = 4;
 /// In bytes.
 const LONGEST_VECTOR: u64 = 256;
 
-/// Whether a branch to `target` faults itself, so that pc never gets there.
-pub(super) fn faults_at_branch(arch: Arch, target: u64) -> bool {
-    arch == Arch::X86_64 && !crate::investigation::diagnosis::is_canonical(target)
-}
-
 /// The memory operand of a vector instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Operand {

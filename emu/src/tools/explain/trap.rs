@@ -12,7 +12,7 @@ use trapbox_semantics::{Interpreter, Refusal};
 use trapbox_unicorn::UnicornEngine;
 
 use super::arch::Operand;
-use crate::runner::{LONGEST_INSTRUCTION, World, emulate};
+use crate::runner::{LONGEST_INSTRUCTION, World};
 
 pub(super) struct Crash<'a> {
     pub cpu: &'a Cpu,
@@ -105,18 +105,12 @@ impl Crash<'_> {
             Stop::Declined | Stop::Exception(Exception::Undefined) => {
                 let mut world = World::new(0, Random(0));
                 match Interpreter::new(cpu.clone()).step(self.job(&mut registers, &mut memory), Some(&mut world)) {
-                    Err(Refusal::Trap(Trap::NotEmulated(_))) => {
-                        emulate(cpu, self.job(&mut registers, &mut memory), &mut world).err()?
-                    }
                     Err(Refusal::Trap(trap)) => trap,
                     _ => return None,
                 }
             }
             Stop::Memory(fault) => Trap::Memory(fault),
             Stop::Exception(exception) => Trap::Exception(exception),
-            _ if super::arch::faults_at_branch(cpu.arch(), registers.pc) => {
-                Trap::Memory(MemoryFault { address: registers.pc, access: Access::Fetch, kind: FaultKind::Unmapped })
-            }
             _ => return None,
         };
         // What the core left out says nothing of the process.

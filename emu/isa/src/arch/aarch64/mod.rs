@@ -27,7 +27,6 @@ pub(crate) static ISA: Isa = Isa {
     describe: describe::describe,
     has_valid_operands: |_, bytes| word(bytes).is_some_and(text::has_valid_operands),
     disassembler: |_| Box::new(text::Text::new()),
-    execute: |step| step.check_legal().and(Err(step.not_emulated())),
     signal,
     alignment: alignment::rules,
     rescue: |_, _, _| None,

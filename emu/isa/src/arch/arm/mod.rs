@@ -35,7 +35,6 @@ pub(crate) static ISA: Isa = Isa {
     describe: describe::describe,
     has_valid_operands: text::has_valid_operands,
     disassembler: |mode| Box::new(text::Text::new(mode)),
-    execute: |step| step.check_legal().and(Err(Trap::NotEmulated(None))),
     signal,
     alignment: alignment::rules,
     rescue: multiword::rescue,

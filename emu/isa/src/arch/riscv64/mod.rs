@@ -35,7 +35,6 @@ pub(crate) static ISA: Isa = Isa {
     describe: describe::describe,
     has_valid_operands: |_, _| true,
     disassembler: |_| Box::<text::Text>::default(),
-    execute: |step| step.check_legal().and(Err(step.not_emulated())),
     signal,
     alignment: |_, _, _| [None; 2],
     rescue: |_, _, _| None,

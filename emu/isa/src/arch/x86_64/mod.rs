@@ -24,7 +24,6 @@ pub(crate) static ISA: Isa = Isa {
     describe: describe::describe,
     has_valid_operands: |_, _| true,
     disassembler: |_| Box::new(text::Text::new()),
-    execute: |step| Err(step.check_legal().err().unwrap_or(Trap::NotEmulated(None))),
     signal,
     alignment: |_, bytes, pc| [alignment(bytes, pc), None],
     rescue: |_, _, _| None,
