@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use trapbox_isa::{Cpu, Extent, Operation, describe, disassemble};
-use trapbox_machine::{Access, Arch, Mode, Registers};
+use trapbox_machine::{Access, Arch, Mode, Registers, Slot};
 use trapbox_semantics::{
     ExecutionState, Fetched, FrontEnd, Position,
-    ir::{Op, Target},
+    ir::{Op, Reg, Target},
 };
 
 use crate::random_code::{Chance, Encodings, SLOT, modes, setting};
@@ -21,7 +21,9 @@ fn effects(cpu: &Cpu, mode: Mode, bytes: &[u8]) -> Option<(u32, Option<u64>)> {
     if builder.ops.iter().any(|op| matches!(op, Op::Trap(None, _) | Op::Execute(_))) {
         return None;
     }
-    let written = builder.ops.iter().filter_map(Op::destination).filter(|reg| reg.is_guest_register());
+    // A front end may keep other state in the words that its guest has no register for.
+    let is_named = |reg: &Reg| cpu.arch().registers().iter().any(|it| matches!(it.slot, Slot::Gpr(n) if n == reg.0));
+    let written = builder.ops.iter().filter_map(Op::destination).filter(is_named);
     let target = builder.ops.iter().find_map(|op| match op {
         Op::JumpIf(_, target) | Op::Jump(Target::Fixed(target), Some(_)) => Some(target.pc),
         _ => None,
@@ -61,6 +63,11 @@ fn riscv64_agrees_with_its_front_end() {
 #[test]
 fn aarch64_agrees_with_its_front_end() {
     agrees_with_front_end(Arch::Aarch64);
+}
+
+#[test]
+fn arm_agrees_with_its_front_end() {
+    agrees_with_front_end(Arch::Arm);
 }
 
 /// The text shows that each encoding is the instruction that is meant.

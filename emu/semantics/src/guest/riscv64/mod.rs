@@ -5,6 +5,8 @@ mod control;
 mod float;
 mod integer;
 mod memory;
+#[cfg(test)]
+mod tests;
 
 use trapbox_isa::riscv64::{Instruction, Mnemonic::*, Verdict, decode_for};
 use trapbox_machine::{Arch, Mode, Registers};
