@@ -138,10 +138,10 @@ impl Registers {
     /// Continues at a function pointer. On arm its low bit selects Thumb, as `bx` has it.
     pub fn jump(&mut self, arch: Arch, pointer: u64) {
         const IT_STATE: u64 = 0x0600_fc00;
-        self.pc = pointer & arch.word_mask();
+        self.pc = arch.code_address(pointer & arch.word_mask());
         if arch == Arch::Arm {
-            self.flags = self.flags & !(THUMB | IT_STATE) | ((pointer & 1) * THUMB);
-            self.pc &= !1;
+            let thumb = if arch.code_mode(pointer) == Mode::Thumb { THUMB } else { 0 };
+            self.flags = self.flags & !(THUMB | IT_STATE) | thumb;
         }
     }
 }

@@ -1,6 +1,7 @@
 //! arm's exception tables, as the Exception Handling ABI defines them. They hold at calls, not between them.
 
 use trapbox_loader::{AddressMap, Image};
+use trapbox_machine::Arch;
 
 use crate::{
     End, Process, Registers,
@@ -32,7 +33,11 @@ impl Table {
             for (n, words) in bytes.as_chunks().0.as_chunks().0.iter().enumerate() {
                 let [function, data] = words.map(u32::from_le_bytes);
                 let place = (address as u32).wrapping_add(8 * n as u32);
-                entries.push((prel31(place, function) & !1, place.wrapping_add(4), data));
+                entries.push((
+                    Arch::Arm.code_address(prel31(place, function).into()) as u32,
+                    place.wrapping_add(4),
+                    data,
+                ));
             }
         }
         entries.sort_by_key(|entry| entry.0);

@@ -106,7 +106,7 @@ impl Module {
         // Without symbols: start-up code makes its call within this many bytes.
         const START_UP_LENGTH: u64 = 48;
         let Some(binary) = self.binary() else { return false };
-        let (entry, address) = (binary.image().entry() & !1, self.file_address(address));
+        let (entry, address) = (binary.image().arch().code_address(binary.image().entry()), self.file_address(address));
         let by_symbol = binary.symbol_at(address).map(|it| it.address == entry || it.name == "_dl_start_user");
         entry != 0 && by_symbol.unwrap_or(address.wrapping_sub(entry) < START_UP_LENGTH)
     }

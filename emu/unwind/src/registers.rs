@@ -79,9 +79,8 @@ impl Registers {
     }
 
     pub(crate) fn jump(&mut self, pointer: u64) {
-        let is_thumb = self.arch == Arch::Arm && pointer & 1 != 0;
-        self.pc = pointer & self.arch.word_mask() & !u64::from(is_thumb);
-        self.mode = if is_thumb { Mode::Thumb } else { Mode::Standard };
+        self.pc = self.arch.code_address(pointer & self.arch.word_mask());
+        self.mode = self.arch.code_mode(pointer);
     }
 
     pub(crate) fn frame_pointer(&self) -> Index {

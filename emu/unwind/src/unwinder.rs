@@ -220,7 +220,7 @@ impl Unwinder<'_> {
             } else {
                 self.is_return_site(&registers)
             };
-            registers.jump(pc | u64::from(is_thumb));
+            registers.jump(if is_thumb { Mode::Thumb.pointer_to(pc) } else { pc });
         }
         self.frame_at(registers, is_interrupted)
     }

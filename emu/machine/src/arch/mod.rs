@@ -30,6 +30,16 @@ pub enum Mode {
     Thumb,
 }
 
+/// Set in a pointer to Thumb code, which is how `bx` tells it from ARM code.
+const THUMB_BIT: u64 = 1;
+
+impl Mode {
+    /// A function pointer to code of this mode. [`Arch::code_address`] and [`Arch::code_mode`] take it apart.
+    pub const fn pointer_to(self, address: u64) -> u64 {
+        if matches!(self, Self::Thumb) { address | THUMB_BIT } else { address }
+    }
+}
+
 /// The roles that the C calling convention gives to registers. Numbers index [`crate::Registers::gpr`].
 #[derive(Debug)]
 pub struct Convention {
@@ -169,7 +179,12 @@ impl Arch {
 
     /// The address of the instruction that a function pointer leads to: on arm, without the Thumb bit.
     pub const fn code_address(self, pointer: u64) -> u64 {
-        if matches!(self, Self::Arm) { pointer & !1 } else { pointer }
+        if matches!(self, Self::Arm) { pointer & !THUMB_BIT } else { pointer }
+    }
+
+    /// The instruction set that a function pointer selects.
+    pub const fn code_mode(self, pointer: u64) -> Mode {
+        if matches!(self, Self::Arm) && pointer & THUMB_BIT != 0 { Mode::Thumb } else { Mode::Standard }
     }
 
     /// The bytes that a listing shows as one number.

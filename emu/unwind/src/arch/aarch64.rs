@@ -1,8 +1,8 @@
-use trapbox_machine::Mode;
+use trapbox_machine::{Bits, Mode};
 
 use super::{Abi, span};
 use crate::{
-    code::{Effect, Flow, Instruction, bits, signed},
+    code::{Effect, Flow, Instruction},
     frame_pointer::Record,
     registers::{FLOAT, Index},
     signal::{Saved, Trampoline},
@@ -45,7 +45,7 @@ fn decode(bytes: &[u8], address: u64, _: Mode) -> Option<Instruction> {
 }
 
 fn flow(word: u32, address: u64) -> Flow {
-    let target = |high, low| address.wrapping_add_signed(4 * signed(bits(word, high, low), high - low + 1));
+    let target = |high, low| address.wrapping_add_signed(4 * word.signed_bits(high, low));
     match word {
         _ if word & 0xfc00_0000 == 0x1400_0000 => Flow::Jump(target(25, 0)),
         _ if word & 0xfc00_0000 == 0x9400_0000 => Flow::Call(Some(target(25, 0))),
@@ -62,29 +62,29 @@ fn flow(word: u32, address: u64) -> Flow {
 }
 
 fn effects(word: u32) -> Vec<Effect> {
-    let (target, base) = (bits(word, 4, 0) as Index, bits(word, 9, 5) as Index);
-    let (is_load, is_vector) = (bits(word, 22, 22) == 1, bits(word, 26, 26) == 1);
+    let (target, base) = (word.bits(4, 0) as Index, word.bits(9, 5) as Index);
+    let (is_load, is_vector) = (word.bit(22), word.bit(26));
     if word & 0xbf80_0000 == 0x9100_0000 {
-        let amount = i64::from(bits(word, 21, 10)) << (12 * bits(word, 22, 22));
+        let amount = i64::from(word.bits(21, 10)) << (12 * word.bits(22, 22));
         vec![Effect::Add { to: target, from: base, amount: if word >> 30 == 3 { -amount } else { amount } }]
     } else if word & 0x3a00_0000 == 0x2800_0000 {
         // A pair.
         let scale = if is_vector { 4 << (word >> 30) } else { 4 << (word >> 31) };
-        let registers = [target, bits(word, 14, 10) as Index];
+        let registers = [target, word.bits(14, 10) as Index];
         let registers = if word >> 30 == 2 && !is_vector { &registers[..] } else { &[] };
-        transfer(is_load, registers, base, scale * signed(bits(word, 21, 15), 7), bits(word, 24, 23))
+        transfer(is_load, registers, base, scale * word.signed_bits(21, 15), word.bits(24, 23))
     } else if word & 0xff80_0000 == 0xf900_0000 {
-        transfer(is_load, &[target], base, 8 * i64::from(bits(word, 21, 10)), 0)
+        transfer(is_load, &[target], base, 8 * i64::from(word.bits(21, 10)), 0)
     } else if word & 0x3b20_0000 == 0x3800_0000 {
         // One register, with a signed offset.
         let registers = if word & 0xc480_0000 == 0xc000_0000 { &[target][..] } else { &[] };
-        transfer(is_load, registers, base, signed(bits(word, 20, 12), 9), bits(word, 11, 10))
-    } else if word & 0xffe0_ffe0 == 0xaa00_03e0 && target != SP && bits(word, 20, 16) != 31 {
-        vec![Effect::Add { to: target, from: bits(word, 20, 16) as Index, amount: 0 }]
+        transfer(is_load, registers, base, word.signed_bits(20, 12), word.bits(11, 10))
+    } else if word & 0xffe0_ffe0 == 0xaa00_03e0 && target != SP && word.bits(20, 16) != 31 {
+        vec![Effect::Add { to: target, from: word.bits(20, 16) as Index, amount: 0 }]
     } else {
         // Extended add and sub, logic with an immediate, and SVE's addvl can also write sp.
         let adds = word & 0x3fe0_0000 == 0x0b20_0000 || word & 0xffa0_f800 == 0x0420_5000;
-        let masks = word & 0x1f80_0000 == 0x1200_0000 && bits(word, 30, 29) != 3;
+        let masks = word & 0x1f80_0000 == 0x1200_0000 && word.bits(30, 29) != 3;
         if target == SP && (adds || masks) { vec![Effect::Lose(SP)] } else { Vec::new() }
     }
 }

@@ -1,8 +1,8 @@
-use trapbox_machine::Mode;
+use trapbox_machine::{Bits, Mode};
 
 use super::{Abi, THUMB_FRAME_POINTER, span, thumb};
 use crate::{
-    code::{Effect, Flow, Instruction, bits, gather, signed},
+    code::{Effect, Flow, Instruction, gather},
     frame_pointer::Record,
     registers::{FLOAT, Index, indices},
     signal::{Saved, Trampoline},
@@ -85,7 +85,7 @@ fn decode(bytes: &[u8], address: u64, mode: Mode) -> Option<Instruction> {
         return thumb::decode(bytes, address);
     }
     let word = u32::from_le_bytes(*bytes.first_chunk().filter(|_| address.is_multiple_of(4))?);
-    let target = address.wrapping_add_signed(8 + 4 * signed(word, 24)) & 0xffff_ffff;
+    let target = address.wrapping_add_signed(8 + 4 * word.signed_bits(23, 0)) & 0xffff_ffff;
     let flow = match (word >> 28, word & 0x0fff_ffff) {
         (15, 0x0a00_0000..0x0c00_0000) | (_, 0x0b00_0000..0x0c00_0000) => Flow::Call(Some(target)),
         (15, _) => Flow::Next,
@@ -101,21 +101,21 @@ fn decode(bytes: &[u8], address: u64, mode: Mode) -> Option<Instruction> {
 }
 
 fn effects(word: u32) -> Vec<Effect> {
-    let [base, target, operand] = [16, 12, 0].map(|low| bits(word, low + 3, low) as Index);
-    let immediate = i64::from(bits(word, 7, 0).rotate_right(2 * bits(word, 11, 8)));
-    let is_load = bits(word, 20, 20) == 1;
-    match bits(word, 27, 20) {
+    let [base, target, operand] = [16, 12, 0].map(|low| word.bits(low + 3, low) as Index);
+    let immediate = i64::from(word.bits(7, 0).rotate_right(2 * word.bits(11, 8)));
+    let is_load = word.bit(20);
+    match word.bits(27, 20) {
         0x28 | 0x29 => vec![Effect::Add { to: target, from: base, amount: immediate }],
         0x24 | 0x25 => vec![Effect::Add { to: target, from: base, amount: -immediate }],
-        0x1a if bits(word, 11, 4) == 0 => vec![Effect::Add { to: target, from: operand, amount: 0 }],
-        0x80..=0x9f => multiple(word, bits(word, 15, 0)),
+        0x1a if word.bits(11, 4) == 0 => vec![Effect::Add { to: target, from: operand, amount: 0 }],
+        0x80..=0x9f => multiple(word, word.bits(15, 0)),
         opcode @ 0x40..=0x5f if opcode & 4 == 0 => {
-            Indexing::of_arm(word, bits(word, 11, 0)).transfer(is_load, &[target], base)
+            Indexing::of_arm(word, word.bits(11, 0)).transfer(is_load, &[target], base)
         }
         // ldrd, strd
         _ if word & 0x0e50_00d0 == 0x0040_00d0 => {
             let indexing = Indexing::of_arm(word, gather(word, &[(11, 8, 4), (3, 0, 0)]));
-            indexing.transfer(bits(word, 5, 5) == 0, &[target, target | 1], base)
+            indexing.transfer(!word.bit(5), &[target, target | 1], base)
         }
         0xc0..=0xdf => vector_list(word),
         // Comparisons, hints and multiplications have other things in the target's place.
@@ -140,8 +140,8 @@ pub(super) fn with_pc_writes(length: u8, effects: Vec<Effect>) -> Instruction {
 
 /// `ldm` and `stm`, whose other fields are the same in ARM and in 32-bit Thumb.
 pub(super) fn multiple(word: u32, registers: u32) -> Vec<Effect> {
-    let [is_before, is_up, writes_back, is_load] = [24, 23, 21, 20].map(|bit| bits(word, bit, bit) == 1);
-    let (base, size) = (bits(word, 19, 16) as Index, 4 * i64::from(registers.count_ones()));
+    let [is_before, is_up, writes_back, is_load] = [24, 23, 21, 20].map(|bit| word.bit(bit));
+    let (base, size) = (word.bits(19, 16) as Index, 4 * i64::from(registers.count_ones()));
     let lowest = if is_up { 0 } else { -size } + if is_before == is_up { 4 } else { 0 };
     let moves = indices(registers.into()).zip((lowest..).step_by(4));
     let moves = moves.map(|(register, offset)| Effect::transfer(is_load, register, base, offset));
@@ -150,9 +150,9 @@ pub(super) fn multiple(word: u32, registers: u32) -> Vec<Effect> {
 
 /// `vpush`, `vpop` and their kin, which are the same in ARM and in Thumb.
 pub(super) fn vector_list(word: u32) -> Vec<Effect> {
-    let size = 4 * i64::from(bits(word, 7, 0));
-    let adjust = Effect::adjust(bits(word, 19, 16) as Index, if bits(word, 23, 23) == 1 { size } else { -size });
-    if bits(word, 21, 21) == 1 { vec![adjust] } else { Vec::new() }
+    let size = 4 * i64::from(word.bits(7, 0));
+    let adjust = Effect::adjust(word.bits(19, 16) as Index, if word.bit(23) { size } else { -size });
+    if word.bit(21) { vec![adjust] } else { Vec::new() }
 }
 
 pub(super) struct Indexing {
@@ -164,7 +164,7 @@ pub(super) struct Indexing {
 
 impl Indexing {
     pub fn of_arm(word: u32, distance: u32) -> Self {
-        let [is_before, is_up, writes_back] = [24, 23, 21].map(|bit| bits(word, bit, bit) == 1);
+        let [is_before, is_up, writes_back] = [24, 23, 21].map(|bit| word.bit(bit));
         Self { is_before, is_up, writes_back: writes_back || !is_before, distance }
     }
 

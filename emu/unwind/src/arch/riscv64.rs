@@ -1,8 +1,8 @@
-use trapbox_machine::Mode;
+use trapbox_machine::{Bits, Mode};
 
 use super::{Abi, span};
 use crate::{
-    code::{Effect, Flow, Instruction, bits, gather, signed},
+    code::{Effect, Flow, Instruction, gather},
     frame_pointer::Record,
     registers::{FLOAT, Index},
     signal::{Saved, Trampoline},
@@ -44,18 +44,18 @@ fn decode(bytes: &[u8], address: u64, _: Mode) -> Option<Instruction> {
         return Some(compressed(half.into(), address));
     }
     let word = u32::from_le_bytes(*bytes.first_chunk()?);
-    let [rd, rs1, rs2] = [7, 15, 20].map(|low| bits(word, low + 4, low) as Index);
-    let immediate = signed(bits(word, 31, 20), 12);
-    let target = |pieces, width| address.wrapping_add_signed(signed(gather(word, pieces), width));
+    let [rd, rs1, rs2] = [7, 15, 20].map(|low| word.bits(low + 4, low) as Index);
+    let immediate = word.signed_bits(31, 20);
+    let target = |pieces, width: u32| address.wrapping_add_signed(gather(word, pieces).signed_bits(width - 1, 0));
     let effect = |effect| Instruction::with_effects(4, [effect]);
     let flow = |flow| Instruction::with_flow(4, flow);
-    Some(match (word & 0x7f, bits(word, 14, 12)) {
+    Some(match (word & 0x7f, word.bits(14, 12)) {
         (0x13, 0) => effect(Effect::Add { to: rd, from: rs1, amount: immediate }),
         (0x03, 3) => effect(Effect::Load { register: rd, base: rs1, offset: immediate }),
         (0x23, 3) => effect(Effect::Store {
             register: rs2,
             base: rs1,
-            offset: signed(gather(word, &[(31, 25, 5), (11, 7, 0)]), 12),
+            offset: gather(word, &[(31, 25, 5), (11, 7, 0)]).signed_bits(11, 0),
         }),
         (0x63, _) => flow(Flow::Branch(target(&[(31, 31, 12), (30, 25, 5), (11, 8, 1), (7, 7, 11)], 13))),
         (0x6f, _) => {
@@ -85,21 +85,21 @@ fn jump_through(rd: Index, rs1: Index) -> Flow {
 }
 
 fn compressed(half: u32, address: u64) -> Instruction {
-    let (rd, rs2) = (bits(half, 11, 7) as Index, bits(half, 6, 2) as Index);
+    let (rd, rs2) = (half.bits(11, 7) as Index, half.bits(6, 2) as Index);
     let unsigned = |pieces| i64::from(gather(half, pieces));
-    let target = |pieces, width| address.wrapping_add_signed(signed(gather(half, pieces), width));
+    let target = |pieces, width: u32| address.wrapping_add_signed(gather(half, pieces).signed_bits(width - 1, 0));
     let effect = |effect| Instruction::with_effects(2, [effect]);
     let flow = |flow| Instruction::with_flow(2, flow);
     match (half & 3, half >> 13) {
         _ if half == 0 || half == 0x9002 => flow(Flow::Stop),
         (0, 0) => {
             let amount = unsigned(&[(12, 11, 4), (10, 7, 6), (6, 6, 2), (5, 5, 3)]);
-            effect(Effect::Add { to: 8 + bits(half, 4, 2) as Index, from: SP, amount })
+            effect(Effect::Add { to: 8 + half.bits(4, 2) as Index, from: SP, amount })
         }
-        (1, 0) => effect(Effect::adjust(rd, signed(gather(half, &[(12, 12, 5), (6, 2, 0)]), 6))),
+        (1, 0) => effect(Effect::adjust(rd, gather(half, &[(12, 12, 5), (6, 2, 0)]).signed_bits(5, 0))),
         (1, 3) if rd == SP => {
             let pieces = [(12, 12, 9), (6, 6, 4), (5, 5, 6), (4, 3, 7), (2, 2, 5)];
-            effect(Effect::adjust(SP, signed(gather(half, &pieces), 10)))
+            effect(Effect::adjust(SP, gather(half, &pieces).signed_bits(9, 0)))
         }
         (1, 5) => {
             let pieces =
@@ -111,8 +111,8 @@ fn compressed(half: u32, address: u64) -> Instruction {
             effect(Effect::Load { register: rd, base: SP, offset: unsigned(&[(12, 12, 5), (6, 5, 3), (4, 2, 6)]) })
         }
         (2, 7) => effect(Effect::Store { register: rs2, base: SP, offset: unsigned(&[(12, 10, 3), (9, 7, 6)]) }),
-        (2, 4) if rs2 == 0 => flow(jump_through(bits(half, 12, 12) as Index, rd)),
-        (2, 4) if bits(half, 12, 12) == 0 => effect(Effect::Add { to: rd, from: rs2, amount: 0 }),
+        (2, 4) if rs2 == 0 => flow(jump_through(half.bits(12, 12) as Index, rd)),
+        (2, 4) if !half.bit(12) => effect(Effect::Add { to: rd, from: rs2, amount: 0 }),
         (1, 1..=3) | (2, 0 | 2 | 4) => effect(Effect::Lose(rd)),
         _ => flow(Flow::Next),
     }

@@ -196,7 +196,7 @@ impl Table {
         let (encoding, return_column) = (fde.cie().encoding(), fde.cie().return_address_register());
         let mut context = UnwindContext::<usize, DeepStorage>::new_in();
         let mut source = fde.rows(section, &self.bases, &mut context)?;
-        let thumb_bit = fde.initial_address() & u64::from(self.arch == Arch::Arm);
+        let thumb_bit = fde.initial_address() - self.arch.code_address(fde.initial_address());
         let (mut rows, mut end) = (Vec::new(), 0);
         let damage = loop {
             match source.next_row() {

@@ -1,5 +1,7 @@
 //! What an instruction does to the stack and to control flow. All else about it is ignored.
 
+use trapbox_machine::Bits;
+
 use crate::registers::Index;
 
 /// All effects of one instruction see the registers as they were before it.
@@ -58,17 +60,7 @@ impl Effect {
     }
 }
 
-/// Bits `high` to `low` of a word.
-pub(crate) fn bits(word: u32, high: u32, low: u32) -> u32 {
-    word >> low & (u32::MAX >> (31 - high + low))
-}
-
 /// Gathers an immediate from (high bit, low bit, place in the result) pieces.
 pub(crate) fn gather(word: u32, pieces: &[(u32, u32, u32)]) -> u32 {
-    pieces.iter().fold(0, |value, &(high, low, place)| value | bits(word, high, low) << place)
-}
-
-/// Reads the low `width` bits as a signed number.
-pub(crate) fn signed(value: u32, width: u32) -> i64 {
-    ((value << (32 - width)) as i32 >> (32 - width)).into()
+    pieces.iter().fold(0, |value, &(high, low, place)| value | word.bits(high, low) << place)
 }

@@ -5,7 +5,7 @@ mod instruction;
 mod prologue;
 
 use explore::{Path, Verdict, explore};
-pub(crate) use instruction::{Effect, Flow, Instruction, bits, gather, signed};
+pub(crate) use instruction::{Effect, Flow, Instruction, gather};
 
 use crate::{Frame, Process, Registers, Unwinder};
 
