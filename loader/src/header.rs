@@ -13,6 +13,19 @@ use crate::{LoadError, host_file::reserve, limits};
 pub(crate) type Elf32 = elf::FileHeader32<LE>;
 pub(crate) type Elf64 = elf::FileHeader64<LE>;
 
+/// The width of a file's addresses and offsets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Elf32,
+    Elf64,
+}
+
+impl Class {
+    pub fn of(arch: Arch) -> Self {
+        if arch.word_size() == 8 { Self::Elf64 } else { Self::Elf32 }
+    }
+}
+
 /// Fills a buffer from an offset of a file.
 pub type ReadAt<'a> = &'a dyn Fn(u64, &mut [u8]) -> io::Result<()>;
 
@@ -179,7 +192,7 @@ fn segment(arch: Arch, raw: &impl ProgramHeader<Endian = LE>) -> Result<(elf::Pr
 
 fn arch_of(machine: u16, is_64: bool) -> Result<Arch, LoadError> {
     let arch = Arch::from_elf_machine(machine);
-    if let Some(arch) = arch.filter(|arch| (arch.word_size() == 8) == is_64) {
+    if let Some(arch) = arch.filter(|arch| (Class::of(*arch) == Class::Elf64) == is_64) {
         return Ok(arch);
     }
     let name = match (arch, elf::Machine(machine)) {

@@ -9,6 +9,7 @@ mod binary;
 pub mod core_file;
 mod debug_file;
 mod demangle;
+mod encode;
 mod error;
 mod executable;
 mod header;

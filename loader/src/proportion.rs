@@ -13,12 +13,15 @@ use trapbox_machine::Arch;
 
 use crate::{
     LoadError,
-    header::{Elf32, Elf64},
+    header::{Class, Elf32, Elf64},
     limits, section,
 };
 
 pub(crate) fn check(arch: Arch, file: &[u8]) -> Result<(), LoadError> {
-    if arch.word_size() == 8 { check_class::<Elf64>(file) } else { check_class::<Elf32>(file) }
+    match Class::of(arch) {
+        Class::Elf32 => check_class::<Elf32>(file),
+        Class::Elf64 => check_class::<Elf64>(file),
+    }
 }
 
 fn check_class<Elf: FileHeader<Endian = LE>>(file: &[u8]) -> Result<(), LoadError> {

@@ -11,7 +11,7 @@ use trapbox_machine::Arch;
 
 use crate::{
     Bytes, FileKind, Image, LoadError,
-    header::{Elf32, Elf64},
+    header::{Class, Elf32, Elf64},
     host_file::reserve,
     image::{share, slice},
     limits,
@@ -49,7 +49,10 @@ impl Section {
 }
 
 pub(crate) fn read_table(arch: Arch, file: &Bytes) -> Result<Vec<Section>, LoadError> {
-    if arch.word_size() == 8 { read_class::<Elf64>(file) } else { read_class::<Elf32>(file) }
+    match Class::of(arch) {
+        Class::Elf32 => read_class::<Elf32>(file),
+        Class::Elf64 => read_class::<Elf64>(file),
+    }
 }
 
 /// The section table, and that entry of it which holds the names.

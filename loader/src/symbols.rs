@@ -5,7 +5,7 @@ use std::{borrow::Cow, cmp::Reverse, ffi::CStr, ops::Range};
 use object::{LittleEndian as LE, elf, pod, read::elf::Sym};
 use trapbox_machine::{Arch, Mode};
 
-use crate::{AddressMap, Bytes, FileKind, Image, Section, image::slice, limits};
+use crate::{AddressMap, Bytes, FileKind, Image, Section, header::Class, image::slice, limits};
 
 /// Long names are cut, so that a table without terminators costs no more than one with them.
 pub(crate) fn string_at(table: &[u8], offset: usize) -> &[u8] {
@@ -57,7 +57,7 @@ pub struct Symbol<'a> {
 impl Symbol<'_> {
     /// What a function pointer to it holds.
     pub fn pointer(&self) -> u64 {
-        self.address | u64::from(self.mode == Mode::Thumb)
+        self.mode.pointer_to(self.address)
     }
 }
 
@@ -102,11 +102,10 @@ impl Symbols {
         for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
             let Some(table) = image.sections().iter().find(|section| section.kind == kind) else { continue };
             symbols.is_complete |= kind == elf::SHT_SYMTAB;
-            if image.arch().word_size() == 8 {
-                symbols.add_table::<elf::Sym64<LE>>(image, table);
-            } else {
-                symbols.add_table::<elf::Sym32<LE>>(image, table);
-            }
+            match Class::of(image.arch()) {
+                Class::Elf32 => symbols.add_table::<elf::Sym32<LE>>(image, table),
+                Class::Elf64 => symbols.add_table::<elf::Sym64<LE>>(image, table),
+            };
         }
         symbols.entries.sort_by_key(|entry| (entry.section, entry.address));
         symbols.has_mapping_symbols = !symbols.marks.is_empty();
@@ -144,15 +143,20 @@ impl Symbols {
             if let Some(contents) = mapping_symbol(image.arch(), name) {
                 self.marks.push((section.index as u32, address, contents));
             } else if let Some(kind) = kind_of(raw).filter(|_| !name.is_empty() && !name.starts_with(b".L")) {
-                let is_thumb = image.arch() == Arch::Arm && kind <= SymbolKind::Ifunc && address & 1 != 0;
+                // Only the value of a function is a pointer to code.
+                let (address, mode) = if kind <= SymbolKind::Ifunc {
+                    (image.arch().code_address(address), image.arch().code_mode(address))
+                } else {
+                    (address, Mode::Standard)
+                };
                 self.entries.push(Entry {
                     name: (self.strings.len() as u8, raw.st_name(LE)),
-                    address: address - u64::from(is_thumb),
+                    address,
                     size: raw.st_size(LE).into(),
                     section: section.index as u32,
                     kind,
                     binding: binding_of(raw),
-                    mode: if is_thumb { Mode::Thumb } else { Mode::Standard },
+                    mode,
                     is_superseded: name.iter().filter(|&&byte| byte == b'@').count() == 1
                         || versions.get(2 * row + 1).is_some_and(|high| high & HIDDEN_VERSION != 0),
                 });

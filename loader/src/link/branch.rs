@@ -33,7 +33,7 @@ impl<'a> Linker<'_, 'a> {
             Arch::Arm if is_label => {
                 (jump.from == Mode::Thumb) != (jump.can_exchange && arm::exchanges(jump.from, place))
             }
-            arch => arch.code_address(pointer) != pointer,
+            arch => arch.code_mode(pointer) == Mode::Thumb,
         };
         let landing = Landing {
             operand: self.program.arch.code_address(pointer).wrapping_add_signed(site.relocation.addend),
@@ -43,7 +43,7 @@ impl<'a> Linker<'_, 'a> {
         if reaches && (landing.mode == jump.from || jump.can_exchange) || is_label && !jump.to_any_label {
             return self.store_branch(site, jump, place, landing);
         }
-        let thumb_bit = i64::from(is_thumb && pointer & 1 == 0);
+        let thumb_bit = i64::from(is_thumb && self.program.arch.code_mode(pointer) != Mode::Thumb);
         self.branch_through_veneer(site, jump, place, past_symbol.wrapping_add(thumb_bit))
     }
 

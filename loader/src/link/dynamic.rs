@@ -1,6 +1,9 @@
 //! The sections that the guest's dynamic loader reads. Every symbol is bound before the program starts.
 
-use object::elf;
+use object::{
+    elf,
+    write::elf::{Rel, Vernaux, Verneed},
+};
 use trapbox_machine::Arch;
 
 use super::{
@@ -9,8 +12,9 @@ use super::{
     relocate::Linker,
     resolve::{Definition, STUBS},
     role::Role,
-    write::{Bytes, SymbolEntry, SymbolTable, describe_symbol, section_number},
+    write::{SymbolEntry, SymbolTable, describe_symbol, section_number},
 };
+use crate::encode::{self, encoder};
 
 /// The dynamic symbols, with the version that each wants of its library.
 struct Symbols<'a> {
@@ -62,7 +66,7 @@ pub fn sections(linker: &mut Linker<'_, '_>) -> Vec<(Role, Vec<u8>)> {
         (Role::SymbolVersions, symbols.versions.iter().flat_map(|version| version.to_le_bytes()).collect()),
         (Role::VersionsNeeded, needs),
         (Role::DynamicRelocations, relocations(linker)),
-        (Role::DynamicSymbols, symbols.table.entries.data),
+        (Role::DynamicSymbols, symbols.table.entries),
         (Role::DynamicStrings, symbols.table.strings.0),
     ]
 }
@@ -105,40 +109,43 @@ fn symbols<'a>(linker: &Linker<'_, 'a>) -> Symbols<'a> {
 
 /// One bucket, whose chain runs through all symbols.
 fn hash(arch: Arch, count: u32) -> Vec<u8> {
-    let mut table = Bytes::new(arch);
-    table.u32(1).u32(count).u32(count - 1);
-    (0..count).for_each(|index| _ = table.u32(index.saturating_sub(1)));
-    table.data
+    let mut table = Vec::new();
+    encoder(arch).hash_table(&mut table, 1, count, |_| Some(0));
+    table
 }
 
 fn versions_needed(arch: Arch, symbols: &mut Symbols<'_>, names: &[u32]) -> (Vec<u8>, u64) {
-    const RECORD: u32 = 16;
     let by_library = |library| (2..).zip(&symbols.needed).filter(|(_, need)| need.0 == library).collect::<Vec<_>>();
     let groups: Vec<_> = (0..names.len()).map(by_library).filter(|group| !group.is_empty()).collect();
-    let mut out = Bytes::new(arch);
+    let encoder = encoder(arch);
+    let mut out = Vec::new();
     for (index, group) in groups.iter().enumerate() {
-        let next = if index + 1 < groups.len() { RECORD * (1 + group.len() as u32) } else { 0 };
-        out.u16(1).u16(group.len() as u16).u32(names[group[0].1.0]).u32(RECORD).u32(next);
+        let need = Verneed { version: elf::VER_NEED_CURRENT, aux_count: group.len() as u16, file: names[group[0].1.0] };
+        encoder.gnu_verneed(&mut out, index + 1 < groups.len(), &need);
         for (index, &(number, &(_, name, hash))) in group.iter().enumerate() {
-            let next = if index + 1 < group.len() { RECORD } else { 0 };
-            out.u32(hash).u16(0).u16(number).u32(symbols.table.strings.add(name)).u32(next);
+            let name = symbols.table.strings.add(name);
+            let version = Vernaux { flags: elf::VersionFlags(0), index: elf::VersionIndex(number), name, hash };
+            encoder.gnu_vernaux(&mut out, index + 1 < group.len(), &version);
         }
     }
-    (out.data, groups.len() as u64)
+    (out, groups.len() as u64)
 }
 
 fn relocations(linker: &mut Linker<'_, '_>) -> Vec<u8> {
-    let mut out = Bytes::new(linker.program.arch);
+    let encoder = encoder(linker.program.arch);
+    let mut out = Vec::new();
     // An ifunc's resolver may use what the other relocations set up.
     linker.tables.for_loader.sort_by_key(|relocation| relocation.kind == linker.abi.dynamic.indirect);
     for relocation in &linker.tables.for_loader {
-        let (symbol, kind) = (relocation.import.map_or(0, |index| index as u64 + 1), u64::from(relocation.kind));
-        match linker.program.arch {
-            Arch::Arm => out.word(relocation.address).word(symbol << 8 | kind),
-            _ => out.word(relocation.address).word(symbol << 32 | kind).word(relocation.addend),
+        let entry = Rel {
+            r_offset: relocation.address,
+            r_sym: relocation.import.map_or(0, |index| index as u32 + 1),
+            r_type: elf::RelocationType(relocation.kind),
+            r_addend: relocation.addend as i64,
         };
+        encoder.relocation(&mut out, linker.abi.is_rela, &entry);
     }
-    out.data
+    out
 }
 
 fn tags(linker: &Linker<'_, '_>, needed: &[u32], search_path: Option<u32>, need_count: u64) -> Vec<u8> {
@@ -150,15 +157,17 @@ fn tags(linker: &Linker<'_, '_>, needed: &[u32], search_path: Option<u32>, need_
     tags.extend([
         (elf::DT_HASH, start(Role::Hash)),
         (elf::DT_SYMTAB, start(Role::DynamicSymbols)),
-        (elf::DT_SYMENT, SymbolTable::entry_size(arch)),
+        (elf::DT_SYMENT, encoder(arch).sym_size()),
         (elf::DT_STRTAB, start(Role::DynamicStrings)),
         (elf::DT_STRSZ, size(Role::DynamicStrings)),
         (elf::DT_DEBUG, 0),
     ]);
     let (relocations, length) = (start(Role::DynamicRelocations), size(Role::DynamicRelocations));
-    tags.extend(match arch {
-        Arch::Arm => [(elf::DT_REL, relocations), (elf::DT_RELSZ, length), (elf::DT_RELENT, 8)],
-        _ => [(elf::DT_RELA, relocations), (elf::DT_RELASZ, length), (elf::DT_RELAENT, 24)],
+    let entry_size = encoder(arch).rel_size(linker.abi.is_rela);
+    tags.extend(if linker.abi.is_rela {
+        [(elf::DT_RELA, relocations), (elf::DT_RELASZ, length), (elf::DT_RELAENT, entry_size)]
+    } else {
+        [(elf::DT_REL, relocations), (elf::DT_RELSZ, length), (elf::DT_RELENT, entry_size)]
     });
     if size(Role::FiniArray) > 0 {
         tags.extend([(elf::DT_FINI_ARRAY, start(Role::FiniArray)), (elf::DT_FINI_ARRAYSZ, size(Role::FiniArray))]);
@@ -168,7 +177,5 @@ fn tags(linker: &Linker<'_, '_>, needed: &[u32], search_path: Option<u32>, need_
         tags.extend([(elf::DT_VERNEED, start(Role::VersionsNeeded)), (elf::DT_VERNEEDNUM, need_count)]);
     }
     tags.push((elf::DT_NULL, 0));
-    let mut out = Bytes::new(arch);
-    tags.into_iter().for_each(|(tag, value)| _ = out.word(tag.0 as u64).word(value));
-    out.data
+    encode::words(arch, tags.into_iter().flat_map(|(tag, value)| [tag.0 as u64, value]))
 }

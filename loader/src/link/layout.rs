@@ -3,10 +3,11 @@
 use std::{collections::HashMap, ops::Range};
 
 use object::elf;
-use trapbox_machine::{Arch, Prot};
+use trapbox_machine::Prot;
 
 use super::{
     LinkError, Options, SIZE_LIMIT,
+    arch::abi,
     resolve::{Program, STUBS, SectionId},
     role::{Classifier, Role, belongs_to, priority},
 };
@@ -137,7 +138,7 @@ impl<'a> Layout<'a> {
 
     /// The sections that the linker fills by itself. Those that stay empty are left out of the file.
     fn add_tables(&mut self, program: &Program<'a>, placements: usize) {
-        let relocations = if program.arch == Arch::Arm { ".rel.dyn" } else { ".rela.dyn" };
+        let relocations = if abi(program.arch).is_rela { ".rela.dyn" } else { ".rel.dyn" };
         for (role, name) in [
             (Role::Headers, ""),
             (Role::Interpreter, ".interp"),

@@ -10,7 +10,7 @@ use trapbox_machine::Arch;
 
 use super::{LinkError, object::identify};
 use crate::{
-    header::{Elf32, Elf64},
+    header::{Class, Elf32, Elf64},
     proportion,
 };
 
@@ -57,9 +57,9 @@ impl Library {
         proportion::check(found, bytes).map_err(|error| LinkError::Load { file: needed.to_owned(), error })?;
         let mut library =
             Self { needed: needed.to_owned(), exports: Vec::new(), by_name: HashMap::new(), imports: HashSet::new() };
-        match found {
-            Arch::Arm => library.read::<Elf32>(bytes),
-            _ => library.read::<Elf64>(bytes),
+        match Class::of(found) {
+            Class::Elf32 => library.read::<Elf32>(bytes),
+            Class::Elf64 => library.read::<Elf64>(bytes),
         }
         .map_err(|why| LinkError::malformed(needed, why))?;
         Ok(library)

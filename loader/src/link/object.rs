@@ -11,7 +11,7 @@ use trapbox_machine::Arch;
 use super::{FileKind, LinkError, Reference, SIZE_LIMIT, arch};
 use crate::{
     LoadError,
-    header::{Elf32, Elf64, Headers},
+    header::{Class, Elf32, Elf64, Headers},
     proportion,
 };
 
@@ -106,7 +106,10 @@ pub fn identify(name: &str, bytes: &[u8]) -> Result<(FileKind, Arch), LinkError>
         }
         headers => headers.map_err(|error| LinkError::Load { file: name.to_owned(), error })?,
     };
-    let is_program = if arch == Arch::Arm { is_program::<Elf32> } else { is_program::<Elf64> };
+    let is_program = match Class::of(arch) {
+        Class::Elf32 => is_program::<Elf32>,
+        Class::Elf64 => is_program::<Elf64>,
+    };
     let kind = match kind {
         crate::FileKind::Object => FileKind::Object,
         crate::FileKind::Shared if !is_program(bytes).map_err(|why| LinkError::malformed(name, why))? => {
@@ -151,9 +154,9 @@ impl<'a> Object<'a> {
         }
         proportion::check(wanted, bytes).map_err(|error| LinkError::Load { file: name.clone(), error })?;
         let mut object = Self { name, sections: Vec::new(), symbols: Vec::new(), groups: Vec::new() };
-        match wanted {
-            Arch::Arm => object.read::<Elf32>(bytes, wanted),
-            _ => object.read::<Elf64>(bytes, wanted),
+        match Class::of(wanted) {
+            Class::Elf32 => object.read::<Elf32>(bytes, wanted),
+            Class::Elf64 => object.read::<Elf64>(bytes, wanted),
         }
         .map_err(|Damage(why)| LinkError::malformed(&object.name, why))?;
         if object.symbols.iter().any(|symbol| symbol.name == "__gnu_lto_slim") {

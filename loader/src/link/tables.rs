@@ -8,9 +8,9 @@ use super::{
     relocate::{Linker, Problem},
     resolve::Definition,
     role::Role,
-    unwind,
-    write::{self, Bytes},
+    unwind, write,
 };
+use crate::encode;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Slot<'a> {
@@ -135,13 +135,14 @@ impl<'a> Linker<'_, 'a> {
     }
 
     fn got(&mut self, region: usize) -> Vec<u8> {
-        let (mut got, mut next) = (Bytes::new(self.program.arch), 0);
+        let mut got = Vec::new();
+        let mut next = 0;
         while let Some(&(slot, offset)) = self.tables.slots[region].entries.get(next) {
             let words = self.slot_contents(slot, self.layout.start(region, Role::Got) + offset).unwrap_or_default();
-            words[..slot.words()].iter().for_each(|&word| _ = got.word(word));
+            got.extend(&words[..slot.words()]);
             next += 1;
         }
-        got.data
+        encode::words(self.program.arch, got)
     }
 
     fn slot_contents(&mut self, slot: Slot<'a>, at: u64) -> Result<[u64; 2], Problem> {

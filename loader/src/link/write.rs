@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use object::elf;
+use object::{
+    elf,
+    write::elf::{FileHeaderLayout, ProgramHeader, SectionHeader, Sym},
+};
 use trapbox_machine::{Arch, Prot};
 
 use super::{
@@ -13,35 +16,7 @@ use super::{
     resolve::{Definition, SectionId, SymbolId},
     role::Role,
 };
-
-/// Little-endian output whose words have the guest's size.
-pub struct Bytes {
-    pub data: Vec<u8>,
-    word_size: usize,
-}
-
-impl Bytes {
-    pub fn new(arch: Arch) -> Self {
-        Self { data: Vec::new(), word_size: arch.word_size() }
-    }
-
-    fn put(&mut self, bytes: &[u8]) -> &mut Self {
-        self.data.extend_from_slice(bytes);
-        self
-    }
-
-    pub fn u16(&mut self, value: u16) -> &mut Self {
-        self.put(&value.to_le_bytes())
-    }
-
-    pub fn u32(&mut self, value: u32) -> &mut Self {
-        self.put(&value.to_le_bytes())
-    }
-
-    pub fn word(&mut self, value: u64) -> &mut Self {
-        self.put(&value.to_le_bytes()[..self.word_size])
-    }
-}
+use crate::encode::{self, Encoder, encoder};
 
 pub struct Strings(pub Vec<u8>);
 
@@ -67,26 +42,29 @@ impl<'a> SymbolEntry<'a> {
 }
 
 pub struct SymbolTable {
-    pub entries: Bytes,
+    encoder: Encoder,
+    pub entries: Vec<u8>,
     pub strings: Strings,
 }
 
 impl SymbolTable {
     pub fn new(arch: Arch) -> Self {
-        let entries = Bytes { data: vec![0; Self::entry_size(arch) as usize], ..Bytes::new(arch) };
-        Self { entries, strings: Strings(vec![0]) }
-    }
-
-    pub fn entry_size(arch: Arch) -> u64 {
-        8 + 2 * arch.word_size() as u64
+        let mut table = Self { encoder: encoder(arch), entries: Vec::new(), strings: Strings(vec![0]) };
+        table.encoder.null_symbol(&mut table.entries);
+        table
     }
 
     pub fn add(&mut self, entry: &SymbolEntry<'_>) {
-        let out = self.entries.u32(self.strings.add(entry.name));
-        match out.word_size {
-            4 => out.word(entry.value).word(entry.size).put(&[entry.info.0, 0]).u16(entry.section),
-            _ => out.put(&[entry.info.0, 0]).u16(entry.section).word(entry.value).word(entry.size),
+        let symbol = Sym {
+            section: None,
+            st_name: self.strings.add(entry.name),
+            st_info: entry.info,
+            st_other: elf::SymbolOther(0),
+            st_shndx: elf::SymbolSection(entry.section),
+            st_value: entry.value,
+            st_size: entry.size,
         };
+        self.encoder.symbol(&mut self.entries, &symbol);
     }
 }
 
@@ -130,7 +108,7 @@ fn symbol_table(linker: &Linker<'_, '_>) -> (SymbolTable, u32) {
     };
     name_veneers(linker, &mut table);
     add_all(&mut table, true);
-    let locals = table.entries.data.len() as u64 / SymbolTable::entry_size(program.arch);
+    let locals = table.entries.len() as u64 / table.encoder.sym_size();
     add_all(&mut table, false);
     (table, locals as u32)
 }
@@ -156,44 +134,39 @@ fn name_veneers(linker: &Linker<'_, '_>, table: &mut SymbolTable) {
     }
 }
 
-/// The sizes of the file header, a program header and a section header.
-fn header_sizes(arch: Arch) -> (u16, u16, u16) {
-    if arch.word_size() == 4 { (52, 32, 40) } else { (64, 56, 64) }
-}
-
 pub fn room_for_headers(linker: &Linker<'_, '_>) -> usize {
     /// A region has at most five protections to load. Eight headers load nothing.
     const PER_REGION: usize = 5;
     const OTHERS: usize = 8;
-    let (file, program, _) = header_sizes(linker.program.arch);
-    usize::from(file) + usize::from(program) * (OTHERS + PER_REGION * (linker.options.placements.len() + 1))
+    let encoder = encoder(linker.program.arch);
+    let count = OTHERS + PER_REGION * (linker.options.placements.len() + 1);
+    encoder.file_header_size() as usize + encoder.program_header_size() as usize * count
 }
 
-struct ProgramHeader {
+/// `stored` bytes of it are in the file, at `offset`.
+fn program_header(
     kind: elf::ProgramType,
     prot: Prot,
     offset: u64,
     addresses: Range<u64>,
     stored: u64,
     alignment: u64,
-}
-
-#[derive(Default)]
-struct SectionHeader<'a> {
-    name: &'a str,
-    kind: elf::SectionType,
-    flags: elf::SectionFlags,
-    address: u64,
-    offset: u64,
-    size: u64,
-    link: u32,
-    info: u32,
-    alignment: u64,
-    entry_size: u64,
+) -> ProgramHeader {
+    ProgramHeader {
+        p_type: kind,
+        p_flags: encode::program_flags(prot),
+        p_offset: offset,
+        p_vaddr: addresses.start,
+        p_paddr: addresses.start,
+        p_filesz: stored,
+        p_memsz: addresses.end - addresses.start,
+        p_align: alignment,
+    }
 }
 
 struct Writer<'w, 'l, 'a> {
     linker: &'w Linker<'l, 'a>,
+    encoder: Encoder,
     file: Vec<u8>,
     /// Of each output section.
     offsets: Vec<u64>,
@@ -201,34 +174,26 @@ struct Writer<'w, 'l, 'a> {
 
 pub fn executable(linker: &Linker<'_, '_>, entry: u64, float_abi: super::FloatAbi) -> Result<Vec<u8>, LinkError> {
     let (arch, outputs) = (linker.program.arch, &linker.layout.outputs);
-    let mut writer = Writer { linker, file: Vec::new(), offsets: vec![0; outputs.len()] };
+    let encoder = encoder(arch);
+    let mut writer = Writer { linker, encoder, file: Vec::new(), offsets: vec![0; outputs.len()] };
     let loads = writer.store_segments()?;
     let programs = writer.program_headers(loads);
-    let (sections_at, section_count) = writer.store_section_headers();
+    let sections = writer.store_unloaded_sections();
 
-    let (file_size, program_size, section_size) = header_sizes(arch);
-    let mut out = Bytes::new(arch);
-    out.put(b"\x7fELF").put(&[arch.word_size() as u8 / 4, 1, 1]).put(&[0; 9]);
-    out.u16(elf::ET_EXEC.0).u16(arch.elf_machine()).u32(1).word(entry).word(file_size.into()).word(sections_at);
-    out.u32(float_abi.in_elf_flags(arch, linker.abi.elf_flags))
-        .u16(file_size)
-        .u16(program_size)
-        .u16(programs.len() as u16);
-    out.u16(section_size).u16(section_count).u16(section_count - 1);
-    for header in programs {
-        let flags = u32::from(header.prot.bits().reverse_bits() >> 5);
-        let Range { start, end } = header.addresses;
-        out.u32(header.kind.0);
-        if arch.word_size() == 8 {
-            out.u32(flags);
-        }
-        out.word(header.offset).word(start).word(start).word(header.stored).word(end - start);
-        if arch.word_size() == 4 {
-            out.u32(flags);
-        }
-        out.word(header.alignment);
-    }
-    writer.file[..out.data.len()].copy_from_slice(&out.data);
+    let mut table = Vec::new();
+    sections.iter().for_each(|header| encoder.section_header(&mut table, header));
+    let layout = FileHeaderLayout {
+        e_phoff: encoder.file_header_size(),
+        segment_num: programs.len() as u32,
+        e_shoff: writer.append(&table),
+        section_num: sections.len() as u32,
+        shstrtab_index: sections.len() as u32 - 1,
+    };
+    let header = encode::file_header(arch, elf::ET_EXEC, entry, float_abi.in_elf_flags(arch, linker.abi.elf_flags));
+    let mut start = Vec::new();
+    encoder.file_header(&mut start, &header, &layout).map_err(|_| LinkError::too_large())?;
+    programs.iter().for_each(|header| encoder.program_header(&mut start, header));
+    writer.file[..start.len()].copy_from_slice(&start);
     Ok(writer.file)
 }
 
@@ -261,10 +226,16 @@ impl Writer<'_, '_, '_> {
                 }
             }
             let stored = (self.file.len() as u64).saturating_sub(offset);
-            let (prot, addresses) = (segment.prot, segment.addresses.clone());
-            loads.push(ProgramHeader { kind: elf::PT_LOAD, prot, offset, addresses, stored, alignment: page_size });
+            loads.push(program_header(
+                elf::PT_LOAD,
+                segment.prot,
+                offset,
+                segment.addresses.clone(),
+                stored,
+                page_size,
+            ));
         }
-        loads.sort_by_key(|load| load.addresses.start);
+        loads.sort_by_key(|load| load.p_vaddr);
         Ok(loads)
     }
 
@@ -273,8 +244,7 @@ impl Writer<'_, '_, '_> {
         let covering = |(kind, role): (elf::ProgramType, Role)| {
             let index = layout.index(0, role).filter(|&index| layout.outputs[index].size > 0)?;
             let output = &layout.outputs[index];
-            let (addresses, stored, alignment) = (output.range(), output.size, output.alignment);
-            Some(ProgramHeader { kind, prot: role.prot(), offset: self.offsets[index], addresses, stored, alignment })
+            Some(program_header(kind, role.prot(), self.offsets[index], output.range(), output.size, output.alignment))
         };
         let mut headers: Vec<_> = covering((elf::PT_INTERP, Role::Interpreter)).into_iter().chain(loads).collect();
         let tables = [
@@ -287,65 +257,60 @@ impl Writer<'_, '_, '_> {
         headers.extend(tables.into_iter().filter_map(covering));
         let mut sections = program.objects.iter().flat_map(|object| &object.sections);
         let prot = if sections.any(|it| it.name == ".note.GNU-stack" && it.is_code()) { Prot::RWX } else { Prot::RW };
-        headers.push(ProgramHeader {
-            kind: elf::PT_GNU_STACK,
-            prot,
-            offset: 0,
-            addresses: 0..0,
-            stored: 0,
-            alignment: 16,
-        });
-        let (offset, size, _) = header_sizes(program.arch);
-        let (offset, stored) = (u64::from(offset), u64::from(size) * (headers.len() as u64 + 1));
-        let addresses = self.linker.options.base + offset..self.linker.options.base + offset + stored;
-        headers
-            .insert(0, ProgramHeader { kind: elf::PT_PHDR, prot: Prot::READ, offset, addresses, stored, alignment: 8 });
+        headers.push(program_header(elf::PT_GNU_STACK, prot, 0, 0..0, 0, 16));
+        let offset = self.encoder.file_header_size();
+        let stored = self.encoder.program_header_size() * (headers.len() as u64 + 1);
+        let start = self.linker.options.base + offset;
+        headers.insert(0, program_header(elf::PT_PHDR, Prot::READ, offset, start..start + stored, stored, 8));
         headers
     }
 
-    /// Stores what isn't loaded, then the section headers. Returns their offset and number.
-    fn store_section_headers(&mut self) -> (u64, u16) {
-        let (linker, arch) = (self.linker, self.linker.program.arch);
+    /// Returns the headers of all sections. The last is that of their names.
+    fn store_unloaded_sections(&mut self) -> Vec<SectionHeader> {
+        let linker = self.linker;
+        let mut names = Strings(vec![0]);
         let mut headers = vec![SectionHeader::default()];
         for (index, output) in linker.layout.outputs.iter().enumerate().filter(|(_, output)| output.number.is_some()) {
-            let offset = if output.role == Role::Debug { self.append(&output.data) } else { self.offsets[index] };
-            headers.push(SectionHeader { offset, ..section_header(linker, output) });
+            let sh_offset = if output.role == Role::Debug { self.append(&output.data) } else { self.offsets[index] };
+            headers.push(SectionHeader {
+                sh_name: names.add(output.name),
+                sh_offset,
+                ..section_header(linker, output)
+            });
         }
         let (symbols, locals) = symbol_table(linker);
-        let mut unloaded = |name, kind, data: &[u8]| {
-            let (offset, size) = (self.append(data), data.len() as u64);
-            SectionHeader { name, kind, offset, size, alignment: 8, ..SectionHeader::default() }
-        };
-        let (link, entry_size) = (headers.len() as u32 + 1, SymbolTable::entry_size(arch));
-        let table = unloaded(".symtab", elf::SHT_SYMTAB, &symbols.entries.data);
-        headers.push(SectionHeader { link, info: locals, entry_size, ..table });
-        headers.push(unloaded(".strtab", elf::SHT_STRTAB, &symbols.strings.0));
-        let mut strings = Strings(vec![0]);
-        let names: Vec<u32> = headers.iter().map(|it| it.name).chain([".shstrtab"]).map(|it| strings.add(it)).collect();
-        headers.push(unloaded(".shstrtab", elf::SHT_STRTAB, &strings.0));
-        let mut out = Bytes::new(arch);
-        for (header, name) in headers.iter().zip(names) {
-            out.u32(name).u32(header.kind.0).word(header.flags.0).word(header.address).word(header.offset);
-            out.word(header.size).u32(header.link).u32(header.info).word(header.alignment).word(header.entry_size);
-        }
-        (self.append(&out.data), headers.len() as u16)
+        headers.push(SectionHeader {
+            sh_link: headers.len() as u32 + 1,
+            sh_info: locals,
+            sh_entsize: self.encoder.sym_size(),
+            ..self.store(names.add(".symtab"), elf::SHT_SYMTAB, &symbols.entries)
+        });
+        headers.push(self.store(names.add(".strtab"), elf::SHT_STRTAB, &symbols.strings.0));
+        headers.push(self.store(names.add(".shstrtab"), elf::SHT_STRTAB, &names.0));
+        headers
+    }
+
+    fn store(&mut self, sh_name: u32, sh_type: elf::SectionType, data: &[u8]) -> SectionHeader {
+        let sh_offset = self.append(data);
+        SectionHeader { sh_name, sh_type, sh_offset, sh_size: data.len() as u64, sh_addralign: 8, ..Default::default() }
     }
 }
 
-fn section_header<'a>(linker: &Linker<'_, 'a>, output: &Output<'a>) -> SectionHeader<'a> {
-    let arch = linker.program.arch;
-    let word = arch.word_size() as u64;
+/// Without its name and offset.
+fn section_header(linker: &Linker<'_, '_>, output: &Output<'_>) -> SectionHeader {
+    let encoder = encoder(linker.program.arch);
+    let word = encoder.address_size();
     let number = |role| linker.layout.index(0, role).map_or(0, |index| section_number(linker, index).into());
     let (symbols, strings) = (number(Role::DynamicSymbols), number(Role::DynamicStrings));
     let (kind, link, entry_size) = match output.role {
         Role::Hash => (elf::SHT_HASH, symbols, 4),
-        Role::DynamicSymbols => (elf::SHT_DYNSYM, strings, SymbolTable::entry_size(arch)),
+        Role::DynamicSymbols => (elf::SHT_DYNSYM, strings, encoder.sym_size()),
         Role::DynamicStrings => (elf::SHT_STRTAB, 0, 0),
         Role::SymbolVersions => (elf::SHT_GNU_VERSYM, symbols, 2),
         Role::VersionsNeeded => (elf::SHT_GNU_VERNEED, strings, 0),
-        Role::DynamicRelocations if arch == Arch::Arm => (elf::SHT_REL, symbols, 2 * word),
-        Role::DynamicRelocations => (elf::SHT_RELA, symbols, 3 * word),
-        Role::Dynamic => (elf::SHT_DYNAMIC, strings, 2 * word),
+        Role::DynamicRelocations if linker.abi.is_rela => (elf::SHT_RELA, symbols, encoder.rel_size(true)),
+        Role::DynamicRelocations => (elf::SHT_REL, symbols, encoder.rel_size(false)),
+        Role::Dynamic => (elf::SHT_DYNAMIC, strings, encoder.dyn_size()),
         Role::Exidx => (elf::SHT_ARM_EXIDX, 0, 0),
         Role::PreinitArray => (elf::SHT_PREINIT_ARRAY, 0, word),
         Role::InitArray => (elf::SHT_INIT_ARRAY, 0, word),
@@ -361,7 +326,15 @@ fn section_header<'a>(linker: &Linker<'_, 'a>, output: &Output<'a>) -> SectionHe
         (output.role == Role::ThreadLocal, elf::SHF_TLS),
     ];
     let flags = flags.into_iter().filter(|&(set, _)| set).fold(elf::SectionFlags(0), |all, (_, flag)| all | flag);
-    let &Output { name, address, size, alignment, .. } = output;
-    let info = u32::from(output.role == Role::DynamicSymbols);
-    SectionHeader { name, kind, flags, address, offset: 0, size, link, info, alignment, entry_size }
+    SectionHeader {
+        sh_type: kind,
+        sh_flags: flags,
+        sh_addr: output.address,
+        sh_size: output.size,
+        sh_link: link,
+        sh_info: u32::from(output.role == Role::DynamicSymbols),
+        sh_addralign: output.alignment,
+        sh_entsize: entry_size,
+        ..SectionHeader::default()
+    }
 }

@@ -11,7 +11,7 @@ use super::layout::RegisterNote;
 
 pub(super) struct CoreAbi {
     /// `e_flags`.
-    pub flags: u64,
+    pub flags: u32,
     /// `NT_PRSTATUS` first.
     pub notes: fn() -> Vec<RegisterNote>,
 }

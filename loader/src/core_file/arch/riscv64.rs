@@ -3,7 +3,7 @@ use trapbox_machine::{Arch, Slot};
 use super::CoreAbi;
 use crate::core_file::layout::{NT_FPREGSET, RegisterNote};
 
-const COMPRESSED_AND_DOUBLE_FLOAT: u64 = 0x5;
+const COMPRESSED_AND_DOUBLE_FLOAT: u32 = 0x5;
 
 pub(super) const ABI: CoreAbi = CoreAbi { flags: COMPRESSED_AND_DOUBLE_FLOAT, notes };
 

@@ -5,6 +5,7 @@ pub static ABI: Abi = Abi {
     howto,
     prepare: |_| Ok(()),
     elf_flags: 0,
+    is_rela: true,
     // adrp x16, slot; ldr x17, [x16, :lo12:slot]; br x17
     veneer: Veneer {
         code: &[0x10, 0x00, 0x00, 0x90, 0x11, 0x02, 0x40, 0xf9, 0x20, 0x02, 0x1f, 0xd6],

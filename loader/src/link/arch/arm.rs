@@ -8,6 +8,7 @@ pub static ABI: Abi = Abi {
     prepare: |_| Ok(()),
     // EABI version 5, hard float.
     elf_flags: 0x0500_0400,
+    is_rela: false,
     // Thumb: bx pc; nop. ARM: ldr ip, 1f; ldr pc, [ip]; 1: .word slot. That runs on CPUs without Thumb-2 too.
     veneer: Veneer {
         code: &[0x78, 0x47, 0xc0, 0x46, 0x00, 0xc0, 0x9f, 0xe5, 0x00, 0xf0, 0x9c, 0xe5, 0, 0, 0, 0],

@@ -14,6 +14,8 @@ pub struct Abi {
     /// Edits an object before anything is laid out.
     pub prepare: fn(&mut Object<'_>) -> Result<(), &'static str>,
     pub elf_flags: u32,
+    /// Whether dynamic relocations are RELA. A REL one leaves its addend in the place.
+    pub is_rela: bool,
     pub veneer: Veneer,
     /// A function that only returns.
     pub stub: [u8; 4],

@@ -9,6 +9,7 @@ pub static ABI: Abi = Abi {
     prepare: trim_alignment,
     // Compressed instructions, double-precision float arguments.
     elf_flags: 5,
+    is_rela: true,
     // auipc t3, slot; ld t3, slot(t3); jr t3. The pair has the layout of a call's.
     veneer: Veneer {
         code: &[0x17, 0x0e, 0x00, 0x00, 0x03, 0x3e, 0x0e, 0x00, 0x67, 0x00, 0x0e, 0x00],

@@ -8,6 +8,7 @@ pub static ABI: Abi = Abi {
     howto,
     prepare: find_branches,
     elf_flags: 0,
+    is_rela: true,
     // jmp *slot(%rip)
     veneer: Veneer {
         code: &[0xff, 0x25, 0, 0, 0, 0, 0xcc, 0xcc],
