@@ -72,6 +72,15 @@ pub struct Limit {
 
 impl Limit {
     const BYTES_OF_MEMORY: &str = "bytes of memory";
+    const INSTRUCTIONS: &str = "instructions";
+
+    pub fn instructions(amount: u64) -> Self {
+        Self { unit: Self::INSTRUCTIONS, amount }
+    }
+
+    pub fn is_instructions(self) -> bool {
+        self.unit == Self::INSTRUCTIONS
+    }
 
     pub fn memory(amount: u64) -> Self {
         Self { unit: Self::BYTES_OF_MEMORY, amount }

@@ -13,7 +13,7 @@ use crate::{
     Config, Ending, Error, Event, Limit, Limits, Pid, ThreadId,
     fs::{Dropped, FileLimits, Files},
     ipc::Ipc,
-    process::{FIRST_PID, Process, State, Thread},
+    process::{FIRST_PID, Process, ProcessState, Thread},
     scheduler::Scheduler,
     table::Table,
     time::Alarms,
@@ -230,7 +230,7 @@ impl Kernel {
 
     fn view<'k>(&'k self, thread: &'k Thread) -> ThreadView<'k> {
         let waiting_for = match self.processes[thread.pid].state {
-            State::Stopped(signal) => Some(format!("SIGCONT, having been stopped by {signal}")),
+            ProcessState::Stopped(signal) => Some(format!("SIGCONT, having been stopped by {signal}")),
             _ => thread.blocked.as_ref().filter(|blocked| blocked.is_asleep()).map(|_| self.describe_wait(thread)),
         };
         let name = String::from_utf8_lossy(&thread.name).into_owned();

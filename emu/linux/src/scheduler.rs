@@ -9,7 +9,7 @@ use trapbox_machine::{Random, Registers};
 
 use crate::{
     Ending, Kernel, Next, Signal, ThreadId,
-    process::State,
+    process::ProcessState,
     signal::Effect,
     time::Alarm,
     wait::{OnSignal, WaitKey},
@@ -230,7 +230,7 @@ impl Kernel {
     fn pick_thread(&mut self) {
         let Some(id) = self.scheduler.ready.pop_front() else { return self.idle() };
         let Some(thread) = self.threads.get(id) else { return };
-        if matches!(self.processes[thread.pid].state, State::Stopped(_)) {
+        if matches!(self.processes[thread.pid].state, ProcessState::Stopped(_)) {
             self.processes[thread.pid].parked.push(id);
         } else {
             (self.scheduler.current, self.scheduler.since) = (Some(id), self.now);

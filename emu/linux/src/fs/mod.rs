@@ -107,11 +107,11 @@ pub(crate) struct Files {
     locks: locks::Locks,
     watchers: epoll::Watchers,
     watches: inotify::Watches,
-    signals: signals::State,
+    signals: signals::Notifications,
     /// The programs that may be running, by inode number. Each is held.
     programs: Rc<BTreeMap<u64, InodeId>>,
     pub(crate) network: Network,
-    streams: streams::State,
+    streams: streams::StandardStreams,
     /// Bytes held outside guest memory for the guest's sake, which [`FileLimits::buffers`] bounds.
     pub(crate) buffered: u64,
     /// Files on writable mounts that have a shared mapping, with their twins. Each is held.
@@ -136,7 +136,7 @@ impl Files {
     ) -> Result<Self, ViewError> {
         let mut tree = Tree::new(USER);
         let layout = Rc::new(view::Layout::build(&mut tree, arch, view)?);
-        let streams = streams::State::new(&mut tree, &layout.host, streams, interrupt);
+        let streams = streams::StandardStreams::new(&mut tree, &layout.host, streams, interrupt);
         Ok(Self {
             tree,
             layout,
@@ -149,7 +149,7 @@ impl Files {
             locks: locks::Locks::default(),
             watchers: epoll::Watchers::default(),
             watches: inotify::Watches::default(),
-            signals: signals::State::default(),
+            signals: signals::Notifications::default(),
             programs: Rc::default(),
             network: Network::default(),
             streams,

@@ -60,14 +60,14 @@ bitflags::bitflags! {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct State {
+pub(super) struct Notifications {
     /// The open files that have `O_ASYNC`, and those of folders with the changes that they ask for.
     listeners: Rc<BTreeMap<(InodeId, FileId), FolderChange>>,
     /// For the kernel to send.
     due: Vec<(Recipient, SignalInfo)>,
 }
 
-impl State {
+impl Notifications {
     fn listeners_to(&self, id: InodeId) -> Vec<(FileId, FolderChange)> {
         let all = self.listeners.range((id, FileId(0))..=(id, FileId(u32::MAX)));
         all.map(|(&(_, file), &changes)| (file, changes)).collect()

@@ -89,7 +89,7 @@ struct Input {
 }
 
 #[derive(Clone)]
-pub(super) struct State {
+pub(super) struct StandardStreams {
     stdio: Option<Rc<Stdio>>,
     inodes: [InodeId; 3],
     input: Input,
@@ -105,7 +105,7 @@ pub(super) enum OutputError {
     PastLimit(u64),
 }
 
-impl State {
+impl StandardStreams {
     pub fn new(tree: &mut Tree, host: &Rc<Host>, streams: Streams, interrupt: Arc<AtomicBool>) -> Self {
         let inherits_output = matches!(streams.output, Output::Inherit);
         let input = match streams.stdin {
@@ -187,7 +187,7 @@ impl Files {
 
     /// Leaves trapbox's own streams as the next program expects them.
     pub(super) fn hand_streams_back(&self) {
-        let State { stdio, input, .. } = &self.streams;
+        let StandardStreams { stdio, input, .. } = &self.streams;
         stdio.iter().for_each(|stdio| stdio.restore());
         if input.file.is_some() {
             Stdio::leave_input_at(input.open_file.map_or(input.position, |file| self.file(file).position));
@@ -224,7 +224,7 @@ impl Files {
     }
 
     fn await_input(&mut self, patience: Option<Duration>) -> bool {
-        let State { stdio, input, .. } = &mut self.streams;
+        let StandardStreams { stdio, input, .. } = &mut self.streams;
         match stdio {
             Some(stdio) if input.given.is_none() && !input.has_ended => {
                 input.is_ready = input.is_ready || stdio.await_input(&mut self.journal, input.position, patience);
@@ -272,7 +272,7 @@ impl Files {
     /// What a read of `limit` bytes would give.
     fn peek_input(&mut self, limit: usize) -> Result<Option<Vec<u8>>, Errno> {
         let (is_terminal, patience) = (self.is_terminal_stream(0), self.patience());
-        let State { stdio, input, .. } = &mut self.streams;
+        let StandardStreams { stdio, input, .. } = &mut self.streams;
         let (None, Some(stdio), false) = (&input.given, stdio, input.has_ended) else {
             let rest = input.given.as_deref().map_or(&[][..], |given| &given[input.position as usize..]);
             return Ok(Some(rest[..limit.min(rest.len())].to_vec()));

@@ -3,7 +3,7 @@
 use super::{
     Socket,
     address::Address,
-    socket::{State, option},
+    socket::{SocketState, option},
 };
 use crate::{
     Errno,
@@ -21,15 +21,15 @@ impl Files {
     /// For a socket without connections.
     pub(super) fn forget_peer(&mut self, id: InodeId) {
         let socket = self.socket_mut(id);
-        (socket.state, socket.remote) = (State::Unconnected, None);
+        (socket.state, socket.remote) = (SocketState::Unconnected, None);
         self.set_peer(id, None);
     }
 
     /// Whether it is a TCP socket whose connection was reset, or ended in both directions.
     pub(super) fn is_over(&self, id: InodeId) -> bool {
-        let is_silent = |id| self.socket(id).sends_no_more || matches!(self.socket(id).state, State::Closed);
+        let is_silent = |id| self.socket(id).sends_no_more || matches!(self.socket(id).state, SocketState::Closed);
         let socket = self.socket(id);
-        matches!(socket.state, State::Broken)
+        matches!(socket.state, SocketState::Broken)
             || (socket.is_tcp() && is_silent(id) && socket.peer.is_some_and(is_silent))
     }
 
@@ -64,15 +64,15 @@ impl Files {
         let socket = self.socket_mut(id);
         (socket.error, socket.receives_no_more, socket.sends_no_more) = (Some(error), true, true);
         if socket.is_tcp() {
-            socket.state = State::Broken;
+            socket.state = SocketState::Broken;
         }
         self.notify(id, Events::all());
     }
 
     /// Resets the connections that nobody accepted. Their files go to `released`.
     pub(super) fn stop_listening(&mut self, id: InodeId, released: &mut Vec<FileId>) {
-        let State::Listening { pending, .. } = self.socket(id).state.clone() else { return };
-        self.socket_mut(id).state = State::Unconnected;
+        let SocketState::Listening { pending, .. } = self.socket(id).state.clone() else { return };
+        self.socket_mut(id).state = SocketState::Unconnected;
         for &connection in pending.iter() {
             self.end_connection(connection, true, released);
             self.unbind(connection);
@@ -102,9 +102,9 @@ impl Files {
         let was_over = self.is_over(id);
         let socket = self.socket_mut(id);
         let (is_tcp, has_sent_its_end) = (socket.is_tcp(), socket.sends_no_more);
-        socket.state = State::Closed;
+        socket.state = SocketState::Closed;
         if let Some(peer) = socket.peer.filter(|_| socket.kind.has_connections() && !was_over)
-            && !matches!(self.socket(peer).state, State::Closed | State::Broken)
+            && !matches!(self.socket(peer).state, SocketState::Closed | SocketState::Broken)
         {
             if is_abrupt {
                 self.reset(peer, if is_tcp && has_sent_its_end { Errno::EPIPE } else { Errno::ECONNRESET });

@@ -80,7 +80,7 @@ impl Message {
 }
 
 #[derive(Clone, Default)]
-pub(super) enum State {
+pub(super) enum SocketState {
     #[default]
     Unconnected,
     /// It holds the inodes of the connections that wait to be accepted.
@@ -100,7 +100,7 @@ pub(super) enum State {
 pub(crate) struct Socket {
     pub(super) family: Family,
     pub(super) kind: Kind,
-    pub(super) state: State,
+    pub(super) state: SocketState,
     pub(super) local: Address,
     pub(super) binding: Option<Binding>,
     /// What `bind` was given, which an IP socket goes back to when it is disconnected.
@@ -143,7 +143,7 @@ impl Socket {
         Self {
             family,
             kind,
-            state: State::Unconnected,
+            state: SocketState::Unconnected,
             local: Address::unbound(family),
             binding: None,
             requested: None,
@@ -180,7 +180,7 @@ impl Socket {
     }
 
     pub(super) fn is_listening(&self) -> bool {
-        matches!(self.state, State::Listening { .. })
+        matches!(self.state, SocketState::Listening { .. })
     }
 
     /// What `FIONREAD` gives.
@@ -273,11 +273,11 @@ impl Files {
 
     pub(crate) fn socket_readiness(&self, id: InodeId) -> Events {
         let socket = self.socket(id);
-        let is_idle = socket.kind.has_connections() && matches!(socket.state, State::Unconnected);
+        let is_idle = socket.kind.has_connections() && matches!(socket.state, SocketState::Unconnected);
         let endings = (Events::READABLE | Events::READ_HANG_UP).when(socket.receives_no_more)
             | Events::HANG_UP.when(is_idle || (socket.receives_no_more && socket.sends_no_more))
             | Events::ERROR.when(socket.error.is_some());
-        if let State::Listening { pending, .. } = &socket.state {
+        if let SocketState::Listening { pending, .. } = &socket.state {
             return endings | Events::READABLE.when(!pending.is_empty());
         }
         let writable = Events::WRITABLE | Events::WRITE_BAND.when(!socket.is_tcp());

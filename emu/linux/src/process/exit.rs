@@ -1,6 +1,6 @@
 //! The end of threads and processes.
 
-use super::{FIRST_PID, INIT, State, Status};
+use super::{FIRST_PID, INIT, ProcessState, Status};
 use crate::{
     Ending, Event, Kernel, Pid, Signal, SignalInfo, SignalSource, ThreadId,
     signal::{Action, ActionFlags, SignalSet, Target, code},
@@ -52,7 +52,7 @@ impl Kernel {
         if let Some((pid, name)) = survivor {
             self.note(format!("process {pid} ({name}) outlived the program and was ended with it"));
         }
-        if let State::Zombie(Status::Exited(code)) = self.processes[FIRST_PID].state {
+        if let ProcessState::Zombie(Status::Exited(code)) = self.processes[FIRST_PID].state {
             self.ending = Some(Ending::Exited(code));
         }
     }
@@ -103,7 +103,7 @@ impl Kernel {
         self.undo_semaphores(pid);
         self.release_space(self.processes[pid].space);
         self.discard_pending(Target::Process(pid), |_| true);
-        self.processes[pid].state = State::Zombie(status);
+        self.processes[pid].state = ProcessState::Zombie(status);
         self.zombies += 1;
         self.release_parent(pid);
     }

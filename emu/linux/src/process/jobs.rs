@@ -1,6 +1,6 @@
 //! Job control: groups, sessions, stopping and continuing.
 
-use super::{INIT, LAUNCHER, Process, State, is_outside};
+use super::{INIT, LAUNCHER, Process, ProcessState, is_outside};
 use crate::{
     Errno, Kernel, Pid, Signal, SignalInfo,
     errno::require,
@@ -24,13 +24,13 @@ impl Kernel {
 
     /// The running thread is one of the process's. The others stop when their turn comes.
     pub(crate) fn stop_process(&mut self, pid: Pid, signal: Signal) {
-        self.processes[pid].state = State::Stopped(signal);
+        self.processes[pid].state = ProcessState::Stopped(signal);
         self.yield_processor();
         self.report_change(pid);
     }
 
     pub(crate) fn continue_process(&mut self, pid: Pid) {
-        if matches!(self.processes[pid].state, State::Stopped(_)) {
+        if matches!(self.processes[pid].state, ProcessState::Stopped(_)) {
             self.resume_threads(pid);
             self.report_change(pid);
         }
@@ -39,7 +39,7 @@ impl Kernel {
     /// Ends a stop without telling the parent.
     pub(crate) fn resume_threads(&mut self, pid: Pid) {
         let process = &mut self.processes[pid];
-        process.state = State::Running;
+        process.state = ProcessState::Running;
         process.parked.drain(..).for_each(|thread| self.scheduler.admit(thread));
         let parent = process.parent;
         if let Some(parent) = self.processes.get_mut(parent) {
@@ -51,7 +51,7 @@ impl Kernel {
     pub(super) fn hang_up_if_orphaned(&mut self, group: Pid, ended: Pid) {
         let ended = &self.processes[ended];
         let was_link = if ended.group == group { self.links_group(ended) } else { ended.session != group };
-        let is_stopped = |pid| matches!(self.processes[pid].state, State::Stopped(_));
+        let is_stopped = |pid| matches!(self.processes[pid].state, ProcessState::Stopped(_));
         if was_link && self.group_members(group).any(is_stopped) && self.is_orphaned(group) {
             for pid in self.group_members(group).collect::<Vec<_>>() {
                 self.notify(Target::Process(pid), SignalInfo::from_kernel(Signal::HUP));

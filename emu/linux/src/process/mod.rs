@@ -93,7 +93,7 @@ pub(crate) struct Process {
     pub parent_thread: ThreadId,
     pub group: Pid,
     pub session: Pid,
-    pub state: State,
+    pub state: ProcessState,
     pub threads: BTreeSet<ThreadId>,
     /// Threads whose turn came while the process was stopped.
     pub parked: Vec<ThreadId>,
@@ -124,7 +124,7 @@ pub(crate) struct Process {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum ProcessState {
     Running,
     Stopped(Signal),
     Zombie(Status),
@@ -145,7 +145,7 @@ impl Process {
             parent_thread: ThreadId(LAUNCHER.0),
             group: LAUNCHER,
             session: LAUNCHER,
-            state: State::Running,
+            state: ProcessState::Running,
             threads: BTreeSet::new(),
             parked: Vec::new(),
             children: BTreeSet::new(),
@@ -183,7 +183,7 @@ impl Process {
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(self.state, State::Zombie(_))
+        matches!(self.state, ProcessState::Zombie(_))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Waiting for a child to end, stop or continue.
 
-use super::{Process, State, Status};
+use super::{Process, ProcessState, Status};
 use crate::{
     Errno, Kernel, Pid, Signal, SignalInfo, SignalSource,
     errno::require,
@@ -34,10 +34,10 @@ impl Kernel {
     pub(super) fn child_info(&self, pid: Pid) -> SignalInfo {
         let child = &self.processes[pid];
         let (code, status) = match child.state {
-            State::Running => (code::CHILD_CONTINUED, Signal::CONT.number()),
-            State::Stopped(signal) => (code::CHILD_STOPPED, signal.number()),
-            State::Zombie(Status::Exited(code)) => (code::CHILD_EXITED, code),
-            State::Zombie(Status::Killed(info)) => (code::CHILD_KILLED, info.signal.number()),
+            ProcessState::Running => (code::CHILD_CONTINUED, Signal::CONT.number()),
+            ProcessState::Stopped(signal) => (code::CHILD_STOPPED, signal.number()),
+            ProcessState::Zombie(Status::Exited(code)) => (code::CHILD_EXITED, code),
+            ProcessState::Zombie(Status::Killed(info)) => (code::CHILD_KILLED, info.signal.number()),
         };
         let source = SignalSource::Child { pid, status: status.into(), cpu_time: child.cpu_time };
         SignalInfo { signal: Signal::CHLD, code, source }
@@ -47,7 +47,7 @@ impl Kernel {
 /// A change of state that a wait has found.
 struct Found {
     pid: Pid,
-    state: State,
+    state: ProcessState,
     info: SignalInfo,
     cpu_time: u64,
 }
@@ -64,9 +64,9 @@ fn wait(call: &mut Call<'_>, selection: Selection, options: u32) -> Result<Optio
             }
     };
     let wanted = |child: &Process| match child.state {
-        State::Running => WCONTINUED,
-        State::Stopped(_) => WSTOPPED,
-        State::Zombie(_) => WEXITED,
+        ProcessState::Running => WCONTINUED,
+        ProcessState::Stopped(_) => WSTOPPED,
+        ProcessState::Zombie(_) => WEXITED,
     };
     let (parent, processes) = (call.process(), &call.kernel.processes);
     let ids = if let Selection::One(pid) = selection { pid..=pid } else { Pid(0)..=Pid(u32::MAX) };
@@ -82,7 +82,7 @@ fn wait(call: &mut Call<'_>, selection: Selection, options: u32) -> Result<Optio
     let info = call.kernel.child_info(pid);
     if options & WNOWAIT == 0 {
         call.process_mut().changed_children.remove(&pid);
-        if matches!(state, State::Zombie(_)) {
+        if matches!(state, ProcessState::Zombie(_)) {
             call.process_mut().children_cpu_time += cpu_time;
             call.kernel.reap(pid);
         }
@@ -104,10 +104,10 @@ fn wait4(call: &mut Call<'_>) -> SysResult {
     let Some(found) = wait(call, selection, options | WEXITED)? else { return Ok(0) };
     if status != 0 {
         let word = match found.state {
-            State::Running => 0xffff,
-            State::Stopped(signal) => u32::from(signal.number()) << 8 | 0x7f,
-            State::Zombie(Status::Exited(code)) => u32::from(code) << 8,
-            State::Zombie(Status::Killed(info)) => info.signal.number().into(),
+            ProcessState::Running => 0xffff,
+            ProcessState::Stopped(signal) => u32::from(signal.number()) << 8 | 0x7f,
+            ProcessState::Zombie(Status::Exited(code)) => u32::from(code) << 8,
+            ProcessState::Zombie(Status::Killed(info)) => info.signal.number().into(),
         };
         call.write_u32(status, word)?;
     }

@@ -41,6 +41,11 @@ impl Signal {
         self.0
     }
 
+    /// Whether a process that dies of this signal has crashed, and was not merely told to stop.
+    pub fn is_crash(self) -> bool {
+        matches!(self, Self::ILL | Self::TRAP | Self::ABRT | Self::BUS | Self::FPE | Self::SEGV)
+    }
+
     /// Real-time signals queue up. Of each other one, only one can be pending.
     pub(crate) fn is_real_time(self) -> bool {
         self.0 >= FIRST_REAL_TIME

@@ -4,7 +4,7 @@ use super::{Action, Effect, Pending, Signal, SignalInfo, SignalSet, SignalSource
 use crate::{
     Errno, Kernel, Pid, ThreadId, arch,
     errno::require,
-    process::{Resource, State},
+    process::{ProcessState, Resource},
     syscall::Call,
     wait::WaitKey,
 };
@@ -177,7 +177,7 @@ impl Kernel {
         if !self.processes[pid].pending.set.contains(Signal::KILL) {
             self.edit_pending(Target::Process(pid), |pending| pending.push(info));
         }
-        if matches!(self.processes[pid].state, State::Stopped(_)) {
+        if matches!(self.processes[pid].state, ProcessState::Stopped(_)) {
             self.resume_threads(pid);
         }
         self.processes[pid].threads.clone().into_iter().for_each(|thread| self.alert(thread));

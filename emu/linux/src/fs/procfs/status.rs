@@ -9,7 +9,7 @@ use super::{About, memory::Usage};
 use crate::{
     Kernel, PROCESSORS,
     fs::USER,
-    process::{Process, ResourceLimits, State},
+    process::{Process, ProcessState, ResourceLimits},
     signal::Action,
     time::TICK,
 };
@@ -42,8 +42,8 @@ impl About {
     /// As `status` gives it; `stat` gives its first letter.
     fn state(self, kernel: &Kernel) -> Option<&'static str> {
         Some(match (self.process(kernel)?.state, kernel.threads.get(self.thread)) {
-            (State::Zombie(_), _) | (_, None) => "Z (zombie)",
-            (State::Stopped(_), _) => "T (stopped)",
+            (ProcessState::Zombie(_), _) | (_, None) => "Z (zombie)",
+            (ProcessState::Stopped(_), _) => "T (stopped)",
             (_, Some(thread)) if thread.blocked.as_ref().is_some_and(|blocked| blocked.is_asleep()) => "S (sleeping)",
             _ => "R (running)",
         })

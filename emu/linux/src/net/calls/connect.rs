@@ -15,7 +15,7 @@ use crate::{
         Socket,
         address::{AF_UNSPEC, Address, Family, loopback_like, route},
         bindings::Binding,
-        socket::{Kind, State, option},
+        socket::{Kind, SocketState, option},
     },
     syscall::{Call, Suspend, SysResult},
     wait::Wait,
@@ -28,7 +28,7 @@ pub(super) fn join(call: &mut Call<'_>, first: InodeId, second: InodeId) {
     for (id, peer) in [(first, second), (second, first)] {
         let (remote, credentials) = (call.socket(peer).local.clone(), call.socket(peer).credentials);
         let socket = call.socket_mut(id);
-        (socket.state, socket.remote, socket.peer_credentials) = (State::Connected, Some(remote), credentials);
+        (socket.state, socket.remote, socket.peer_credentials) = (SocketState::Connected, Some(remote), credentials);
         call.files().set_peer(id, Some(peer));
     }
 }
@@ -45,8 +45,8 @@ pub(super) fn listen(call: &mut Call<'_>) -> SysResult {
     let (_, id) = call.socket_argument()?;
     require(call.socket(id).kind.has_connections(), Errno::EOPNOTSUPP)?;
     let pending = match &call.socket(id).state {
-        State::Listening { pending, .. } => Rc::clone(pending),
-        State::Unconnected if call.socket(id).local != Address::Unnamed => Rc::default(),
+        SocketState::Listening { pending, .. } => Rc::clone(pending),
+        SocketState::Unconnected if call.socket(id).local != Address::Unnamed => Rc::default(),
         _ => return Err(Errno::EINVAL.into()),
     };
     if call.socket(id).is_tcp() {
@@ -55,7 +55,7 @@ pub(super) fn listen(call: &mut Call<'_>) -> SysResult {
     }
     let (backlog, credentials) = (call.uint(1).min(LONGEST_BACKLOG) as usize, call.socket_credentials());
     let socket = call.socket_mut(id);
-    (socket.state, socket.credentials) = (State::Listening { backlog, pending }, credentials);
+    (socket.state, socket.credentials) = (SocketState::Listening { backlog, pending }, credentials);
     call.files().notify(id, Events::empty());
     Ok(0)
 }
@@ -136,15 +136,15 @@ fn connect_datagram(call: &mut Call<'_>, id: InodeId, address: Address) -> Resul
             call.socket(peer).local.clone()
         }
     };
-    (call.socket_mut(id).state, call.socket_mut(id).remote) = (State::Connected, Some(remote));
+    (call.socket_mut(id).state, call.socket_mut(id).remote) = (SocketState::Connected, Some(remote));
     Ok(())
 }
 
 fn connect_unix(call: &mut Call<'_>, id: InodeId, address: &Address) -> Result<(), Suspend> {
     let listener = find_unix(call, id, address)?;
     require(call.socket(listener).is_listening() && !call.socket(listener).receives_no_more, Errno::ECONNREFUSED)?;
-    require(!matches!(call.socket(id).state, State::Connected), Errno::EISCONN)?;
-    require(matches!(call.socket(id).state, State::Unconnected), Errno::EINVAL)?;
+    require(!matches!(call.socket(id).state, SocketState::Connected), Errno::EISCONN)?;
+    require(matches!(call.socket(id).state, SocketState::Unconnected), Errno::EINVAL)?;
     await_backlog(call, id, listener)?;
     call.name_if_needed(id);
     Ok(establish(call, id, listener, call.socket(listener).local.clone())?)
@@ -155,13 +155,13 @@ fn connect_tcp(call: &mut Call<'_>, file: FileId, id: InodeId, address: SocketAd
     let is_nonblocking = call.is_nonblocking(file);
     let socket = call.socket_mut(id);
     match socket.state {
-        State::Unconnected => {}
-        State::Connecting => {
-            socket.state = State::Connected;
+        SocketState::Unconnected => {}
+        SocketState::Connecting => {
+            socket.state = SocketState::Connected;
             return Ok(());
         }
-        State::Broken if socket.peer.is_none() => {
-            (socket.state, socket.receives_no_more, socket.sends_no_more) = (State::Unconnected, false, false);
+        SocketState::Broken if socket.peer.is_none() => {
+            (socket.state, socket.receives_no_more, socket.sends_no_more) = (SocketState::Unconnected, false, false);
             return Err(socket.error.take().unwrap_or(Errno::ECONNABORTED).into());
         }
         _ => return Err(Errno::EISCONN.into()),
@@ -177,7 +177,7 @@ fn connect_tcp(call: &mut Call<'_>, file: FileId, id: InodeId, address: SocketAd
             }
             call.socket_mut(id).local = Address::Ip(from);
             establish(call, id, listener, Address::Ip(to))?;
-            call.socket_mut(id).state = if is_nonblocking { State::Connecting } else { State::Connected };
+            call.socket_mut(id).state = if is_nonblocking { SocketState::Connecting } else { SocketState::Connected };
         }
     }
     Ok(require(!is_nonblocking, Errno::EINPROGRESS)?)
@@ -185,7 +185,7 @@ fn connect_tcp(call: &mut Call<'_>, file: FileId, id: InodeId, address: SocketAd
 
 fn await_backlog(call: &Call<'_>, id: InodeId, listener: InodeId) -> Result<(), Suspend> {
     match &call.socket(listener).state {
-        State::Listening { backlog, pending } if pending.len() > *backlog => Err(call.wait_for_socket(
+        SocketState::Listening { backlog, pending } if pending.len() > *backlog => Err(call.wait_for_socket(
             id,
             option::SEND_TIMEOUT,
             Wait::new("room in a listener's backlog").on(listener.key()),
@@ -204,7 +204,7 @@ fn establish(call: &mut Call<'_>, id: InodeId, listener: InodeId, local: Address
     if let Some(address) = local.ip() {
         call.files().set_binding(end, Binding::Accepted(address.port()), local);
     }
-    if let State::Listening { pending, .. } = &mut call.socket_mut(listener).state {
+    if let SocketState::Listening { pending, .. } = &mut call.socket_mut(listener).state {
         Rc::make_mut(pending).push_back(end);
     }
     call.socket_mut(id).credentials = call.socket_credentials();
@@ -220,13 +220,13 @@ pub(super) fn accept(call: &mut Call<'_>, flags: u32) -> SysResult {
     let (file, id) = call.socket_argument()?;
     require(call.socket(id).kind.has_connections(), Errno::EOPNOTSUPP)?;
     let number = call.free_descriptor(0)?;
-    let State::Listening { pending, .. } = &call.socket(id).state else { return Err(Errno::EINVAL.into()) };
+    let SocketState::Listening { pending, .. } = &call.socket(id).state else { return Err(Errno::EINVAL.into()) };
     let Some(&end) = pending.front() else {
         require(!call.socket(id).receives_no_more, Errno::EINVAL)?;
         let wait = call.wait_for_socket(id, option::RECEIVE_TIMEOUT, Wait::new("a connection to accept"));
         return conclude(call, file, 0, Err(wait), true);
     };
-    if let State::Listening { pending, .. } = &mut call.socket_mut(id).state {
+    if let SocketState::Listening { pending, .. } = &mut call.socket_mut(id).state {
         Rc::make_mut(pending).pop_front();
     }
     call.open_at_number(number, end, flags);

@@ -11,7 +11,7 @@ use crate::{
     net::{
         Socket,
         address::Family,
-        socket::{Credentials, DEFAULT_BUFFER, Kind, State, option, option::SOCKET},
+        socket::{Credentials, DEFAULT_BUFFER, Kind, SocketState, option, option::SOCKET},
     },
     syscall::{Call, Names, Subject, SysResult, syscalls},
 };
@@ -184,9 +184,9 @@ fn protocol(socket: &Socket) -> i32 {
 /// Established, close-wait, listening or closed.
 fn tcp_state(socket: &Socket) -> u8 {
     match socket.state {
-        State::Connected | State::Connecting if socket.receives_no_more => 8,
-        State::Connected | State::Connecting => 1,
-        State::Listening { .. } => 10,
+        SocketState::Connected | SocketState::Connecting if socket.receives_no_more => 8,
+        SocketState::Connected | SocketState::Connecting => 1,
+        SocketState::Listening { .. } => 10,
         _ => 7,
     }
 }

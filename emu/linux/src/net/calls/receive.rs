@@ -11,7 +11,7 @@ use crate::{
     net::{
         Socket,
         address::{Address, Family},
-        socket::{Credentials, Kind, Message, State, option},
+        socket::{Credentials, Kind, Message, SocketState, option},
     },
     syscall::Call,
     wait::Wait,
@@ -70,8 +70,8 @@ pub(super) fn receive(
 fn check_receivable(socket: &Socket, flags: MessageFlags) -> Result<(), Errno> {
     let (is_ip, is_stream) = (matches!(socket.family, Family::V4 | Family::V6), socket.kind == Kind::Stream);
     require(!(is_ip && flags.contains(MessageFlags::ERROR_QUEUE)), Errno::EAGAIN)?;
-    let is_unconnected =
-        socket.kind.has_connections() && matches!(socket.state, State::Unconnected | State::Listening { .. });
+    let is_unconnected = socket.kind.has_connections()
+        && matches!(socket.state, SocketState::Unconnected | SocketState::Listening { .. });
     require(!is_unconnected, if is_stream && !is_ip { Errno::EINVAL } else { Errno::ENOTCONN })?;
     // There never is urgent data. UDP ignores the flag.
     require(

@@ -16,7 +16,7 @@ use crate::{
     },
     net::{
         address::{Address, Family},
-        socket::{Kind, Message, State, option},
+        socket::{Kind, Message, SocketState, option},
     },
     syscall::{Call, Suspend},
     wait::Wait,
@@ -91,7 +91,7 @@ fn send_stream(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer, envelope: 
     let peer = socket.peer.ok_or(if is_tcp { Errno::EPIPE } else { Errno::ENOTCONN })?;
     require(!socket.sends_no_more, Errno::EPIPE)?;
     let other = call.socket(peer);
-    let is_closed = matches!(other.state, State::Closed);
+    let is_closed = matches!(other.state, SocketState::Closed);
     if (is_closed || (is_tcp && other.receives_no_more && other.sends_no_more)) && buffer.left() > 0 {
         // The first write to a TCP peer that has closed or shut down succeeds, and is answered with a reset.
         if !is_closed {
@@ -119,7 +119,7 @@ fn send_unix_message(call: &mut Call<'_>, id: InodeId, buffer: &mut Buffer, enve
     };
     require(buffer.length() + 32 <= call.socket(id).buffer_size(option::SEND_BUFFER), Errno::EMSGSIZE)?;
     require(!call.socket(id).sends_no_more, Errno::EPIPE)?;
-    if matches!(call.socket(receiver).state, State::Closed) {
+    if matches!(call.socket(receiver).state, SocketState::Closed) {
         call.files().forget_peer(id);
         let mut released = Vec::new();
         call.files().empty_queue(id, &mut released);

@@ -12,7 +12,7 @@ use crate::{
         Socket,
         address::{Address, Family, route},
         bindings::Binding,
-        socket::{Kind, State, option},
+        socket::{Kind, SocketState, option},
     },
     syscall::{Call, Names, Subject, SysResult, syscalls},
 };
@@ -141,7 +141,7 @@ fn shutdown(call: &mut Call<'_>) -> SysResult {
     require(!call.kernel.files.is_over(id), Errno::ENOTCONN)?;
     let socket = call.socket_mut(id);
     let (is_unix, is_connected) =
-        (socket.family == Family::Unix, matches!(socket.state, State::Connected | State::Connecting));
+        (socket.family == Family::Unix, matches!(socket.state, SocketState::Connected | SocketState::Connecting));
     if socket.is_tcp() && !is_connected {
         require(socket.is_listening(), Errno::ENOTCONN)?;
         if reads {
