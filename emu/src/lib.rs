@@ -40,6 +40,7 @@ pub mod fuzzing;
 pub use commands::cli;
 pub use ground::{
     arch::Arch,
+    arg::Arg,
     error::{Error, ErrorKind},
     report,
 };
@@ -47,4 +48,4 @@ pub use investigation::checks::Check;
 #[doc(no_inline)]
 pub use report::{Cause, Fault, Frame, Outcome, Report};
 pub use sandbox::{Builder, Engine, Hook, MemoryAccess, Prot, Sandbox, Saved, Syscall, View};
-pub use tools::call::{Arg, Call, Code, Function, Returns};
+pub use tools::call::{Call, Code, Function, Returns};

@@ -16,6 +16,7 @@ mod endings;
 mod examples;
 mod faults;
 mod files;
+mod floors;
 mod gdb;
 mod jit;
 mod kernel;

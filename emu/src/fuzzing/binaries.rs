@@ -6,13 +6,10 @@ use trapbox_loader::{
     Binary, DebugSearch, Executable, Image,
     link::{self, File, FileKind, Library, System},
 };
+use trapbox_scan::{AllowList, Scan};
 
 use super::{assert_printable, assert_sound, files, folder_with};
-use crate::{
-    Builder, Error, ErrorKind, Report, Sandbox,
-    report::Style,
-    tools::scan::{AllowList, Scan},
-};
+use crate::{Builder, Error, ErrorKind, Report, Sandbox, report::Style, tools::scan};
 
 /// A program, and the files that it finds when it looks for its debug information.
 pub fn program(input: &[u8]) -> bool {
@@ -50,7 +47,9 @@ pub fn scan(input: &[u8]) -> bool {
     let mut scan = Scan::default();
     let cpus = ["rv64im", "cortex-a53,-simd", "arm1176", "x86-64-v1"];
     let is_read = cpus.iter().any(|cpu| scan.add_file(&path, Some(cpu), &AllowList::default()).is_ok());
-    [scan.text(Style::Plain), scan.json(), scan.snapshot()].iter().for_each(|text| assert_printable(text));
+    [scan::text(&scan, Style::Plain), scan::json(&scan), scan::snapshot(&scan)]
+        .iter()
+        .for_each(|text| assert_printable(text));
     is_read
 }
 

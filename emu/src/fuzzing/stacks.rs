@@ -4,7 +4,7 @@ use trapbox_machine::{Arch, Slot};
 use trapbox_unwind::{Method, Module, Process, Registers, Unwinder};
 
 use super::files;
-use crate::investigation::stack::jit::table;
+use crate::ground::symbols::jit::table;
 
 const CODE: u64 = 0x1_0000;
 const STACK: u64 = 0x10_0000;

@@ -9,7 +9,7 @@ use super::{assert_printable, files, folder_with};
 use crate::{
     Arg, Code, Report,
     commands::suite::{self, Suite},
-    investigation::stack::jit::perf_map::PerfMap,
+    ground::symbols::jit::perf_map::PerfMap,
     report::printable,
 };
 

@@ -2,5 +2,7 @@
 
 pub(crate) mod checks;
 pub(crate) mod diagnosis;
+pub(crate) mod postmortem;
 pub(crate) mod replay;
 pub(crate) mod stack;
+pub(crate) mod step;

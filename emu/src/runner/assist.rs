@@ -12,8 +12,7 @@ use trapbox_semantics::{
     ir::{CacheMaintenance, Query},
 };
 
-use super::{End, Guest, Runner, Stretch, stale};
-use crate::investigation::checks::stale_code;
+use super::{End, Guest, Runner, Stretch, Violation, stale};
 
 /// What one instruction may learn of the world, and what it has asked of it.
 pub(crate) struct World {
@@ -67,8 +66,7 @@ impl Runner {
             Err(Refusal::Trap(trap)) => self.raise(guest, thread, trap),
             Err(Refusal::Stale(length)) if stale::tolerate(&mut guest.kernel, thread, length) => {}
             Err(Refusal::Stale(length)) => {
-                let fault = self.scene(guest).thread(thread).map(|now| stale_code::violation(&now, length));
-                guest.end = fault.map(|fault| End::Violation(thread, Box::new(fault)));
+                guest.end = Some(End::Violation(thread, Violation::StaleInstruction { length }));
             }
             Err(Refusal::NeedsPlatform) => unreachable!("it was given one"),
         }
@@ -79,8 +77,7 @@ impl Runner {
         if let Some(patch) = guest.kernel.memory().unflushed_patch()
             && matches!(guest.kernel.requested_syscall(thread).name, Some("exit" | "exit_group"))
         {
-            let fault = self.scene(guest).thread(thread).map(|now| stale_code::abandoned_patch(&now, patch));
-            guest.end = fault.map(|fault| End::Violation(thread, Box::new(fault)));
+            guest.end = Some(End::Violation(thread, Violation::AbandonedPatch(patch)));
         }
     }
 }

@@ -8,7 +8,7 @@ use trapbox_machine::{
     memory::{Label, Mapping},
 };
 
-use crate::{runner::Now, tools::call::HOST_LABEL};
+use crate::{ground::symbols::HOST_LABEL, runner::Now};
 
 /// Where a space's executable memory is.
 #[derive(Clone, Default)]

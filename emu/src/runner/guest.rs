@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use trapbox_isa::Trap;
 use trapbox_linux::{Kernel, Limit, Signal, SignalInfo, ThreadId};
+use trapbox_machine::memory::UnflushedPatch;
 
 use crate::Fault;
 
@@ -46,11 +47,22 @@ pub(crate) enum End {
     Exited(u8),
     /// The signal is not delivered yet, so the thread's state is as it was.
     Killed(ThreadId, SignalInfo),
-    Violation(ThreadId, Box<Fault>),
+    Violation(ThreadId, Violation),
     NotEmulated(ThreadId, Option<&'static str>),
     Deadlock,
     Limit(Limit),
     Interrupted,
+}
+
+/// A check that has failed. What the loop finds by itself is put into words on the floor above.
+#[derive(Clone, Debug)]
+pub(crate) enum Violation {
+    /// By an instrument.
+    Found(Box<Fault>),
+    /// The instruction at pc was written and not flushed.
+    StaleInstruction { length: usize },
+    /// The thread is exiting, and still owes the flush of a live patch.
+    AbandonedPatch(UnflushedPatch),
 }
 
 /// A clone is a checkpoint, and is cheap.

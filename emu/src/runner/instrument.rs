@@ -13,7 +13,7 @@ use trapbox_machine::{Arch, Branch, BranchObserver, DataAccess, Flow, Memory, Re
 use super::{Guest, Moment};
 use crate::{
     Fault,
-    investigation::stack::{Modules, Target},
+    ground::symbols::{Modules, Target},
 };
 
 /// Watches a run without changing it.
@@ -74,7 +74,7 @@ pub(crate) trait Instrument {
     /// The sandbox's owner has changed the guest's registers or memory.
     fn edited(&mut self, scene: &Scene<'_>) {}
 
-    /// The guest has been put at another point in time, so what was learnt from it is void.
+    /// The guest has been put at another point in time, so what was learnt from it no longer holds.
     fn restored(&mut self) {}
 
     /// What a report should say of its work so far.
@@ -223,7 +223,16 @@ pub(crate) struct Now<'a> {
 impl<'a> Now<'a> {
     /// Its address space, for symbols and stacks.
     pub fn target(&self) -> Target<'a> {
-        Target::live(self)
+        Target {
+            arch: self.arch,
+            memory: self.memory,
+            space: self.space,
+            pid: self.pid.0,
+            modules: self.modules,
+            files: self.kernel,
+            address_bits: Target::DEFAULT_ADDRESS_BITS,
+            epoch: self.moment.instructions,
+        }
     }
 
     /// Of its program, not of the dynamic loader.

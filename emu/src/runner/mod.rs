@@ -9,7 +9,7 @@ mod misaligned;
 mod stale;
 
 pub(crate) use assist::World;
-pub(crate) use guest::{End, Guest, Moment, Raised};
+pub(crate) use guest::{End, Guest, Moment, Raised, Violation};
 use instrument::Observer;
 pub(crate) use instrument::{Instrument, Instruments, Needs, Now, Scene, Verdict};
 use trapbox_isa::{Cpu, Trap};
@@ -18,7 +18,7 @@ use trapbox_machine::{Branch, BranchObserver, DataAccess, Engine, Exception, Fau
 use trapbox_semantics::Interpreter;
 pub(crate) use trapbox_semantics::LONGEST_INSTRUCTION;
 
-use crate::{Error, investigation::stack::Modules};
+use crate::{Error, ground::symbols::Modules};
 
 /// Why [`Runner::drive`] has returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +105,7 @@ impl Runner {
             match verdict {
                 Verdict::Continue => {}
                 Verdict::Pause => pausing = true,
-                Verdict::Violation(thread, fault) => guest.end = Some(End::Violation(thread, fault)),
+                Verdict::Violation(thread, fault) => guest.end = Some(End::Violation(thread, Violation::Found(fault))),
             }
         }
         Ok(Halt::Ended)
@@ -280,7 +280,7 @@ fn note_signal(guest: &mut Guest, thread: ThreadId, info: SignalInfo, fatal: boo
         }
     } else if guest.kernel.thread(thread).is_some_and(|view| view.pid == guest.kernel.first_pid()) {
         guest.end = Some(End::Killed(thread, info));
-    } else if crate::investigation::diagnosis::is_crash(info.signal) {
+    } else if info.signal.is_crash() {
         guest.keep_child_crash(thread, info);
     }
 }

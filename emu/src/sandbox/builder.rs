@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{Sandbox, start};
-use crate::{Arch, Check, Error, report::Method};
+use crate::{Arg, Check, Error, report::Method};
 
 /// Which engine executes instructions. Results are the same on all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -86,13 +86,24 @@ pub struct Builder {
     pub(crate) cfi_modules: Vec<String>,
     /// Whether the sandbox is for calls, which have more checks on by default.
     pub(crate) is_for_calls: bool,
-    pub(crate) link: crate::tools::call::LinkSettings,
+    pub(crate) link: LinkSettings,
     /// Once set, the run ends as interrupted.
     pub(crate) interrupt: Arc<AtomicBool>,
     /// Cleared once there is a guest to interrupt.
     pub(crate) is_reading_input: Arc<AtomicBool>,
     /// Is told how many of how many instructions have been replayed.
     pub(crate) progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+}
+
+/// For [`Builder::files`].
+#[derive(Clone, Default)]
+pub(crate) struct LinkSettings {
+    pub stubs: Vec<(String, Arg)>,
+    pub roots: Vec<String>,
+    pub placements: Vec<(String, u64)>,
+    pub base: Option<u64>,
+    /// What the files must be for. Also settles it where there are none.
+    pub arch: Option<trapbox_machine::Arch>,
 }
 
 impl fmt::Debug for Builder {
@@ -110,11 +121,6 @@ impl Builder {
     /// Loads a Linux program, and stops before its first instruction. The file says which architecture it is for.
     pub fn program(self, path: impl AsRef<Path>) -> Result<Sandbox, Error> {
         start::program(self, path.as_ref())
-    }
-
-    /// A process that has a stack and nothing else, for code that you bring. It needs no sysroot.
-    pub fn empty(self, arch: Arch) -> Result<Sandbox, Error> {
-        start::empty(Self { is_for_calls: true, ..self }, arch.machine())
     }
 
     /// A CPU profile, with `,+ext` and `,-ext`, or a RISC-V ISA string. A program doesn't start if an extension is named
@@ -261,6 +267,32 @@ impl Builder {
     /// Adds a host folder in which to look for separate debug files.
     pub fn debug_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.debug_dirs.push(folder.into());
+        self
+    }
+
+    /// Defines a function that records its arguments and returns `value`, for [`Self::files`] to link against.
+    /// It also replaces a function of that name in those files. See [`Sandbox::stub`].
+    pub fn stub(mut self, name: impl Into<String>, value: impl Into<Arg>) -> Self {
+        self.link.stubs.push((name.into(), value.into()));
+        self
+    }
+
+    /// Links this symbol from an archive or a system library, though no object refers to it. Without any, a set of
+    /// nothing but archives is linked whole.
+    pub fn require(mut self, symbol: impl Into<String>) -> Self {
+        self.link.roots.push(symbol.into());
+        self
+    }
+
+    /// Where the linked image starts: a multiple of the page size. The default is 0x400000.
+    pub fn base(mut self, address: u64) -> Self {
+        self.link.base = Some(address);
+        self
+    }
+
+    /// Puts the objects' sections of this name at `address`, away from the rest. `.text` also stands for `.text.*`.
+    pub fn section(mut self, name: impl Into<String>, address: u64) -> Self {
+        self.link.placements.push((name.into(), address));
         self
     }
 

@@ -1,13 +1,10 @@
 //! From the state that a guest is in to its report.
 
-use trapbox_machine::memory::address_space_cap;
-
-use super::{Sandbox, inquest::Inquest};
+use super::Sandbox;
 use crate::{
     Error, Outcome, Report,
-    investigation::diagnosis,
+    investigation::postmortem::{Postmortem, outcome},
     report::guest_text,
-    runner::{End, Guest},
 };
 
 impl Sandbox {
@@ -24,16 +21,17 @@ impl Sandbox {
 
     /// The report, with no effect on the host.
     pub(crate) fn inspect(&mut self) -> Report {
-        if let Some(report) = self.report_of_return() {
-            return report;
+        // The report on a call that has returned costs no replay and no stack.
+        if let Some(result) = self.result().filter(|_| self.state.guest.end.is_none()) {
+            return self.plain_report(result.clone());
         }
         let progress = self.settings.progress.clone();
         let progress = |done, total| progress.iter().for_each(|tell| tell(done, total));
         let (guest, history) = (&self.state.guest, &self.state.history);
         let mut report = self.plain_report(outcome(guest));
-        let mut inquest = Inquest { runner: &mut self.runner, history, progress: &progress, may_replay: true };
-        inquest.examine(guest, &mut report);
-        inquest.add_children(guest, &mut report);
+        let mut postmortem = Postmortem { runner: &mut self.runner, history, progress: &progress, may_replay: true };
+        postmortem.examine(guest, &mut report);
+        postmortem.add_children(guest, &mut report);
         report
     }
 
@@ -41,8 +39,8 @@ impl Sandbox {
     pub(crate) fn crashed_children(&mut self) -> Vec<String> {
         let (guest, history) = (&self.state.guest, &self.state.history);
         let mut report = Report::new(&self.runner.cpu, self.settings.seed, 0, outcome(guest));
-        let mut inquest = Inquest { runner: &mut self.runner, history, progress: &|_, _| {}, may_replay: false };
-        inquest.add_children(guest, &mut report);
+        let mut postmortem = Postmortem { runner: &mut self.runner, history, progress: &|_, _| {}, may_replay: false };
+        postmortem.add_children(guest, &mut report);
         report.notes
     }
 
@@ -59,10 +57,13 @@ impl Sandbox {
         let mut report = Report::new(&self.runner.cpu, self.settings.seed, instructions, outcome);
         report.notes = kernel.notes().to_vec();
         report.notes.extend(self.caveats());
-        let [out_from, error_from] = self.state.calls.output_from;
+        let driver = self.state.driver.as_deref();
+        let [out_from, error_from] = driver.map_or([0; 2], |driver| driver.output_from());
         report.stdout = guest_text(&kernel.captured_since(1, out_from));
         report.stderr = guest_text(&kernel.captured_since(2, error_from));
-        self.describe_call(&mut report);
+        if let Some(driver) = driver {
+            driver.describe(self, &mut report);
+        }
         report
     }
 
@@ -84,28 +85,4 @@ impl Sandbox {
     pub(crate) fn outcome(&self) -> Outcome {
         outcome(&self.state.guest)
     }
-}
-
-pub(super) fn outcome(guest: &Guest) -> Outcome {
-    match &guest.end {
-        None => Outcome::Stopped,
-        Some(End::Exited(code)) => Outcome::Exit { code: *code },
-        Some(End::Killed(_, info)) => diagnosis::signal_outcome(info),
-        Some(End::Violation(..)) => Outcome::Violation,
-        Some(End::NotEmulated(..)) => Outcome::Unsupported,
-        Some(End::Deadlock) => Outcome::Deadlock,
-        Some(End::Limit(limit)) => limit_outcome(guest, *limit),
-        Some(End::Interrupted) => Outcome::Interrupted,
-    }
-}
-
-/// Under `ulimit -v` or `-d`, memory runs out before the guest's own limit is reached.
-fn limit_outcome(guest: &Guest, limit: trapbox_linux::Limit) -> Outcome {
-    let memory = guest.kernel.memory();
-    let is_own = memory.is_exhausted() && limit.amount.saturating_sub(memory.peak()) < 1 << 20;
-    if limit.is_memory() && !is_own {
-        let limit = address_space_cap().unwrap_or(memory.used());
-        return Outcome::Limit { limit, unit: "bytes that the host would give".to_owned() };
-    }
-    Outcome::Limit { limit: limit.amount, unit: limit.unit.to_owned() }
 }

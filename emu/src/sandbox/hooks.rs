@@ -101,7 +101,7 @@ enum Kind {
 }
 
 #[derive(Default)]
-pub(crate) struct Hooks {
+pub(super) struct Hooks {
     /// Set when a hook pauses the run, for whoever may have paused it at the same moment.
     pub has_paused: bool,
     hooks: Vec<(Hook, Kind)>,

@@ -3,57 +3,65 @@
 mod access;
 mod builder;
 mod conclude;
+mod control;
+mod driver;
 mod hooks;
-mod inquest;
 mod start;
 
 use std::{fmt, rc::Rc};
 
 pub use access::Prot;
 pub(crate) use access::named_register;
+pub(crate) use builder::LinkSettings;
 pub use builder::{Builder, Engine};
+pub(crate) use driver::{Advance, Driver};
 use hooks::Hooks;
 pub use hooks::{Hook, MemoryAccess, Syscall, View};
-use trapbox_linux::{Kernel, Limit};
 
 use crate::{
-    Arch, Check, Error, Report,
+    Arch, Error, Report,
     investigation::{
-        checks,
-        replay::{Edit, History},
+        checks::{Checks, abi::AbiCheck},
+        replay::History,
     },
-    runner::{End, Guest, Halt, Instrument, Instruments, Moment, Now, Runner},
-    tools::call::Calls,
+    runner::{Guest, Halt, Instrument, Moment, Runner},
 };
 
 /// One guest: its CPU, its memory, and the Linux that it sees.
 ///
 /// Sandboxes share nothing, so any number can run side by side. Each stays on the thread that made it.
 pub struct Sandbox {
-    pub(crate) settings: Builder,
-    pub(crate) runner: Runner,
-    pub(crate) state: State,
+    settings: Builder,
+    runner: Runner,
+    state: Checkpoint,
     /// Checks and tracers. They watch every live run, and no replay.
-    pub(crate) instruments: Vec<Box<dyn Instrument>>,
-    pub(crate) hooks: Hooks,
+    instruments: Vec<Box<dyn Instrument>>,
+    hooks: Hooks,
     /// Shared with its saved states, to tell them from another sandbox's.
     identity: Rc<()>,
 }
 
 /// What [`Sandbox::save`] keeps.
 #[derive(Clone)]
-pub(crate) struct State {
-    pub guest: Guest,
-    pub history: History,
+pub(crate) struct Checkpoint {
+    guest: Guest,
+    history: History,
     /// The instruction count at which the limit and the report's count start: a call moves it.
-    pub counted_from: u64,
-    pub calls: Calls,
+    counted_from: u64,
+    abi: Option<AbiCheck>,
+    driver: Option<Box<dyn Driver>>,
+}
+
+impl Checkpoint {
+    pub fn guest(&self) -> &Guest {
+        &self.guest
+    }
 }
 
 /// The whole state of a sandbox at one moment. It shares memory with the sandbox until either is written.
 #[derive(Clone)]
 pub struct Saved {
-    state: State,
+    state: Checkpoint,
     identity: Rc<()>,
 }
 
@@ -73,11 +81,6 @@ impl fmt::Debug for Saved {
 }
 
 impl Sandbox {
-    /// A process that has a stack and nothing else, with default settings.
-    pub fn new(arch: Arch) -> Result<Self, Error> {
-        Self::builder().empty(arch)
-    }
-
     /// For a sandbox with a program in it, or with other settings.
     pub fn builder() -> Builder {
         Builder::default()
@@ -140,66 +143,15 @@ impl Sandbox {
         self.state = saved.state.clone();
         let diverge = self.state.guest.kernel.diverge();
         self.state.history.edit(&mut self.state.guest, Rc::new(diverge));
-        self.instruments.iter_mut().for_each(|each| each.restored());
+        self.reset_instruments();
         Ok(())
-    }
-
-    pub(crate) fn machine_arch(&self) -> trapbox_machine::Arch {
-        self.runner.cpu.arch()
     }
 
     fn around(settings: Builder, mut runner: Runner, mut guest: Guest) -> Result<Self, Error> {
         runner.drive(&mut guest, Moment::default(), &mut [])?;
-        let calls = Calls::new(runner.cpu.arch(), settings.is_checked(Check::Abi));
-        let state = State { history: History::starting_at(&guest), guest, counted_from: 0, calls };
-        let instruments = checks::instruments(&settings);
+        let Checks { instruments, abi } =
+            Checks::new(runner.cpu.arch(), |check| settings.is_checked(check), &settings.cfi_modules);
+        let state = Checkpoint { history: History::starting_at(&guest), guest, counted_from: 0, abi, driver: None };
         Ok(Self { settings, runner, state, instruments, hooks: Hooks::default(), identity: Rc::default() })
-    }
-
-    /// One stretch of [`Self::advance`], which also ends at a stub and at the return of a call.
-    pub(crate) fn drive(&mut self, until: Moment, extra: Instruments<'_, '_>) -> Result<Halt, Error> {
-        let limit = self.settings.max_instructions;
-        let last = limit.map_or(Moment::NEVER, |limit| Moment::after(self.state.counted_from.saturating_add(limit)));
-        let mut all: Vec<&mut dyn Instrument> = Vec::new();
-        all.extend(self.instruments.iter_mut().map(|each| &mut **each as &mut dyn Instrument));
-        all.extend(extra.iter_mut().map(|each| &mut **each as &mut dyn Instrument));
-        if !self.state.calls.is_idle() {
-            all.push(&mut self.state.calls);
-        }
-        if !self.hooks.is_empty() {
-            all.push(&mut self.hooks);
-        }
-        let guest = &mut self.state.guest;
-        match (self.runner.drive(guest, until.min(last), &mut all)?, limit) {
-            (Halt::Reached, Some(amount)) if until > last || guest.moment() < until => {
-                guest.end = Some(End::Limit(Limit { unit: "instructions", amount }));
-                Ok(Halt::Ended)
-            }
-            (halt, _) => Ok(halt),
-        }
-    }
-
-    /// Changes the guest from outside, in a way that replay can repeat.
-    pub(crate) fn edit(&mut self, edit: impl Fn(&mut Kernel) + 'static) {
-        let edit: Edit = Rc::new(edit);
-        self.state.calls.note_edit(self.state.guest.moment(), &edit);
-        self.state.history.edit(&mut self.state.guest, edit);
-        let scene = self.runner.scene(&self.state.guest);
-        self.instruments.iter_mut().for_each(|each| each.edited(&scene));
-        self.state.calls.edited(&scene);
-    }
-
-    /// The thread that is about to run, or that faulted.
-    pub(crate) fn now(&self) -> Result<Now<'_>, Error> {
-        let now = self.runner.scene(&self.state.guest).thread(self.state.guest.current);
-        now.ok_or_else(|| Error::invalid("the guest has exited"))
-    }
-
-    /// The same, but only where the guest can go on and so may be edited.
-    pub(crate) fn live(&self) -> Result<Now<'_>, Error> {
-        match self.state.guest.end {
-            Some(_) => Err(Error::invalid("the guest has ended; restore a saved state to go on")),
-            None => self.now(),
-        }
     }
 }

@@ -12,7 +12,7 @@ use trapbox_unicorn::UnicornEngine;
 use super::{Builder, Engine, Sandbox};
 use crate::{
     Check, Error, ErrorKind,
-    investigation::stack::Modules,
+    ground::symbols::Modules,
     runner::{Guest, Runner},
 };
 
@@ -24,13 +24,6 @@ pub(super) fn program(settings: Builder, path: &Path) -> Result<Sandbox, Error> 
     let arch = trapbox_linux::program_arch(path, &settings.view()?)?;
     let (argv0, args, env) = (settings.argv0.clone(), settings.args.clone(), settings.environment());
     settings.start(arch, |kernel| Ok(kernel.spawn(path, argv0.as_deref(), &args, &env)?))
-}
-
-pub(super) fn empty(settings: Builder, arch: Arch) -> Result<Sandbox, Error> {
-    let mut sandbox = settings.start(arch, |kernel| Ok(kernel.spawn_bare()))?;
-    sandbox.get_ready_for_calls()?;
-    sandbox.install_stubs()?;
-    Ok(sandbox)
 }
 
 impl Builder {

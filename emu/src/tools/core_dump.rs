@@ -12,7 +12,7 @@ use trapbox_machine::memory::{Backing, Label, Mapping, PAGE_SIZE};
 use crate::{
     Error, Sandbox,
     ground::draft::Draft,
-    runner::{End, Now},
+    runner::{End, Now, Scene},
 };
 
 /// A mapping up to this size is written whole, so that the core needs no other file. Of a larger one, only what
@@ -25,13 +25,13 @@ const BYTES_AT_ONCE: usize = 1 << 20;
 /// Writes the process that has stopped or, where the run ended well, the first child that crashed.
 /// Returns whether there was one.
 pub(crate) fn write(sandbox: &Sandbox, path: &Path) -> Result<bool, Error> {
-    let main = &sandbox.state.guest;
+    let main = sandbox.guest();
     let has_ended_well = matches!(main.end, Some(End::Exited(_))) || main.end.is_none() && sandbox.has_returned();
     let Some(guest) = (if has_ended_well { main.child_crashes.first().map(|crash| &**crash) } else { Some(main) })
     else {
         return Ok(false);
     };
-    let scene = sandbox.runner.scene(guest);
+    let scene = Scene { guest, ..sandbox.scene() };
     let first = || scene.thread(guest.kernel.threads().next()?.id);
     let Some(now) = scene.thread(guest.current).or_else(first) else { return Ok(false) };
     let signal = if let Some(End::Killed(_, info)) = guest.end { Some(info) } else { None };

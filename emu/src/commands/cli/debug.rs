@@ -70,7 +70,7 @@ impl DebugOptions {
         let filter = Filter { functions: self.trace_function, modules: self.trace_module, instructions };
         let tracing = Tracing::start(sandbox, sink, &self.trace, filter, self.breaks);
 
-        let counted_from = sandbox.state.counted_from;
+        let counted_from = sandbox.counted_from();
         let until = self.stop_at.map_or(Moment::NEVER, |count| Moment::after(counted_from.saturating_add(count)));
         let mut result = listener.map_or(Ok(()), |listener| gdb::serve(listener, sandbox, terminal::complain));
         while result.is_ok() && !tracing.has_failed() && !sandbox.has_returned() {

@@ -4,11 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{
-    options::StackOptions,
-    output::{OutputOptions, Stream},
-};
-use crate::{Builder, Error, Sandbox, tools::explain::explain};
+use super::output::{OutputOptions, Stream};
+use crate::{Builder, Error, Sandbox, commands::options::StackOptions, tools::explain::explain};
 
 #[derive(Args)]
 pub(super) struct Explain {

@@ -5,7 +5,6 @@ mod cpus;
 mod debug;
 mod explain;
 mod manual;
-mod options;
 mod output;
 mod output_file;
 mod overwrite;
@@ -18,11 +17,8 @@ mod test;
 
 use std::process::ExitCode;
 
-pub(crate) use call::CallInputs;
 use clap::{Parser, Subcommand};
-pub(crate) use options::SandboxOptions;
 use output::Stream;
-pub(crate) use run::Program;
 
 use crate::{Error, report::printable};
 

@@ -68,7 +68,7 @@ impl Stream {
 
 /// Passes on, byte for byte, what the guest has written to its captured streams.
 pub(super) fn print_captured(sandbox: &Sandbox) -> Result<(), Error> {
-    let kernel = &sandbox.state.guest.kernel;
+    let kernel = &sandbox.guest().kernel;
     Stream::Stdout.print(kernel.captured(1)).and(Stream::Stderr.print(kernel.captured(2)))
 }
 

@@ -71,7 +71,7 @@ impl Targets {
     }
 
     pub fn spare_what_was_read(&self, sandbox: &Sandbox) -> Result<(), Error> {
-        let kernel = &sandbox.state.guest.kernel;
+        let kernel = &sandbox.guest().kernel;
         let was_read = |old: &Metadata| old.len() > 0 && kernel.has_read_host_file(old);
         match self.0.iter().find(|target| !target.is_stream && target.old.as_ref().is_some_and(was_read)) {
             Some(target) => Err(target.refuse("a file that the guest has read")),

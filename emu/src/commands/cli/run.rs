@@ -1,18 +1,21 @@
 //! `trapbox run`.
 
-use std::{ffi::OsString, num::NonZeroUsize, ops::Range, path::Path};
+use std::{num::NonZeroUsize, ops::Range};
 
 use clap::Args;
 use trapbox_fast::Census;
 
 use super::{
     debug::DebugOptions,
-    options::SandboxOptions,
     output::{OutputOptions, Stream, tell_notes},
     seeds::Hunt,
     terminal,
 };
-use crate::{Builder, Error, Outcome, Sandbox, ground::names};
+use crate::{
+    Builder, Error, Outcome, Sandbox,
+    commands::options::{Program, SandboxOptions},
+    ground::names,
+};
 
 /// The status of a run that would have passed, had its writes to the host not been lost.
 const WRITES_DROPPED: u8 = 125;
@@ -36,26 +39,6 @@ pub(super) struct Run {
     output: OutputOptions,
     #[command(flatten)]
     debug: DebugOptions,
-}
-
-#[derive(Args)]
-pub(crate) struct Program {
-    /// The program, and its arguments: everything after it is the guest's
-    #[arg(value_names = ["PROGRAM", "ARGS"], required = true, trailing_var_arg = true, num_args = 1..)]
-    command: Vec<OsString>,
-    /// The name that the program is told it has
-    #[arg(short = '0', long, value_name = "NAME", allow_hyphen_values = true)]
-    argv0: Option<OsString>,
-}
-
-impl Program {
-    pub fn path(&self) -> &Path {
-        self.command[0].as_ref()
-    }
-
-    pub fn load(&self, settings: Builder) -> Result<Sandbox, Error> {
-        Builder { argv0: self.argv0.clone(), ..settings }.args(&self.command[1..]).program(&self.command[0])
-    }
 }
 
 impl Run {

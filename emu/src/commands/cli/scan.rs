@@ -3,12 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use trapbox_scan::AllowList;
 
 use super::output::{Format, OutputOptions, Stream};
-use crate::{
-    Error,
-    tools::scan::{self, AllowList},
-};
+use crate::{Error, tools::scan};
 
 const LARGEST_ALLOW_FILE: u64 = 8 << 20;
 
@@ -33,21 +31,22 @@ pub(super) struct Scan {
 impl Scan {
     pub fn execute(self) -> Result<u8, Error> {
         self.output.check(&[])?.spare(self.files.iter().chain(&self.allow_file))?;
-        let (mut allow, mut scan) = (AllowList::default(), scan::Scan::default());
+        let mut allow = AllowList::default();
         self.allow.iter().for_each(|pattern| allow.add_lines(pattern));
         for path in &self.allow_file {
             let text =
                 trapbox_loader::read_whole(path, LARGEST_ALLOW_FILE).map_err(|error| Error::reading(path, &error))?;
             allow.add_lines(&String::from_utf8_lossy(&text));
         }
+        let mut found = trapbox_scan::Scan::default();
         for path in &self.files {
-            scan.add_file(path, self.cpu.as_deref(), &allow)?;
+            found.add_file(path, self.cpu.as_deref(), &allow)?;
         }
         self.output.write(Stream::Stdout, |style| match self.output.format {
-            Format::Text => scan.text(style),
-            Format::Json => scan.json(),
-            Format::Snapshot => scan.snapshot(),
+            Format::Text => scan::text(&found, style),
+            Format::Json => scan::json(&found),
+            Format::Snapshot => scan::snapshot(&found),
         })?;
-        Ok(scan.has_findings().into())
+        Ok(found.has_findings().into())
     }
 }

@@ -9,10 +9,9 @@ use std::{
 use super::{
     output::{OutputOptions, Stream, print_captured, tell_notes},
     overwrite::Targets,
-    run::Program,
     terminal,
 };
-use crate::{Builder, Error, Outcome, Sandbox, ground::parallel, runner::Moment};
+use crate::{Builder, Error, Outcome, Sandbox, commands::options::Program, ground::parallel, runner::Moment};
 
 pub(super) struct Hunt<'a> {
     pub seeds: Range<u64>,

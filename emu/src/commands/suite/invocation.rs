@@ -7,8 +7,9 @@ use clap::{CommandFactory, Parser, error::ContextKind};
 use super::Case;
 use crate::{
     Error, Report, Sandbox,
-    commands::cli::{CallInputs, Program, SandboxOptions},
+    commands::options::{CallInputs, Program, SandboxOptions},
     report::printable,
+    tools::call::Caller,
 };
 
 /// The parts of `trapbox run` and `trapbox call` that say what is run, and not how it is watched.
@@ -75,7 +76,7 @@ impl Case {
             }
             Invocation::Call { inputs, sandbox } => {
                 let mut sandbox = inputs.request().start(builder(sandbox)?)?;
-                Ok((sandbox.run_and_finish()?, sandbox))
+                Ok((Caller::new(&mut sandbox).run_and_finish()?, sandbox))
             }
         }
     }

@@ -11,7 +11,7 @@ mod steps;
 mod style;
 mod text;
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 pub(crate) use trapbox_loader::hex;
@@ -29,6 +29,9 @@ use crate::{Arch, Error};
 
 /// The version of the JSON form. Fields may be added within a version; none is removed or changes its meaning.
 const SCHEMA: u32 = 1;
+
+/// The [`Report::unwind_end`] of a stack that is whole.
+pub(crate) const OUTERMOST: &str = "outermost";
 
 /// How a run or a call ended, and all that is known about why.
 ///
@@ -182,6 +185,14 @@ impl Report {
     /// The status that the `trapbox` command would exit with.
     pub fn exit_status(&self) -> u8 {
         self.outcome.exit_status()
+    }
+
+    /// What the called function returned, as a number. `None` where it didn't return, or the value is no `T`.
+    pub fn returned<T: FromStr>(&self) -> Option<T> {
+        match &self.outcome {
+            Outcome::Return { value } => value.as_ref()?.parse().ok(),
+            _ => None,
+        }
     }
 
     pub(crate) fn styled_text(&self, style: Style) -> String {

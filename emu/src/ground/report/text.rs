@@ -262,7 +262,7 @@ fn stack_lines(frames: &[Frame], end: Option<&str>, style: Style) -> Vec<String>
         let outermost = lines.len() - MOST_STACK_LINES / 4;
         lines.splice(MOST_STACK_LINES * 3 / 4..outermost, ["   (--format json has the frames between)".to_owned()]);
     }
-    if let Some(end) = end.filter(|end| *end != "outermost" && to_main.is_none() && !frames.is_empty()) {
+    if let Some(end) = end.filter(|end| *end != super::OUTERMOST && to_main.is_none() && !frames.is_empty()) {
         lines.push(format!("   (the stack ends here: {})", printable(end)));
     }
     lines

@@ -2,12 +2,17 @@
 
 pub(crate) mod abi;
 mod cfi;
-pub(crate) mod stale_code;
+mod stale_code;
 mod wx;
 
 use std::{fmt, str::FromStr};
 
-use crate::{Builder, Error, runner::Instrument};
+use trapbox_machine::Arch;
+
+use crate::{
+    Error, Fault,
+    runner::{Instrument, Now, Violation},
+};
 
 /// Something that trapbox can check while a guest runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -50,13 +55,30 @@ impl FromStr for Check {
 }
 
 /// The checks that watch the run loop. `stale-code` and `align` are in memory and the engines.
-pub(crate) fn instruments(settings: &Builder) -> Vec<Box<dyn Instrument>> {
-    let mut instruments: Vec<Box<dyn Instrument>> = Vec::new();
-    if settings.is_checked(Check::Wx) {
-        instruments.push(Box::new(wx::WxCheck::default()));
+pub(crate) struct Checks {
+    pub instruments: Vec<Box<dyn Instrument>>,
+    /// Apart, since it can't learn again what a function was entered with: checkpoints have to keep it.
+    pub abi: Option<abi::AbiCheck>,
+}
+
+impl Checks {
+    pub fn new(arch: Arch, is_on: impl Fn(Check) -> bool, cfi_modules: &[String]) -> Self {
+        let mut instruments: Vec<Box<dyn Instrument>> = Vec::new();
+        if is_on(Check::Wx) {
+            instruments.push(Box::new(wx::WxCheck::default()));
+        }
+        if is_on(Check::Cfi) {
+            instruments.push(Box::new(cfi::CfiCheck::new(cfi_modules.to_vec())));
+        }
+        Self { instruments, abi: is_on(Check::Abi).then(|| abi::AbiCheck::new(arch)) }
     }
-    if settings.is_checked(Check::Cfi) {
-        instruments.push(Box::new(cfi::CfiCheck::new(settings.cfi_modules.clone())));
+}
+
+/// The words for the violation with which this thread has ended.
+pub(crate) fn describe(now: &Now<'_>, violation: &Violation) -> Fault {
+    match violation {
+        Violation::Found(fault) => Fault::clone(fault),
+        Violation::StaleInstruction { length } => stale_code::stale_instruction(now, *length),
+        Violation::AbandonedPatch(patch) => stale_code::abandoned_patch(now, *patch),
     }
-    instruments
 }

@@ -13,7 +13,7 @@ const AARCH64_SEQUENCE: &str =
     "flush with dc cvau, dsb ish, ic ivau, dsb ish and isb, in that order, or call __builtin___clear_cache(start, end)";
 
 /// The instruction at pc, of `length` bytes, was written and not flushed.
-pub(crate) fn violation(now: &Now<'_>, length: usize) -> Fault {
+pub(super) fn stale_instruction(now: &Now<'_>, length: usize) -> Fault {
     let pc = now.registers.pc;
     let mut old = [0; LONGEST_INSTRUCTION];
     now.memory.peek(now.space, pc, &mut old);
@@ -33,7 +33,7 @@ pub(crate) fn violation(now: &Now<'_>, length: usize) -> Fault {
 }
 
 /// The current thread is exiting, and still owes the flush of a live patch.
-pub(crate) fn abandoned_patch(now: &Now<'_>, UnflushedPatch { address, run_by }: UnflushedPatch) -> Fault {
+pub(super) fn abandoned_patch(now: &Now<'_>, UnflushedPatch { address, run_by }: UnflushedPatch) -> Fault {
     let summary = "a thread exits without flushing code that it wrote and another thread ran";
     let mut fault = Fault::new(Cause::StaleCode, address, summary, usual_hint(now));
     fault.details.push(format!(

@@ -4,10 +4,10 @@ use trapbox_isa::{Cpu, Description, Instruction};
 use trapbox_loader::{Contents, SymbolKind};
 use trapbox_machine::{Arch, Branch, BranchKind, Mode, Prot, Registers, memory::Label};
 
-use super::arch::{Encoding, Lore, lore};
+use super::arch::{Encoding, Table, table};
 use crate::{
     Cause, Fault, Frame,
-    investigation::stack::Target,
+    ground::symbols::Target,
     report::{Address, Jump, Mapping, base_name},
     runner::LONGEST_INSTRUCTION,
 };
@@ -47,12 +47,12 @@ impl Case<'_> {
         self.registers.sp(self.arch())
     }
 
-    pub(super) fn lore(&self) -> &'static Lore {
-        lore(self.arch())
+    pub(super) fn table(&self) -> &'static Table {
+        table(self.arch())
     }
 
     pub(super) fn encoding(&self, mode: Mode) -> &'static Encoding {
-        (self.lore().encoding)(mode)
+        (self.table().encoding)(mode)
     }
 
     pub(super) fn mode(&self) -> Mode {
@@ -123,7 +123,7 @@ impl Case<'_> {
 
     /// The instruction set that `branch` was itself read in.
     pub(super) fn mode_of_branch(&self, branch: &Branch) -> Mode {
-        (self.lore().mode_of_branch)(self, branch)
+        (self.table().mode_of_branch)(self, branch)
     }
 
     /// The names on the stack, innermost first.
@@ -160,7 +160,8 @@ impl Case<'_> {
     /// `compare` or `table+0x8`.
     pub(super) fn name_of(&self, address: u64) -> Option<String> {
         let symbol = self.symbol(address)?;
-        let offset = if symbol.mode == Mode::Thumb { address & !1 } else { address }.wrapping_sub(symbol.start);
+        let address = if symbol.mode == Mode::Thumb { self.arch().code_address(address) } else { address };
+        let offset = address.wrapping_sub(symbol.start);
         Some(if offset == 0 { symbol.name } else { format!("{}+{offset:#x}", symbol.name) })
     }
 

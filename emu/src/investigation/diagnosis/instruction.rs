@@ -47,7 +47,7 @@ pub(super) fn privileged(case: &Case<'_>) -> Fault {
     }
     let text = case.text();
     let operation = case.description().map(|description| description.operation);
-    let known = case.lore().privileged_hints.iter().find(|(known, _)| Some(*known) == operation);
+    let known = case.table().privileged_hints.iter().find(|(known, _)| Some(*known) == operation);
     let general = "only a kernel may run this; ask the kernel for what it was meant to do, or leave it out";
     let hint = known.map_or(general, |(_, hint)| hint);
     case.fault(Cause::Privileged, format!("`{text}` is denied to user code"), hint)

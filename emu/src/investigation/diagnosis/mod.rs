@@ -39,11 +39,6 @@ pub(crate) enum Symptom {
     Known(Box<Fault>),
 }
 
-/// Whether a process that dies of this signal has crashed, and was not merely told to stop.
-pub(crate) fn is_crash(signal: Signal) -> bool {
-    matches!(signal, Signal::ILL | Signal::TRAP | Signal::ABRT | Signal::BUS | Signal::FPE | Signal::SEGV)
-}
-
 pub(crate) fn signal_outcome(info: &SignalInfo) -> Outcome {
     let si_code = info.code_name().map_or_else(|| info.code.to_string(), str::to_owned);
     Outcome::Signal { signal: info.signal.to_string(), number: info.signal.number(), si_code }
@@ -51,14 +46,14 @@ pub(crate) fn signal_outcome(info: &SignalInfo) -> Outcome {
 
 /// What `__builtin___clear_cache` does.
 pub(crate) fn how_to_flush(arch: Arch) -> &'static str {
-    arch::lore(arch).flush
+    arch::table(arch).flush
 }
 
 /// With the bytes whose history would tell more. `None` where nothing shows why a signal came.
 pub(crate) fn diagnose(case: &Case<'_>, symptom: Symptom) -> Option<(Fault, Option<Suspect>)> {
     let (mut fault, misread_from) = match misread(case, &symptom) {
         Some(found) => found,
-        None => ((case.lore().diagnose)(case, &symptom).or_else(|| diagnose_plainly(case, symptom))?, None),
+        None => ((case.table().diagnose)(case, &symptom).or_else(|| diagnose_plainly(case, symptom))?, None),
     };
     let pc = fault.pc.0;
     let instruction = case.instruction_at(pc, case.mode()).filter(|_| !matches!(fault.cause, Cause::Abort | Cause::Wx));
@@ -96,7 +91,7 @@ fn misread(case: &Case<'_>, symptom: &Symptom) -> Option<(Fault, Option<u64>)> {
 /// a swap, and Thumb code that was read as ARM after.
 fn wrong_reading(case: &Case<'_>) -> Option<(Fault, Option<u64>)> {
     let swapped = || byte_order::diagnose(case).map(|(fault, start)| (fault, Some(start)));
-    let wrong_mode = || Some(((case.lore().wrong_mode)(case)?, None));
+    let wrong_mode = || Some(((case.table().wrong_mode)(case)?, None));
     let is_dense = case.encoding(case.generated_entry().map_or(case.mode(), |entry| entry.mode)).is_dense;
     if is_dense { wrong_mode().or_else(swapped) } else { swapped().or_else(wrong_mode) }
 }

@@ -14,7 +14,7 @@ use trapbox_machine::{
 
 use crate::{
     Frame,
-    investigation::stack::CallRecorder,
+    investigation::stack::{Backtrace, CallRecorder},
     report::{PageAction, PageEvent, base_name},
     runner::{Instrument, Needs, Now, Scene, Verdict},
 };
@@ -100,7 +100,8 @@ impl<'a> PageHistory<'a> {
         let target = now.target();
         let own = self.users_frames.entry(pc).or_insert_with(|| Some(target.frame_at(pc)).filter(is_users));
         own.clone().unwrap_or_else(|| {
-            let stack = target.backtrace(now.registers, Some((&self.calls.borrow(), now.thread)), SEARCHED_FRAMES);
+            let stack =
+                Backtrace::of(&target, now.registers, Some((&self.calls.borrow(), now.thread)), SEARCHED_FRAMES);
             stack.frames.into_iter().find(is_users).unwrap_or_else(|| target.frame_at(pc))
         })
     }

@@ -8,12 +8,12 @@ use trapbox_machine::Arch;
 use trapbox_unwind::{self as unwind, End, Method};
 
 use super::{
-    CallRecorder, MOST_FRAMES, Target,
-    modules::reported_method,
+    CallRecorder, MOST_FRAMES,
     walk::{Step, walk},
 };
 use crate::{
     Error, Sandbox,
+    ground::symbols::{Target, reported_method},
     runner::{Halt, Moment, Now},
 };
 
@@ -63,7 +63,7 @@ impl Audit {
         let start = sandbox.save();
         sandbox.advance(Moment::NEVER, &mut [])?;
         let length = sandbox.instructions().max(1);
-        let mut stops: Vec<_> = (0..POINTS_PER_PROGRAM).map(|_| sandbox.state.guest.kernel.random() % length).collect();
+        let mut stops: Vec<_> = (0..POINTS_PER_PROGRAM).map(|_| sandbox.guest_mut().kernel.random() % length).collect();
         stops.sort_unstable();
         sandbox.restore(&start)?;
 

@@ -5,10 +5,8 @@
 
 use trapbox_unwind::{self as unwind, CodeAddress, End, Frame, Method, Unwinder};
 
-use super::{
-    Target,
-    recorder::{Calls, Entry, Kind, Root},
-};
+use super::recorder::{Calls, Entry, Kind, Root};
+use crate::ground::symbols::Target;
 
 /// The most frames in a row that the tables may add to the record.
 const MOST_UNRECORDED_FRAMES: usize = 256;
@@ -144,7 +142,7 @@ impl Walker<'_> {
     /// For a frame whose caller, by unwinding, is not the entry below the leap. Without symbols, its table is believed.
     fn is_new_stack(&self, leap: &Entry, below: &Entry) -> bool {
         self.target.starts_function(leap.address).is_none() && self.unwinder.claim(&self.frame).is_some()
-            || self.target.began_a_stack(leap, below)
+            || began_a_stack(self.target, leap, below)
     }
 
     fn add(&mut self, entry: &Entry, found: Option<Frame>) {
@@ -212,17 +210,8 @@ fn agrees(caller: &Frame, entry: &Entry) -> bool {
     caller.address.value() == entry.address && caller.registers.sp().is_none_or(|sp| sp == entry.sp)
 }
 
-impl Target<'_> {
-    /// Whether a leap surely went to another stack than that of the entry below it.
-    pub(super) fn began_a_stack(&self, leap: &Entry, below: &Entry) -> bool {
-        let mapping = |sp: u64| self.memory.mapping(self.space, sp.wrapping_sub(1)).map(|mapping| mapping.start);
-        self.starts_function(leap.address) == Some(true) || mapping(leap.sp) != mapping(below.sp)
-    }
-
-    /// `None` where no symbol holds the address.
-    pub(super) fn starts_function(&self, address: u64) -> Option<bool> {
-        let (binary, bias) = self.binary_at(address)?;
-        let symbol = binary.symbol_at(address.wrapping_sub(bias))?;
-        Some(symbol.address.wrapping_add(bias) == address && symbol.size > 0 && !symbol.name.contains(".cold"))
-    }
+/// Whether a leap surely went to another stack than that of the entry below it.
+pub(super) fn began_a_stack(target: &Target<'_>, leap: &Entry, below: &Entry) -> bool {
+    let mapping = |sp: u64| target.memory.mapping(target.space, sp.wrapping_sub(1)).map(|mapping| mapping.start);
+    target.starts_function(leap.address) == Some(true) || mapping(leap.sp) != mapping(below.sp)
 }

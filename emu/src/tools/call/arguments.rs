@@ -6,13 +6,13 @@
 use std::ops::Range;
 
 use super::{
-    Arg,
+    Caller,
     arch::table,
     convention::{Class, Scalar},
-    values::fits,
 };
 use crate::{
-    Error, Prot, Report, Sandbox,
+    Arg, Error, Prot, Report, Sandbox,
+    ground::arg::fits,
     report::{Address, Buffer, hex},
 };
 
@@ -35,10 +35,10 @@ fn pages(buffer: &Range<u64>, page_size: u64) -> Range<u64> {
     buffer.start / page_size * page_size..buffer.end.max(buffer.start + 1).next_multiple_of(page_size)
 }
 
-impl Sandbox {
+impl Caller<'_> {
     /// The value to pass, and the memory that it points to.
     pub(super) fn scalar(&mut self, arg: &Arg) -> Result<(Scalar, Option<Range<u64>>), Error> {
-        let arch = self.machine_arch();
+        let arch = self.sandbox.machine_arch();
         let scalar = match *arg {
             Arg::Word(value) if fits(value, 8 * arch.word_size() as u32) => Scalar::word(value as u64),
             Arg::Word(value) if fits(value, 64) => {
@@ -72,41 +72,42 @@ impl Sandbox {
         if length > LARGEST {
             return Err(Error::invalid(format!("a buffer takes at most {} MiB, not {length} bytes", LARGEST >> 20)));
         }
-        let (room, page_size) = ((length.max(1) as u64).next_multiple_of(ALIGNMENT), self.live()?.kernel.page_size());
+        let room = (length.max(1) as u64).next_multiple_of(ALIGNMENT);
+        let page_size = self.sandbox.live()?.kernel.page_size();
         let mapped = room.next_multiple_of(page_size);
-        let start = self.map(mapped, Prot::ReadWrite)? + mapped - room;
+        let start = self.sandbox.map(mapped, Prot::ReadWrite)? + mapped - room;
         let buffer = start..start + length as u64;
         let [before, after] = margins(&buffer, page_size);
-        self.write(before.start, &before.map(pattern).chain(contents.iter().copied()).collect::<Vec<_>>())?;
-        self.write(after.start, &after.map(pattern).collect::<Vec<_>>())?;
+        self.sandbox.write(before.start, &before.map(pattern).chain(contents.iter().copied()).collect::<Vec<_>>())?;
+        self.sandbox.write(after.start, &after.map(pattern).collect::<Vec<_>>())?;
         Ok((Scalar::word(start), Some(buffer)))
     }
 
     pub(super) fn free_buffer(&mut self, buffer: &Range<u64>) -> Result<(), Error> {
-        let now = self.live()?;
+        let now = self.sandbox.live()?;
         let (space, pages) = (now.space, pages(buffer, now.kernel.page_size()));
-        self.edit(move |kernel| kernel.memory_mut().unmap(space, pages.clone()));
+        self.sandbox.edit(move |kernel| kernel.memory_mut().unmap(space, pages.clone()));
         Ok(())
     }
+}
 
-    /// Says nothing of a buffer that the guest has unmapped.
-    pub(super) fn describe_buffer(&self, argument: usize, buffer: &Range<u64>, report: &mut Report) {
-        let read = |range: &Range<u64>| self.read(range.start, (range.end - range.start) as usize);
-        let Ok(bytes) = read(buffer) else { return };
-        let changed = |margin: Range<u64>| {
-            let found = read(&margin).unwrap_or_default();
-            margin.zip(found).filter(|&(address, byte)| byte != pattern(address)).map(|(address, _)| address).collect()
-        };
-        let [before, after]: [Vec<u64>; 2] = margins(buffer, self.state.guest.kernel.page_size()).map(changed);
-        let reaches = [
-            before.first().map(|first| (buffer.start - first, "before the start")),
-            after.last().map(|last| (last + 1 - buffer.end, "past the end")),
-        ];
-        for (count, side) in reaches.into_iter().flatten() {
-            let unit = if count == 1 { "byte" } else { "bytes" };
-            report.notes.push(format!("the call wrote {count} {unit} {side} of argument {argument}"));
-        }
-        let overrun = reaches.iter().any(Option::is_some);
-        report.buffers.push(Buffer { argument, address: Address(buffer.start), bytes: hex(&bytes), overrun });
+/// Says nothing of a buffer that the guest has unmapped.
+pub(super) fn describe_buffer(sandbox: &Sandbox, argument: usize, buffer: &Range<u64>, report: &mut Report) {
+    let read = |range: &Range<u64>| sandbox.read(range.start, (range.end - range.start) as usize);
+    let Ok(bytes) = read(buffer) else { return };
+    let changed = |margin: Range<u64>| {
+        let found = read(&margin).unwrap_or_default();
+        margin.zip(found).filter(|&(address, byte)| byte != pattern(address)).map(|(address, _)| address).collect()
+    };
+    let [before, after]: [Vec<u64>; 2] = margins(buffer, sandbox.guest().kernel.page_size()).map(changed);
+    let reaches = [
+        before.first().map(|first| (buffer.start - first, "before the start")),
+        after.last().map(|last| (last + 1 - buffer.end, "past the end")),
+    ];
+    for (count, side) in reaches.into_iter().flatten() {
+        let unit = if count == 1 { "byte" } else { "bytes" };
+        report.notes.push(format!("the call wrote {count} {unit} {side} of argument {argument}"));
     }
+    let overrun = reaches.iter().any(Option::is_some);
+    report.buffers.push(Buffer { argument, address: Address(buffer.start), bytes: hex(&bytes), overrun });
 }

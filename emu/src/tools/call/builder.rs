@@ -1,9 +1,7 @@
 //! A call as its user puts it together.
 
-use std::str::FromStr;
-
-use super::{Arg, Returns, second_run::Script, steps::Trace};
-use crate::{Error, Outcome, Report, Sandbox, runner::Moment};
+use super::{Caller, Calls, Returns, second_run::Script, steps::Trace};
+use crate::{Arg, Error, Report, Sandbox, runner::Moment};
 
 /// What to call: an address, or the name of a symbol or a stub. Both convert into it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,25 +36,11 @@ pub struct Call<'a> {
     lists_steps: bool,
 }
 
-impl Sandbox {
-    /// Calls a function by the C calling convention. Memory and registers stay as it leaves them.
-    ///
-    /// ```
-    /// use trapbox::{Arch, Code, Sandbox};
-    ///
-    /// let mut sandbox = Sandbox::new(Arch::Riscv64)?;
-    /// let add = sandbox.load(Code::words("00b50533 00008067"))?; // add a0, a0, a1; ret
-    /// let report = sandbox.call(add).arg(40).arg(2).run()?;
-    /// assert_eq!(report.returned(), Some(42));
-    /// assert_eq!(report.steps[0].changes[0].place, "a0");
-    /// # Ok::<(), trapbox::Error>(())
-    /// ```
-    pub fn call(&mut self, function: impl Into<Function>) -> Call<'_> {
-        Call { sandbox: self, function: function.into(), args: Vec::new(), returns: Returns::Word, lists_steps: true }
+impl<'a> Call<'a> {
+    pub(super) fn new(sandbox: &'a mut Sandbox, function: Function) -> Self {
+        Self { sandbox, function, args: Vec::new(), returns: Returns::Word, lists_steps: true }
     }
-}
 
-impl Call<'_> {
     /// Adds an argument. The memory of a string or a buffer lasts until the next call.
     ///
     /// ```
@@ -111,39 +95,30 @@ impl Call<'_> {
     /// ```
     pub fn start(mut self) -> Result<(), Error> {
         self.prepare()?;
-        self.sandbox.advance(Moment::after(self.sandbox.state.counted_from), &mut []).map(drop)
+        self.sandbox.advance(Moment::after(self.sandbox.counted_from()), &mut []).map(drop)
     }
 
     fn prepare(&mut self) -> Result<(), Error> {
-        let sandbox = &mut *self.sandbox;
+        let mut caller = Caller::new(self.sandbox);
         // What went wrong in a constructor is the result of the call that needed it.
-        if sandbox.state.calls.lifetime.has_failed() {
+        if caller.calls().lifetime.has_failed() {
             return Ok(());
         }
-        sandbox.live()?;
+        let arch = caller.sandbox.live()?.arch;
         let function = match &self.function {
-            Function::Address(address) => *address & sandbox.machine_arch().word_mask(),
-            Function::Name(name) => sandbox.address_of(name)?,
+            Function::Address(address) => *address & arch.word_mask(),
+            Function::Name(name) => caller.address_of(name)?,
         };
-        let above_arguments = sandbox.prepare_call(function, &self.args, self.returns)?;
+        let above_arguments = caller.prepare_call(function, &self.args, self.returns)?;
         if self.lists_steps {
-            sandbox.state.calls.trace = Trace::of(&sandbox.live()?, function);
+            caller.calls_mut().trace = Trace::of(&caller.sandbox.live()?, function);
         }
-        let calls = &mut sandbox.state.calls;
-        let may_run_again = calls.abi.is_some() && !(above_arguments.is_empty() && calls.stubs.is_empty());
+        let checks_abi = self.sandbox.abi_check().is_some();
+        let (calls, _, guest) = self.sandbox.driver_mut::<Calls>();
+        let may_run_again = checks_abi && !(above_arguments.is_empty() && calls.stubs.is_empty());
         if let Some(call) = calls.active.as_mut().filter(|_| may_run_again) {
-            call.script = Some(Script::new(&sandbox.state.guest, function, above_arguments));
+            call.script = Some(Script::new(guest, function, above_arguments));
         }
         Ok(())
-    }
-}
-
-impl Report {
-    /// What the called function returned, as a number. `None` where it didn't return, or the value is no `T`.
-    pub fn returned<T: FromStr>(&self) -> Option<T> {
-        match &self.outcome {
-            Outcome::Return { value } => value.as_ref()?.parse().ok(),
-            _ => None,
-        }
     }
 }

@@ -1,11 +1,14 @@
 //! Raw machine code, as a JIT would make it.
 
-use trapbox_machine::Arch;
+use trapbox_machine::{Arch, Mode};
 
-use super::paste::{self, Pasted, Reading, Unit};
-use crate::{Error, Prot, Sandbox};
+use super::Caller;
+use crate::{
+    Error, Prot,
+    ground::paste::{self, Pasted, Reading, Unit},
+};
 
-/// Machine code for [`Sandbox::load`], and where and how to map it.
+/// Machine code for [`Sandbox::load`](crate::Sandbox::load), and where and how to map it.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Code {
@@ -81,20 +84,9 @@ fn looks_like_thumb(bytes: &[u8]) -> bool {
     has_return && bytes.get(3).is_none_or(|byte| byte >> 4 != 0xe)
 }
 
-impl Sandbox {
-    /// Puts code in pages of its own, with the instruction cache flushed. Returns a function pointer to its start.
-    ///
-    /// ```
-    /// use trapbox::{Arch, Cause, Code, Prot, Sandbox};
-    ///
-    /// let mut sandbox = Sandbox::new(Arch::Arm)?;
-    /// let thunk = sandbox.load(Code::words("4770").thumb().at(0x80000).prot(Prot::ReadWrite))?; // bx lr
-    /// assert_eq!(thunk, 0x80001);
-    /// assert_eq!(sandbox.call(thunk).run()?.fault.unwrap().cause, Cause::NotExecutable);
-    /// # Ok::<(), trapbox::Error>(())
-    /// ```
-    pub fn load(&mut self, code: Code) -> Result<u64, Error> {
-        let arch = self.machine_arch();
+impl Caller<'_> {
+    pub(super) fn load(&mut self, code: Code) -> Result<u64, Error> {
+        let arch = self.sandbox.machine_arch();
         let Pasted { mut bytes, holes } = code.read(arch)?;
         for (offset, name) in holes {
             let address = self.address_of(&name)?.to_le_bytes();
@@ -102,18 +94,18 @@ impl Sandbox {
         }
         self.host_page()?;
         let start = match code.at {
-            Some(address) if arch == Arch::Arm && address & 1 == 1 => {
+            Some(address) if arch.code_mode(address) == Mode::Thumb => {
                 return Err(Error::invalid(format!(
                     "{address:#x} is odd: give the code's address, and say Thumb apart"
                 )));
             }
-            Some(address) => self.map_at(address, bytes.len() as u64, code.prot).map(|()| address)?,
-            None => self.map(bytes.len() as u64, code.prot)?,
+            Some(address) => self.sandbox.map_at(address, bytes.len() as u64, code.prot).map(|()| address)?,
+            None => self.sandbox.map(bytes.len() as u64, code.prot)?,
         };
-        self.write(start, &bytes)?;
+        self.sandbox.write(start, &bytes)?;
         if arch == Arch::Arm && !code.thumb && looks_like_thumb(&bytes) {
-            self.state.calls.suspected_thumb = Some(start);
+            self.calls_mut().suspected_thumb = Some(start);
         }
-        Ok(start | u64::from(code.thumb))
+        Ok(if code.thumb { Mode::Thumb.pointer_to(start) } else { start })
     }
 }

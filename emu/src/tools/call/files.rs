@@ -10,22 +10,12 @@ use trapbox_linux::Kernel;
 use trapbox_loader::link::{self, File, FileKind, FloatAbi, Library, LinkError, Linked};
 use trapbox_machine::Arch;
 
-use super::{Arg, signature::name_of, system};
-use crate::{Builder, Error, ErrorKind, Sandbox};
+use super::{Caller, signature::name_of, system};
+use crate::{Builder, Error, ErrorKind, Sandbox, sandbox::LinkSettings};
 
 /// Low enough for the code models of every compiler.
 const DEFAULT_BASE: u64 = 0x40_0000;
 const LARGEST_FILE: u64 = 2 << 30;
-
-#[derive(Clone, Default)]
-pub(crate) struct LinkSettings {
-    pub stubs: Vec<(String, Arg)>,
-    pub roots: Vec<String>,
-    pub placements: Vec<(String, u64)>,
-    pub base: Option<u64>,
-    /// What the files must be for. Also settles it where there are none.
-    pub arch: Option<Arch>,
-}
 
 struct Input {
     path: PathBuf,
@@ -40,133 +30,98 @@ impl From<LinkError> for Error {
     }
 }
 
-impl Builder {
-    /// Loads objects, archives and shared libraries, or one executable, ready for [`Sandbox::call`].
-    ///
-    /// Objects are linked in memory. Whatever they leave undefined is looked for in the sysroot's C and C++ libraries,
-    /// which the guest's own dynamic loader then starts. Constructors have run when this returns; if one faults, the
-    /// first call gives its report. An executable runs up to `main`.
-    ///
-    /// ```no_run
-    /// use trapbox::{Returns, Sandbox};
-    ///
-    /// let mut sandbox = Sandbox::builder().stub("report", 70).files(["plugin.o", "libhelp.a"])?;
-    /// let report = sandbox.call("forward").arg(4).returns(Returns::I32).run()?;
-    /// assert_eq!(report.returned(), Some(71));
-    /// # Ok::<(), trapbox::Error>(())
-    /// ```
-    pub fn files(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Sandbox, Error> {
-        let read = |path: &Path| {
-            let path = self.in_sysroot(path).unwrap_or_else(|| path.to_owned());
-            read_file(&self, &path).map(|bytes| (path, bytes))
-        };
-        let files = paths.into_iter().map(|path| read(path.as_ref())).collect::<Result<_, Error>>()?;
-        self.open(files)
-    }
+pub(super) fn open_paths(
+    settings: Builder,
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<Sandbox, Error> {
+    let read = |path: &Path| {
+        let path = in_sysroot(&settings, path).unwrap_or_else(|| path.to_owned());
+        read_file(&settings, &path).map(|bytes| (path, bytes))
+    };
+    let files = paths.into_iter().map(|path| read(path.as_ref())).collect::<Result<_, Error>>()?;
+    open(settings, files)
+}
 
-    /// As [`Self::files`], for an object or an archive that is in memory. Reports call it `name`.
-    ///
-    /// ```
-    /// let error = trapbox::Sandbox::builder().object("jit.o", b"\x7fELF".to_vec()).err().unwrap();
-    /// assert!(error.to_string().starts_with("jit.o: the file is truncated"));
-    /// ```
-    pub fn object(self, name: &str, bytes: Vec<u8>) -> Result<Sandbox, Error> {
-        let file = File { name: name.to_owned(), bytes };
-        match file.identify()?.0 {
-            FileKind::Object | FileKind::Archive => self.open(vec![(name.into(), file.bytes)]),
-            _ => Err(Error::invalid(format!("{name} is linked already, and has to be loaded from a file"))),
-        }
-    }
-
-    /// Links this symbol from an archive or a system library, though no object refers to it. Without any, a set of
-    /// nothing but archives is linked whole.
-    pub fn require(mut self, symbol: impl Into<String>) -> Self {
-        self.link.roots.push(symbol.into());
-        self
-    }
-
-    /// Where the linked image starts: a multiple of the page size. The default is 0x400000.
-    pub fn base(mut self, address: u64) -> Self {
-        self.link.base = Some(address);
-        self
-    }
-
-    /// Puts the objects' sections of this name at `address`, away from the rest. `.text` also stands for `.text.*`.
-    pub fn section(mut self, name: impl Into<String>, address: u64) -> Self {
-        self.link.placements.push((name.into(), address));
-        self
-    }
-
-    /// As for a program, an absolute path is looked up in the sysroot first.
-    fn in_sysroot(&self, path: &Path) -> Option<PathBuf> {
-        Some(self.sysroot.as_ref()?.join(path.strip_prefix("/").ok()?)).filter(|path| self.host_path(path).is_file())
-    }
-
-    fn host_path(&self, path: &Path) -> PathBuf {
-        self.current_dir.as_deref().unwrap_or(Path::new("")).join(path)
-    }
-
-    fn open(mut self, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Sandbox, Error> {
-        self.is_for_calls = true;
-        let mut inputs = Vec::new();
-        for (path, bytes) in files {
-            let file = File { name: path.display().to_string(), bytes };
-            let (kind, arch) = file.identify()?;
-            if let (Some(found), Some(wanted)) = (arch, self.link.arch)
-                && found != wanted
-            {
-                return Err(LinkError::WrongArch { file: file.name, found, wanted }.into());
-            }
-            self.link.arch = self.link.arch.or(arch);
-            inputs.push(Input { path, file, kind });
-        }
-        let arch =
-            self.link.arch.ok_or_else(|| Error::new(ErrorKind::NotLoadable, "the files hold no machine code"))?;
-        let float_abi = inputs.iter().find_map(|input| input.file.float_abi()).unwrap_or_default();
-        match inputs.iter().find(|input| input.kind == FileKind::Executable) {
-            Some(program) if inputs.len() > 1 || self.link.base.is_some() || !self.link.placements.is_empty() => {
-                let name = &program.file.name;
-                Err(Error::invalid(format!("{name} is an executable: it can't be moved, or linked with other files")))
-            }
-            Some(program) => self.open_executable(program, float_abi),
-            None => self.open_linked(arch, inputs, float_abi),
-        }
-    }
-
-    fn open_executable(self, input: &Input, float_abi: FloatAbi) -> Result<Sandbox, Error> {
-        let mut sandbox = self.program(&input.path)?;
-        // The entry point of a program that has no C library never runs.
-        input.file.global_pointer().map_or(Ok(()), |address| sandbox.set_register("gp", address))?;
-        sandbox.adopt(Vec::new(), float_abi)?;
-        sandbox.start_executable()?;
-        Ok(sandbox)
-    }
-
-    fn open_linked(self, arch: Arch, inputs: Vec<Input>, float_abi: FloatAbi) -> Result<Sandbox, Error> {
-        let stated: Vec<_> =
-            inputs.iter().filter_map(|it| Some((it.file.name.clone(), it.file.float_abi()?))).collect();
-        let (mut linked, mut libraries, settings) = (None, Vec::new(), self.clone());
-        let mut sandbox = self.start(arch, |kernel| {
-            let first_object = inputs.iter().find(|input| input.kind != FileKind::Library);
-            let name = first_object
-                .and_then(|input| input.path.file_name())
-                .map_or("[stubs]".into(), |name| name.to_string_lossy().into_owned());
-            let mut image = link_inputs(&settings, kernel, inputs, &mut libraries)?;
-            let thread =
-                kernel.spawn_image(&name, std::mem::take(&mut image.elf), &settings.args, &settings.environment())?;
-            linked = Some(image);
-            Ok(thread)
-        })?;
-        let linked = linked.ok_or_else(|| Error::host("the files were not linked"))?;
-        sandbox.state.calls.notes = linked.notes.iter().cloned().chain(float_clash(stated, linked.dynamic)).collect();
-        sandbox.adopt(libraries, float_abi)?;
-        sandbox.start_linked(&linked)?;
-        Ok(sandbox)
+pub(super) fn open_object(settings: Builder, name: &str, bytes: Vec<u8>) -> Result<Sandbox, Error> {
+    let file = File { name: name.to_owned(), bytes };
+    match file.identify()?.0 {
+        FileKind::Object | FileKind::Archive => open(settings, vec![(name.into(), file.bytes)]),
+        _ => Err(Error::invalid(format!("{name} is linked already, and has to be loaded from a file"))),
     }
 }
 
+/// As for a program, an absolute path is looked up in the sysroot first.
+fn in_sysroot(settings: &Builder, path: &Path) -> Option<PathBuf> {
+    Some(settings.sysroot.as_ref()?.join(path.strip_prefix("/").ok()?))
+        .filter(|path| host_path(settings, path).is_file())
+}
+
+fn host_path(settings: &Builder, path: &Path) -> PathBuf {
+    settings.current_dir.as_deref().unwrap_or(Path::new("")).join(path)
+}
+
+fn open(mut settings: Builder, files: Vec<(PathBuf, Vec<u8>)>) -> Result<Sandbox, Error> {
+    settings.is_for_calls = true;
+    let mut inputs = Vec::new();
+    for (path, bytes) in files {
+        let file = File { name: path.display().to_string(), bytes };
+        let (kind, arch) = file.identify()?;
+        if let (Some(found), Some(wanted)) = (arch, settings.link.arch)
+            && found != wanted
+        {
+            return Err(LinkError::WrongArch { file: file.name, found, wanted }.into());
+        }
+        settings.link.arch = settings.link.arch.or(arch);
+        inputs.push(Input { path, file, kind });
+    }
+    let arch =
+        settings.link.arch.ok_or_else(|| Error::new(ErrorKind::NotLoadable, "the files hold no machine code"))?;
+    let float_abi = inputs.iter().find_map(|input| input.file.float_abi()).unwrap_or_default();
+    match inputs.iter().find(|input| input.kind == FileKind::Executable) {
+        Some(program) if inputs.len() > 1 || settings.link.base.is_some() || !settings.link.placements.is_empty() => {
+            let name = &program.file.name;
+            Err(Error::invalid(format!("{name} is an executable: it can't be moved, or linked with other files")))
+        }
+        Some(program) => open_executable(settings, program, float_abi),
+        None => open_linked(settings, arch, inputs, float_abi),
+    }
+}
+
+fn open_executable(settings: Builder, input: &Input, float_abi: FloatAbi) -> Result<Sandbox, Error> {
+    let mut sandbox = settings.program(&input.path)?;
+    // The entry point of a program that has no C library never runs.
+    input.file.global_pointer().map_or(Ok(()), |address| sandbox.set_register("gp", address))?;
+    let mut caller = Caller::new(&mut sandbox);
+    caller.adopt(Vec::new(), float_abi)?;
+    caller.start_executable()?;
+    Ok(sandbox)
+}
+
+fn open_linked(settings: Builder, arch: Arch, inputs: Vec<Input>, float_abi: FloatAbi) -> Result<Sandbox, Error> {
+    let stated: Vec<_> = inputs.iter().filter_map(|it| Some((it.file.name.clone(), it.file.float_abi()?))).collect();
+    let mut linked = None;
+    let mut libraries = Vec::new();
+    let mut sandbox = settings.clone().start(arch, |kernel| {
+        let first_object = inputs.iter().find(|input| input.kind != FileKind::Library);
+        let name = first_object
+            .and_then(|input| input.path.file_name())
+            .map_or("[stubs]".into(), |name| name.to_string_lossy().into_owned());
+        let mut image = link_inputs(&settings, kernel, inputs, &mut libraries)?;
+        let thread =
+            kernel.spawn_image(&name, std::mem::take(&mut image.elf), &settings.args, &settings.environment())?;
+        linked = Some(image);
+        Ok(thread)
+    })?;
+    let linked = linked.ok_or_else(|| Error::host("the files were not linked"))?;
+    let mut caller = Caller::new(&mut sandbox);
+    caller.calls_mut().notes = linked.notes.iter().cloned().chain(float_clash(stated, linked.dynamic)).collect();
+    caller.adopt(libraries, float_abi)?;
+    caller.start_linked(&linked)?;
+    Ok(sandbox)
+}
+
 pub(super) fn read_file(settings: &Builder, path: &Path) -> Result<Vec<u8>, Error> {
-    trapbox_loader::read_whole(&settings.host_path(path), LARGEST_FILE).map_err(|error| Error::reading(path, &error))
+    trapbox_loader::read_whole(&host_path(settings, path), LARGEST_FILE).map_err(|error| Error::reading(path, &error))
 }
 
 /// ld would refuse such files, but they work for as long as no float passes between them.
@@ -192,7 +147,7 @@ fn link_inputs(
             continue;
         }
         // Mappings are labelled with the file that a link such as `libz.so.1` leads to.
-        let guest_path = kernel.show_file(&settings.host_path(&path).canonicalize().unwrap_or(path))?;
+        let guest_path = kernel.show_file(&host_path(settings, &path).canonicalize().unwrap_or(path))?;
         let guest = Path::new(std::ffi::OsStr::from_bytes(&guest_path));
         let text = guest.to_str().ok_or_else(|| Error::invalid(format!("the path of {} is not UTF-8", file.name)))?;
         libraries.push(Library::parse(text, &file.bytes, arch)?);
@@ -223,16 +178,16 @@ fn link_inputs(
     Ok(link::link(&files, &options)?)
 }
 
-impl Sandbox {
+impl Caller<'_> {
     /// Notes which modules are the user's: the program that has just been loaded, and these libraries.
     fn adopt(&mut self, libraries: Vec<Vec<u8>>, float_abi: FloatAbi) -> Result<(), Error> {
-        let now = self.live()?;
+        let now = self.sandbox.live()?;
         let program = match now.memory.mapping(now.space, self.entry_point()?).map(|mapping| &mapping.label) {
             Some(trapbox_machine::memory::Label::File(file)) => Some(file.path.clone()),
             _ => None,
         };
-        self.state.calls.modules = program.into_iter().chain(libraries).collect();
-        self.state.calls.float_abi = float_abi;
+        self.calls_mut().modules = program.into_iter().chain(libraries).collect();
+        self.calls_mut().float_abi = float_abi;
         Ok(())
     }
 }

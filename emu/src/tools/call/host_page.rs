@@ -6,10 +6,11 @@ use trapbox_machine::{
     memory::{Label, Mapping},
 };
 
-use super::arch::{Table, table};
-use crate::{Error, Sandbox, runner::Now};
-
-pub(crate) const HOST_LABEL: &str = "[trapbox]";
+use super::{
+    Caller,
+    arch::{Table, table},
+};
+use crate::{Error, ground::symbols::HOST_LABEL, runner::Now};
 
 const SIZE: u64 = 16 << 10;
 const RETURN_ADDRESS: u64 = 4;
@@ -51,20 +52,20 @@ impl HostPage {
     }
 }
 
-impl Sandbox {
+impl Caller<'_> {
     pub(super) fn host_page(&mut self) -> Result<HostPage, Error> {
-        if let Some(host) = self.state.calls.host {
+        if let Some(host) = self.calls().host {
             return Ok(host);
         }
-        let start = self.map(SIZE, crate::Prot::ReadExecute)?;
-        let now = self.live()?;
+        let start = self.sandbox.map(SIZE, crate::Prot::ReadExecute)?;
+        let now = self.sandbox.live()?;
         let (space, end) = (now.space, start + SIZE.next_multiple_of(now.kernel.page_size()));
         let mapping = Mapping { label: Label::Special(HOST_LABEL), ..Mapping::zeros(start..end, Prot::RX) };
-        self.edit(move |kernel| kernel.memory_mut().map(space, mapping.clone()));
-        let &Table { call, ret, exit, .. } = table(self.machine_arch());
+        self.sandbox.edit(move |kernel| kernel.memory_mut().map(space, mapping.clone()));
+        let &Table { call, ret, exit, .. } = table(self.sandbox.machine_arch());
         // The host takes over where a call returns, so only a child that the function has forked runs on.
-        self.write(start, &[call, exit[0], exit[1], exit[2], ret].map(u32::to_le_bytes).concat())?;
-        Ok(*self.state.calls.host.insert(HostPage { start, slots_used: 1 }))
+        self.sandbox.write(start, &[call, exit[0], exit[1], exit[2], ret].map(u32::to_le_bytes).concat())?;
+        Ok(*self.calls_mut().host.insert(HostPage { start, slots_used: 1 }))
     }
 
     /// The address of a new function that only returns.
@@ -74,18 +75,18 @@ impl Sandbox {
         if !host.contains(address) {
             return Err(Error::invalid(format!("a sandbox has room for {} stubs", host.slots_used - 1)));
         }
-        self.write(address, &table(self.machine_arch()).ret.to_le_bytes())?;
-        self.state.calls.host = Some(HostPage { slots_used: host.slots_used + 1, ..host });
+        self.sandbox.write(address, &table(self.sandbox.machine_arch()).ret.to_le_bytes())?;
+        self.calls_mut().host = Some(HostPage { slots_used: host.slots_used + 1, ..host });
         Ok(address)
     }
 
     /// Maps the host page ahead of any saved state, and gives each callee-saved register a value of its own, so that
     /// no write to one goes unnoticed. RISC-V's `gp` and `tp` keep what the C library has put there.
-    pub(crate) fn get_ready_for_calls(&mut self) -> Result<(), Error> {
+    pub(super) fn get_ready_for_calls(&mut self) -> Result<(), Error> {
         self.host_page()?;
-        let (arch, thread) = (self.machine_arch(), self.live()?.thread);
-        let saves_floats = arch == Arch::Riscv64 && self.state.calls.float_abi == FloatAbi::Single;
-        self.edit(move |kernel| {
+        let (arch, thread) = (self.sandbox.machine_arch(), self.sandbox.live()?.thread);
+        let saves_floats = arch == Arch::Riscv64 && self.calls().float_abi == FloatAbi::Single;
+        self.sandbox.edit(move |kernel| {
             let (registers, ..) = kernel.context(thread);
             for register in arch.callee_saved() {
                 let value = match (register.name, register.slot) {

@@ -9,9 +9,9 @@ use std::{ops::Range, rc::Rc};
 use trapbox_loader::link::Linked;
 use trapbox_machine::Registers;
 
-use super::{Arg, Returns, arch::table, convention::Scalar, signature::Signature, stubs::Action};
+use super::{Caller, Returns, arch::table, convention::Scalar, signature::Signature, stubs::Action};
 use crate::{
-    Error, Outcome, Report, Sandbox,
+    Arg, Error, Outcome, Report,
     runner::{End, Halt, Moment},
 };
 
@@ -54,125 +54,111 @@ impl Lifetime {
     }
 }
 
-impl Sandbox {
-    /// Ends the guest as a program ends: runs its destructors and exit handlers, and flushes its standard I/O.
-    ///
-    /// The report has what they printed and which stubs they called. Its outcome is `Exit` with 0 where all went well.
-    ///
-    /// ```no_run
-    /// let mut sandbox = trapbox::Sandbox::builder().files(["greet.o"])?;
-    /// sandbox.call("greet").arg("world").run()?;
-    /// assert_eq!(sandbox.finish()?.stdout, "hello, world\n");
-    /// # Ok::<(), trapbox::Error>(())
-    /// ```
-    pub fn finish(&mut self) -> Result<Report, Error> {
+impl Caller<'_> {
+    pub(super) fn finish(&mut self) -> Result<Report, Error> {
         self.retire_call()?;
-        let Lifetime { at_main, destructors, .. } = std::mem::take(&mut self.state.calls.lifetime);
-        self.state.calls.lifetime.stage = Stage::Finishing;
-        self.state.counted_from = self.instructions();
-        self.with_startup_limit(|sandbox| match at_main {
-            Some(registers) => sandbox.return_from_main(Registers::clone(&registers)),
-            None => sandbox.call_each(sandbox.pointers(destructors)?.into_iter().rev(), &[]),
+        let Lifetime { at_main, destructors, .. } = std::mem::take(&mut self.calls_mut().lifetime);
+        self.calls_mut().lifetime.stage = Stage::Finishing;
+        self.sandbox.count_from(self.sandbox.instructions());
+        self.with_startup_limit(|caller| match at_main {
+            Some(registers) => caller.return_from_main(Registers::clone(&registers)),
+            None => caller.call_each(caller.pointers(destructors)?.into_iter().rev(), &[]),
         })?;
-        let guest = &mut self.state.guest;
+        let guest = self.sandbox.guest_mut();
         if let End::Exited(0) = guest.end.get_or_insert(End::Exited(0)) {
-            self.state.calls.lifetime.stage = Stage::Finished;
+            self.calls_mut().lifetime.stage = Stage::Finished;
         }
-        self.report()
+        self.sandbox.report()
     }
 
     fn return_from_main(&mut self, mut registers: Registers) -> Result<(), Error> {
-        let (thread, host) = (self.live()?.thread, self.host_page()?);
+        let (thread, host) = (self.sandbox.live()?.thread, self.host_page()?);
         self.convention().set_result(Scalar::word(0), true, &mut registers);
-        registers.jump(self.machine_arch(), host.plain_return());
-        self.edit(move |kernel| kernel.context(thread).0.clone_from(&registers));
+        registers.jump(self.sandbox.machine_arch(), host.plain_return());
+        self.sandbox.edit(move |kernel| kernel.context(thread).0.clone_from(&registers));
         while self.advance(Moment::NEVER, &mut [])? != Halt::Ended {}
         Ok(())
     }
 
     pub(super) fn start_linked(&mut self, linked: &Linked) -> Result<(), Error> {
-        self.state.calls.linked_stubs = linked.stubs.clone();
-        self.start_up(|sandbox| {
+        self.calls_mut().linked_stubs = linked.stubs.clone();
+        self.start_up(|caller| {
             let mut main_args = Vec::new();
             if linked.dynamic {
-                sandbox.install_early_stubs()?;
-                if !(sandbox.run_to(linked.entry)? && sandbox.start_libc()?) {
+                caller.install_early_stubs()?;
+                if !(caller.run_to(linked.entry)? && caller.start_libc()?) {
                     return Ok(());
                 }
                 main_args
-                    .extend((0..3).map(|index| sandbox.argument(index).map(Arg::from)).collect::<Result<Vec<_>, _>>()?);
+                    .extend((0..3).map(|index| caller.argument(index).map(Arg::from)).collect::<Result<Vec<_>, _>>()?);
             } else {
-                sandbox.state.calls.lifetime.destructors = linked.destructors.clone();
+                caller.calls_mut().lifetime.destructors = linked.destructors.clone();
             }
-            sandbox.install_stubs()?;
-            sandbox.get_ready_for_calls()?;
-            let arrays = linked.constructors.iter().map(|array| sandbox.pointers(array.clone()));
+            caller.install_stubs()?;
+            caller.get_ready_for_calls()?;
+            let arrays = linked.constructors.iter().map(|array| caller.pointers(array.clone()));
             let constructors = arrays.collect::<Result<Vec<_>, _>>()?.concat();
-            sandbox.call_each(constructors, &main_args)
+            caller.call_each(constructors, &main_args)
         })
     }
 
     /// Without `main`, as in a program that has no C library, calls are made from the entry point.
     pub(super) fn start_executable(&mut self) -> Result<(), Error> {
-        self.start_up(|sandbox| {
-            if !sandbox.run_to(sandbox.entry_point()?)? {
+        self.start_up(|caller| {
+            if !caller.run_to(caller.entry_point()?)? {
                 return Ok(());
             }
-            sandbox.install_stubs()?;
-            let main = match sandbox.lookup("__libc_start_main")? {
-                Some(start) if sandbox.run_to(start)? => Some(sandbox.argument(0)?),
+            caller.install_stubs()?;
+            let main = match caller.lookup("__libc_start_main")? {
+                Some(start) if caller.run_to(start)? => Some(caller.argument(0)?),
                 Some(_) => return Ok(()),
-                None => sandbox.lookup("main")?,
+                None => caller.lookup("main")?,
             };
-            if main.map_or(Ok(true), |main| sandbox.wait_in_main(main))? {
-                sandbox.get_ready_for_calls()
-            } else {
-                Ok(())
-            }
+            if main.map_or(Ok(true), |main| caller.wait_in_main(main))? { caller.get_ready_for_calls() } else { Ok(()) }
         })
     }
 
     /// A guest that ends in `start` stays in the starting stage, and that is reported as the result of a call.
     fn start_up(&mut self, start: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
         self.with_startup_limit(start)?;
-        if self.state.guest.end.is_some() {
-            self.state.calls.lifetime.stage = Stage::Starting;
+        if self.sandbox.guest().end.is_some() {
+            self.calls_mut().lifetime.stage = Stage::Starting;
         }
         Ok(())
     }
 
     fn with_startup_limit(&mut self, run: impl FnOnce(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
-        let limit = self.settings.max_instructions;
-        self.settings.max_instructions = limit.map(|limit| limit.max(STARTUP_INSTRUCTIONS));
+        let limit = self.sandbox.settings().max_instructions;
+        self.sandbox.set_instruction_limit(limit.map(|limit| limit.max(STARTUP_INSTRUCTIONS)));
         let result = run(self);
-        self.settings.max_instructions = limit;
+        self.sandbox.set_instruction_limit(limit);
         result
     }
 
     /// Does what `_start` would, with a `main` that waits. Returns whether the guest got there.
     fn start_libc(&mut self) -> Result<bool, Error> {
         let (start, main) = (self.address_of("__libc_start_main")?, self.new_slot()?);
-        let now = self.live()?;
+        let now = self.sandbox.live()?;
         let (arch, sp) = (now.arch, now.registers.sp(now.arch));
         let finaliser = now.registers.gpr[usize::from(table(arch).finaliser)];
         let argc = self.pointers(sp..sp + arch.word_size() as u64)?[0];
         let args = [main, argc, sp + arch.word_size() as u64, 0, 0, finaliser, sp].map(Arg::from);
         self.prepare_call(start, &args, Returns::Void)?;
-        self.state.calls.active = None;
+        self.calls_mut().active = None;
         self.wait_in_main(main)
     }
 
     fn wait_in_main(&mut self, main: u64) -> Result<bool, Error> {
         let arrived = self.run_to(main)?;
         if arrived {
-            self.state.calls.lifetime.at_main = Some(Rc::new(self.live()?.registers.clone()));
+            self.calls_mut().lifetime.at_main = Some(Rc::new(self.sandbox.live()?.registers.clone()));
         }
         Ok(arrived)
     }
 
     /// Returns whether the guest got there before it ended.
     fn run_to(&mut self, pointer: u64) -> Result<bool, Error> {
-        if self.live()?.registers.pc == self.machine_arch().code_address(pointer) {
+        if self.sandbox.live()?.registers.pc == self.sandbox.machine_arch().code_address(pointer) {
             return Ok(true);
         }
         self.intercept("", pointer, Signature::UNDECLARED, Action::Park)?;
@@ -180,16 +166,16 @@ impl Sandbox {
     }
 
     pub(super) fn entry_point(&self) -> Result<u64, Error> {
-        Ok(self.live()?.entry_point().unwrap_or(0))
+        Ok(self.sandbox.live()?.entry_point().unwrap_or(0))
     }
 
     fn argument(&self, index: usize) -> Result<u64, Error> {
-        Ok(self.live()?.registers.gpr[usize::from(self.machine_arch().convention().arguments[index])])
+        Ok(self.sandbox.live()?.registers.gpr[usize::from(self.sandbox.machine_arch().convention().arguments[index])])
     }
 
     fn pointers(&self, array: Range<u64>) -> Result<Vec<u64>, Error> {
-        let bytes = self.read(array.start, (array.end - array.start) as usize)?;
-        let words = bytes.chunks_exact(self.machine_arch().word_size());
+        let bytes = self.sandbox.read(array.start, (array.end - array.start) as usize)?;
+        let words = bytes.chunks_exact(self.sandbox.machine_arch().word_size());
         Ok(words.map(|word| word.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))).collect())
     }
 
@@ -204,12 +190,12 @@ impl Sandbox {
     }
 
     /// Runs the call that has been started, then [`Self::finish`], and makes one report of both.
-    pub(crate) fn run_and_finish(&mut self) -> Result<Report, Error> {
-        let mut call = self.run()?;
-        if !self.has_returned() {
+    pub fn run_and_finish(&mut self) -> Result<Report, Error> {
+        let mut call = self.sandbox.run()?;
+        if !self.sandbox.has_returned() {
             return Ok(call);
         }
-        call.set_registers(self.now()?.registers);
+        call.set_registers(self.sandbox.now()?.registers);
         let mut end = self.finish()?;
         end.stdout.insert_str(0, &call.stdout);
         end.stderr.insert_str(0, &call.stderr);

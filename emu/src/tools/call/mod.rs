@@ -3,6 +3,7 @@
 //! The host page holds one call instruction, through which every call goes, so checks and stacks see nothing unusual.
 //! The host gets control back at breakpoints: after that instruction, and at each stub.
 
+mod api;
 mod arch;
 mod arguments;
 mod builder;
@@ -13,38 +14,41 @@ mod files;
 mod host_page;
 mod invoke;
 mod lifetime;
-mod paste;
 mod request;
+mod returns;
 mod second_run;
 mod signature;
 mod steps;
 mod stubs;
 mod symbols;
 mod system;
-mod values;
 
 use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
 pub use builder::{Call, Function};
 pub use code::Code;
-pub(crate) use files::LinkSettings;
-pub(crate) use host_page::HOST_LABEL;
 use host_page::HostPage;
 pub(crate) use request::{Named, Request};
-use trapbox_linux::{Event, ThreadId};
+pub use returns::Returns;
+use trapbox_linux::ThreadId;
 use trapbox_loader::link::FloatAbi;
 use trapbox_machine::{Arch, Branch, DataAccess, Flow, Registers};
-pub use values::{Arg, Returns};
 
 use crate::{
-    Error, Sandbox,
-    investigation::{checks::abi, replay::Edit},
-    runner::{Halt, Instrument, Instruments, Moment, Needs, Now, Scene, Verdict},
+    Error, Outcome, Report, Sandbox,
+    investigation::{replay::Edit, step::Disassembly},
+    runner::{Halt, Instrument, Instruments, Moment, Needs, Now, Verdict},
+    sandbox::{Advance, Driver},
 };
+
+/// Makes calls into a sandbox, and serves its stubs.
+pub(crate) struct Caller<'a> {
+    sandbox: &'a mut Sandbox,
+}
 
 /// The part of a sandbox's saved state that concerns calls.
 #[derive(Clone, Default)]
-pub(crate) struct Calls {
+struct Calls {
     host: Option<HostPage>,
     float_abi: FloatAbi,
     /// By the address of their first instruction.
@@ -60,34 +64,17 @@ pub(crate) struct Calls {
     /// Since the last call returned.
     stub_calls: stubs::Log,
     /// How much of standard output and error belongs to earlier calls.
-    pub output_from: [usize; 2],
+    output_from: [usize; 2],
     notes: Rc<[String]>,
     /// Code that was loaded as ARM, and reads better as Thumb.
     suspected_thumb: Option<u64>,
     is_in_stub: bool,
     /// The thread that has paused at a breakpoint of ours.
     trapped: Option<ThreadId>,
-    disassembly: crate::tools::trace::step::Disassembly,
-    pub abi: Option<abi::AbiCheck>,
+    disassembly: Disassembly,
 }
 
 impl Calls {
-    pub fn new(arch: Arch, checks_abi: bool) -> Self {
-        Self { abi: checks_abi.then(|| abi::AbiCheck::new(arch)), ..Self::default() }
-    }
-
-    /// Whether the run loop can do without this instrument.
-    pub fn is_idle(&self) -> bool {
-        self.host.is_none() && self.abi.is_none()
-    }
-
-    /// The host is about to change the guest.
-    pub fn note_edit(&mut self, moment: Moment, edit: &Edit) {
-        if let Some(script) = self.script() {
-            script.add_edit(moment, edit);
-        }
-    }
-
     fn script(&mut self) -> Option<&mut second_run::Script> {
         self.active.as_mut()?.script.as_mut()
     }
@@ -108,16 +95,14 @@ impl Instrument for Calls {
             needs.breakpoints.extend(self.stubs.keys().copied().chain(self.awaited_return(now.thread)));
         }
         self.trace.iter_mut().for_each(|trace| trace.prepare(now, needs));
-        self.abi.iter_mut().for_each(|abi| abi.prepare(now, needs));
     }
 
     fn branch(&mut self, thread: ThreadId, branch: &Branch) -> Flow {
-        let flow = self.abi.as_mut().map_or(Flow::Continue, |abi| abi.branch(thread, branch));
-        if self.trace.as_ref().is_some_and(|trace| trace.covers(thread, branch.to)) { Flow::Stop } else { flow }
-    }
-
-    fn landed(&mut self, now: &Now<'_>, branch: &Branch) -> Verdict {
-        self.abi.as_mut().map_or(Verdict::Continue, |abi| abi.landed(now, branch))
+        if self.trace.as_ref().is_some_and(|trace| trace.covers(thread, branch.to)) {
+            Flow::Stop
+        } else {
+            Flow::Continue
+        }
     }
 
     fn stepped(&mut self, now: &Now<'_>, before: &Registers, accesses: &[DataAccess]) -> Verdict {
@@ -132,40 +117,83 @@ impl Instrument for Calls {
         self.trapped = is_ours.then_some(now.thread);
         Verdict::pause_if(is_ours)
     }
+}
 
-    fn event(&mut self, scene: &Scene<'_>, event: &Event) -> Verdict {
-        self.abi.as_mut().map_or(Verdict::Continue, |abi| abi.event(scene, event))
+impl Driver for Calls {
+    fn clone_box(&self) -> Box<dyn Driver> {
+        Box::new(self.clone())
     }
 
-    fn edited(&mut self, scene: &Scene<'_>) {
-        self.abi.iter_mut().for_each(|abi| abi.edited(scene));
+    fn advance(&self) -> Advance {
+        |sandbox, until, extra| Caller::new(sandbox).advance(until, extra)
+    }
+
+    fn before_edit(&mut self, moment: Moment, edit: &Edit) {
+        if let Some(script) = self.script() {
+            script.add_edit(moment, edit);
+        }
+    }
+
+    fn result(&self) -> Option<&Outcome> {
+        self.active.as_ref()?.result.as_ref()
+    }
+
+    fn output_from(&self) -> [usize; 2] {
+        self.output_from
+    }
+
+    /// Adds what is known of the call: its steps, stub calls and buffers.
+    fn describe(&self, sandbox: &Sandbox, report: &mut Report) {
+        report.notes.extend(self.notes.iter().cloned().chain(self.lifetime.note()));
+        if let Some(address) = self.suspected_thumb.filter(|_| report.exit_status() != 0) {
+            report.notes.push(format!("the code at {address:#x} looks like Thumb, but was loaded as ARM: try --thumb"));
+        }
+        self.stub_calls.describe(report);
+        if let Some(trace) = &self.trace {
+            trace.describe(self, report);
+        }
+        if let Some(call) = &self.active {
+            report.notes.extend_from_slice(&call.remarks);
+            call.buffers
+                .iter()
+                .for_each(|(argument, buffer)| arguments::describe_buffer(sandbox, *argument, buffer, report));
+        }
     }
 }
 
-impl Sandbox {
-    /// Runs the live guest under its checks, its hooks and `extra`, within the instruction limit, and serves its
-    /// stubs. The return of a call is a pause, after which there is nothing to run until the next call.
-    pub(crate) fn advance(&mut self, until: Moment, extra: Instruments<'_, '_>) -> Result<Halt, Error> {
+impl<'a> Caller<'a> {
+    pub fn new(sandbox: &'a mut Sandbox) -> Self {
+        sandbox.driver_mut::<Calls>();
+        Self { sandbox }
+    }
+
+    fn calls(&self) -> &Calls {
+        self.sandbox.driver().expect("`new` has put it there")
+    }
+
+    fn calls_mut(&mut self) -> &mut Calls {
+        self.sandbox.driver_mut().0
+    }
+
+    /// See [`Sandbox::advance`].
+    fn advance(&mut self, until: Moment, extra: Instruments<'_, '_>) -> Result<Halt, Error> {
         loop {
-            if self.has_returned() && self.state.guest.end.is_none() {
-                if self.state.calls.host.map(HostPage::return_address) == Some(self.now()?.registers.pc) {
+            if self.sandbox.has_returned() && self.sandbox.guest().end.is_none() {
+                if self.calls().host.map(HostPage::return_address) == Some(self.sandbox.now()?.registers.pc) {
                     return Ok(Halt::Paused);
                 }
                 self.retire_call()?;
             }
-            self.hooks.has_paused = false;
-            let halt = self.drive(until, extra)?;
-            let trapped = self.state.calls.trapped.take() == Some(self.state.guest.current);
-            if self.take_return() {
+            let halt = self.sandbox.drive(until, extra)?;
+            let trapped = self.calls_mut().trapped.take() == Some(self.sandbox.guest().current);
+            if self.take_return()? {
                 self.run_call_again()?;
-                abi::investigate(self)?;
-                return Ok(if self.state.guest.end.is_some() { Halt::Ended } else { Halt::Paused });
+                return Ok(if self.sandbox.guest().end.is_some() { Halt::Ended } else { Halt::Paused });
             }
             let goes_on = trapped && halt == Halt::Paused && self.serve_stub()?;
-            abi::investigate(self)?;
-            if self.state.guest.end.is_some() {
+            if self.sandbox.guest().end.is_some() {
                 return Ok(Halt::Ended);
-            } else if !goes_on || self.hooks.has_paused {
+            } else if !goes_on || self.sandbox.is_paused_by_hook() {
                 return Ok(halt);
             }
         }

@@ -7,8 +7,8 @@ use std::{
 
 use trapbox_machine::{Arch, Register, Slot};
 
-use super::{Arg, Code, Function, Returns, files::read_file, signature::name_of};
-use crate::{Builder, Error, Prot, Sandbox, sandbox::named_register};
+use super::{Caller, Code, Function, Returns, files::read_file, signature::name_of};
+use crate::{Arg, Builder, Error, Prot, Sandbox, sandbox::named_register};
 
 /// Each field is the option of `trapbox call` with that name. Paths start from the builder's current folder.
 #[derive(Clone, Debug, Default)]
@@ -62,12 +62,12 @@ fn read_raw(builder: &Builder, path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 impl Request {
-    /// Loads everything, and stops before the function's first instruction. [`Sandbox::run_and_finish`] goes on.
+    /// Loads everything, and stops before the function's first instruction. [`Caller::run_and_finish`] goes on.
     pub fn start(&self, builder: Builder) -> Result<Sandbox, Error> {
         let code = self.code(&builder)?;
         let mut sandbox = self.sandbox(builder, code.as_ref())?;
         // Where start-up has failed, that is what there is to report.
-        if sandbox.state.guest.end.is_some() {
+        if sandbox.guest().end.is_some() {
             return Ok(sandbox);
         }
         let function = match (code, &self.symbol) {
@@ -78,7 +78,7 @@ impl Request {
         // The call takes its stack and the values to preserve from these, and then overwrites some.
         registers.iter().try_for_each(|&(register, bits)| sandbox.set_register(register.name, bits))?;
         sandbox.call(function).args(self.args.iter().cloned()).returns(self.returns).start()?;
-        let (sp, is_live) = (Slot::Gpr(sandbox.machine_arch().convention().sp), sandbox.state.guest.end.is_none());
+        let (sp, is_live) = (Slot::Gpr(sandbox.machine_arch().convention().sp), sandbox.guest().end.is_none());
         for (register, bits) in registers.into_iter().filter(|(register, _)| is_live && register.slot != sp) {
             sandbox.set_register(register.name, bits)?;
         }
@@ -93,7 +93,7 @@ impl Request {
             if register.slot == Slot::Pc || Some(register.slot) == arch.convention().link.map(Slot::Gpr) {
                 return Err(Error::invalid(format!("--register can't set {name}: the call needs it")));
             }
-            let scalar = sandbox.scalar(value)?.0;
+            let scalar = Caller::new(sandbox).scalar(value)?.0;
             Ok((register, if let Slot::Half(_) = register.slot { scalar.boxed(arch) } else { scalar.bits }))
         };
         self.registers.iter().map(value_of).collect()

@@ -8,9 +8,9 @@ use trapbox_machine::{Access, DataAccess, Registers};
 use super::Calls;
 use crate::{
     Report,
+    investigation::step::{Executed, changes},
     report::{Change, Instruction, Step},
     runner::{Needs, Now, code_map::CodeMap},
-    tools::trace::step::{Executed, changes},
 };
 
 /// After this many, the call goes on at full speed.

@@ -3,13 +3,13 @@
 use std::{cell::RefCell, rc::Rc};
 
 use super::{
-    Arg,
+    Caller, Calls,
     clobbers::may_write,
     convention::Scalar,
     second_run::Served,
     signature::{Signature, name_of},
 };
-use crate::{Builder, Error, Report, Sandbox, report::StubCall, runner::Now};
+use crate::{Arg, Error, Report, Sandbox, investigation::checks::abi, report::StubCall, runner::Now};
 
 /// The most calls of stubs that one report lists.
 const MOST_LISTED: usize = 10_000;
@@ -71,77 +71,31 @@ pub(super) enum Action {
     Park,
 }
 
-impl Builder {
-    /// Defines a function that records its arguments and returns `value`, for [`Self::files`] to link against.
-    /// It also replaces a function of that name in those files. See [`Sandbox::stub`].
-    pub fn stub(mut self, name: impl Into<String>, value: impl Into<Arg>) -> Self {
-        self.link.stubs.push((name.into(), value.into()));
-        self
-    }
-}
-
-impl Sandbox {
-    /// Makes `name` a function that records its arguments in the report and returns `value`. Returns its address.
-    ///
-    /// Where a stub or a function of that name exists, this takes its place. The name may declare parameters, as in
-    /// `log(str, i32, f64)`; without that, the report lists every integer argument register. For a function that returns
-    /// nothing, `value` is `()`.
-    ///
-    /// ```
-    /// use trapbox::{Arch, Code, Sandbox};
-    ///
-    /// let mut sandbox = Sandbox::new(Arch::X86_64)?;
-    /// sandbox.stub("entry", 9)?;
-    /// let thunk = sandbox.load(Code::hex("48 b8 {entry} ff e0"))?; // movabs $entry, %rax; jmp *%rax
-    /// let report = sandbox.call(thunk).arg(5).run()?;
-    /// assert_eq!((report.returned(), report.calls[0].args[0].as_str()), (Some(9), "0x5"));
-    /// # Ok::<(), trapbox::Error>(())
-    /// ```
-    pub fn stub(&mut self, name: &str, value: impl Into<Arg>) -> Result<u64, Error> {
-        match value.into() {
+impl Caller<'_> {
+    pub(super) fn stub(&mut self, name: &str, value: Arg) -> Result<u64, Error> {
+        match value {
             Arg::Ellipsis => Err(Error::invalid("`...` is no value for a stub to return")),
             value => self.stub_result(&value).and_then(|value| self.bind_stub(name, Action::Return(value))),
         }
     }
 
-    /// As [`Self::stub`], with a closure that gives the result. It gets the bits of each declared argument, or else
-    /// the integer argument registers.
-    ///
-    /// It may read and change the guest, but not call into it. Replay repeats its changes without calling it again.
-    ///
-    /// ```
-    /// # use trapbox::{Arch, Code, Sandbox};
-    /// let mut sandbox = Sandbox::new(Arch::Aarch64)?;
-    /// sandbox.stub_with("first_byte", |guest, args| Ok(u64::from(guest.read(args[0], 1)?[0])))?;
-    /// let thunk = sandbox.load(Code::words("58000050 d61f0200 {first_byte}"))?; // ldr x16, 1f; br x16; 1:
-    /// assert_eq!(sandbox.call(thunk).arg("*").run()?.returned(), Some(42));
-    /// # Ok::<(), trapbox::Error>(())
-    /// ```
-    pub fn stub_with<T: Into<Arg>>(
-        &mut self,
-        name: &str,
-        mut closure: impl FnMut(&mut Self, &[u64]) -> Result<T, Error> + 'static,
-    ) -> Result<u64, Error> {
-        let closure = move |sandbox: &mut Self, args: &[u64]| closure(sandbox, args).map(Into::into);
-        self.bind_stub(name, Action::Closure(Rc::new(RefCell::new(closure))))
-    }
-
     /// Binds the builder's stubs in the modules that are mapped by now.
-    pub(crate) fn install_stubs(&mut self) -> Result<(), Error> {
-        self.settings.link.stubs.clone().into_iter().try_for_each(|(name, value)| self.stub(&name, value).map(drop))
+    pub(super) fn install_stubs(&mut self) -> Result<(), Error> {
+        let stubs = self.sandbox.settings().link.stubs.clone();
+        stubs.into_iter().try_for_each(|(name, value)| self.stub(&name, value).map(drop))
     }
 
     /// Those that a library's constructor may call. A stub that returns an address has to wait for the libraries.
     pub(super) fn install_early_stubs(&mut self) -> Result<(), Error> {
-        let mut early =
-            self.settings.link.stubs.clone().into_iter().filter(|(_, value)| !matches!(value, Arg::Symbol(_)));
+        let stubs = self.sandbox.settings().link.stubs.clone();
+        let mut early = stubs.into_iter().filter(|(_, value)| !matches!(value, Arg::Symbol(_)));
         early.try_for_each(|(name, value)| self.stub(&name, value).map(drop))
     }
 
-    fn bind_stub(&mut self, declaration: &str, action: Action) -> Result<u64, Error> {
+    pub(super) fn bind_stub(&mut self, declaration: &str, action: Action) -> Result<u64, Error> {
         let (name, signature) = (name_of(declaration), Signature::of(declaration)?);
         let mut pointers = self.functions_named(name)?;
-        pointers.extend(self.state.calls.stubs.values().filter(|stub| &*stub.name == name).map(|stub| stub.pointer));
+        pointers.extend(self.calls().stubs.values().filter(|stub| &*stub.name == name).map(|stub| stub.pointer));
         if pointers.is_empty() {
             pointers.push(self.new_slot()?);
         }
@@ -157,7 +111,7 @@ impl Sandbox {
         action: Action,
     ) -> Result<(), Error> {
         let host = self.host_page()?;
-        let (now, linked_stubs) = (self.live()?, &self.state.calls.linked_stubs);
+        let (now, linked_stubs) = (self.sandbox.live()?, &self.calls().linked_stubs);
         let address = now.arch.code_address(pointer);
         let is_replacement = !host.contains(address) && !linked_stubs.contains(&address);
         let has_body = is_replacement && !matches!(action, Action::Park);
@@ -166,15 +120,16 @@ impl Sandbox {
         // Only a 32-bit machine has results in the second.
         let writes_results = [writes(0), now.arch.word_size() == 8 || writes(1)];
         let stub = Stub { name: name.into(), pointer, signature, action, is_replacement, writes_results };
-        Rc::make_mut(&mut self.state.calls.stubs).insert(address, stub);
+        Rc::make_mut(&mut self.calls_mut().stubs).insert(address, stub);
         Ok(())
     }
 
     /// Acts for the stub at pc, and leaves the thread at a return. Returns whether the guest should go on.
     pub(super) fn serve_stub(&mut self) -> Result<bool, Error> {
         let usual = self.convention();
-        let (calls, guest) = (&mut self.state.calls, &mut self.state.guest);
-        let Some(now) = self.runner.scene(guest).thread(guest.current) else { return Ok(false) };
+        let checks_abi = self.sandbox.abi_check().is_some();
+        let (calls, runner, guest) = self.sandbox.driver_mut::<Calls>();
+        let Some(now) = runner.scene(guest).thread(guest.current) else { return Ok(false) };
         let (arch, thread, pc) = (now.arch, now.thread, now.registers.pc);
         let (Some(stub), Some(host)) = (calls.stubs.get(&pc).cloned(), calls.host) else { return Ok(true) };
         if let Action::Park = stub.action {
@@ -187,10 +142,11 @@ impl Sandbox {
         calls.stub_calls.add(StubCall { stub: stub.name.to_string(), args: shown, declared: declared_args.is_some() });
         let is_opaque = !stub.is_known_to_caller(&now);
         // A compiler need not align the stack, or pass every argument, for a function whose body it knows.
-        if let Some(abi) = calls.abi.as_mut().filter(|_| is_opaque) {
+        if checks_abi && is_opaque {
             let malformed = stub.signature.malformed(&now, convention, &stub.name);
-            guest.end = abi.check_entry(&now, &stub.name).or_else(|| abi.check_value(&now, malformed?));
-            if guest.end.is_some() {
+            let failure = abi::Failure::at_entry(&now, &stub.name).or_else(|| abi::Failure::of_value(&now, malformed?));
+            if let Some(failure) = failure {
+                self.sandbox.fail(failure)?;
                 return Ok(false);
             }
         }
@@ -204,8 +160,8 @@ impl Sandbox {
         };
         let [writes_first, writes_second] = stub.writes_results.map(|writes| writes || is_opaque);
         let value = value.or(writes_first.then_some(Scalar::word(0)));
-        self.live()?;
-        self.edit(move |kernel| {
+        self.sandbox.live()?;
+        self.sandbox.edit(move |kernel| {
             let (registers, ..) = kernel.context(thread);
             if let Some(value) = value {
                 convention.set_result(value, writes_second, registers);
@@ -217,7 +173,7 @@ impl Sandbox {
         let above_result = value.and_then(|value| convention.above_result(value));
         let leaves_result_open =
             value.is_some_and(|value| convention.is_returned_in_float_register(value)) || above_result.is_some();
-        if let Some(script) = self.state.calls.script() {
+        if let Some(script) = self.calls_mut().script() {
             script.end_stub(Served { thread, pc, args: declared_args, is_opaque, above_result, leaves_result_open });
         }
         Ok(true)
@@ -230,9 +186,10 @@ impl Sandbox {
     fn run_closure(&mut self, closure: &RefCell<Closure>, args: &[u64]) -> Result<Option<Scalar>, Error> {
         let mut closure =
             closure.try_borrow_mut().map_err(|_| Error::invalid("a stub's closure can't run the guest"))?;
-        self.state.calls.is_in_stub = true;
-        let value = closure(self, args).and_then(|value| self.stub_result(&value));
-        self.state.calls.is_in_stub = false;
+        self.calls_mut().is_in_stub = true;
+        // The closure may restore a state from before the first call, so it takes a new `Caller` to go on.
+        let value = closure(self.sandbox, args).and_then(|value| Caller::new(self.sandbox).stub_result(&value));
+        self.calls_mut().is_in_stub = false;
         value
     }
 }

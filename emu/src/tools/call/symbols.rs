@@ -5,8 +5,8 @@ use std::sync::Arc;
 use trapbox_loader::{Binary, Symbol, SymbolKind, demangle};
 use trapbox_machine::memory::Label;
 
-use super::Arg;
-use crate::{Error, Sandbox};
+use super::Caller;
+use crate::{Arg, Error};
 
 struct Module {
     binary: Arc<Binary>,
@@ -31,17 +31,17 @@ impl Module {
     }
 }
 
-impl Sandbox {
+impl Caller<'_> {
     /// The user's modules in their order, or else all the others.
     fn modules(&self, own: bool) -> Result<impl Iterator<Item = Module>, Error> {
-        let now = self.now()?;
+        let now = self.sandbox.now()?;
         let mut files: Vec<(Option<usize>, &[u8], u64)> = Vec::new();
         for mapping in now.memory.mappings(now.space) {
             if let Label::File(file) = &mapping.label
                 && files.last().is_none_or(|last| last.1 != file.path)
             {
                 files.push((
-                    self.state.calls.modules.iter().position(|path| *path == file.path),
+                    self.calls().modules.iter().position(|path| *path == file.path),
                     &file.path,
                     mapping.start,
                 ));
@@ -62,7 +62,7 @@ impl Sandbox {
 
     /// A stub, or else a symbol of any module.
     pub(super) fn lookup(&mut self, name: &str) -> Result<Option<u64>, Error> {
-        if let Some(stub) = self.state.calls.stubs.values().find(|stub| &*stub.name == name) {
+        if let Some(stub) = self.calls().stubs.values().find(|stub| &*stub.name == name) {
             return Ok(Some(stub.pointer));
         }
         let found = match self.find(name, true)? {
@@ -100,7 +100,7 @@ impl Sandbox {
     }
 
     fn suggestion(&self, name: &str) -> Result<String, Error> {
-        let mut names: Vec<String> = self.state.calls.stubs.values().map(|stub| stub.name.to_string()).collect();
+        let mut names: Vec<String> = self.calls().stubs.values().map(|stub| stub.name.to_string()).collect();
         for module in self.modules(true)? {
             names.extend(
                 module.functions().filter(|it| !it.name.ends_with("@plt")).map(|it| demangle(&it.name).into_owned()),
@@ -138,9 +138,10 @@ impl Sandbox {
 
     fn run_resolver(&mut self, resolver: u64, name: &str) -> Result<u64, Error> {
         // Resolvers get the first word of HWCAP, and take a null pointer for the lack of anything more.
-        let args = [self.runner.cpu.hwcap()[0], 0, 0].map(Arg::from);
+        let args = [self.sandbox.scene().cpu.hwcap()[0], 0, 0].map(Arg::from);
         let function = self.call_aside(resolver, &args)?;
-        function
-            .ok_or_else(|| Error::invalid(format!("the resolver of the ifunc {name:?} ended with: {}", self.outcome())))
+        function.ok_or_else(|| {
+            Error::invalid(format!("the resolver of the ifunc {name:?} ended with: {}", self.sandbox.outcome()))
+        })
     }
 }

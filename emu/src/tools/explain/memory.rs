@@ -14,7 +14,7 @@ use trapbox_machine::{
     memory::{Backing, FileLabel, Label, Mapping, ObjectId, Options, PAGE_SIZE, Source},
 };
 
-use crate::investigation::stack::ABSENT_INODE;
+use crate::ground::symbols::ABSENT_INODE;
 
 /// A host file from `start` on.
 struct FilePart {

@@ -29,9 +29,10 @@ use trapbox_machine::Access;
 
 use crate::{
     Arch, Builder, Cause, Error, ErrorKind, Outcome, Report,
+    ground::symbols::Target,
     investigation::{
         diagnosis::{self, Case, Symptom},
-        stack::{Backtrace, MOST_FRAMES, Target, ThreadStacks},
+        stack::{Backtrace, MOST_FRAMES, ThreadStacks},
     },
     report::{Thread, guest_text},
 };
@@ -52,9 +53,10 @@ pub(crate) fn explain(
     }
     let library_path = LibraryPath::read(library_folders)?;
     settings = library_path.folders().fold(settings, |settings, folder| settings.mount(folder, ""));
-    // Nothing runs in it. It lends its view of files, so that a sysroot means the same as for a run.
+    // Nothing runs in it. It gives its view of files, so that a sysroot means the same as for a run.
     let sandbox = settings.empty(Arch::of(core.arch))?;
-    let (files, cpu) = (&sandbox.state.guest.kernel, &sandbox.runner.cpu);
+    let scene = sandbox.scene();
+    let (files, cpu) = (&scene.guest.kernel, scene.cpu);
 
     let (image, path) = open_program(&core, program, files)?;
     let mut rebuilt =
@@ -86,7 +88,7 @@ pub(crate) fn explain(
         memory: &rebuilt.memory,
         space: rebuilt.space,
         pid: core.pid,
-        modules: &sandbox.runner.modules,
+        modules: scene.modules,
         files,
         address_bits: core.address_bits.unwrap_or(Target::DEFAULT_ADDRESS_BITS),
         epoch: 0,
@@ -154,7 +156,7 @@ fn describe_thread(core: &Core, thread: &CoreThread, Backtrace { frames, end, ..
         name: guest_text(&core.name),
         waiting_for: None,
         frames,
-        unwind_end: Some(end),
+        unwind_end: Some(end.name()),
     }
 }
 
@@ -164,7 +166,7 @@ fn describe_crash(core: &Core, cpu: &Cpu, target: Target<'_>, report: &mut Repor
     let info = core.signal_info.filter(|info| info.signal == i32::from(thread.signal));
     let crash =
         |signal| Crash { cpu, memory: target.memory, space: target.space, registers: &thread.registers, signal, info };
-    let finding = signal.filter(|signal| diagnosis::is_crash(*signal)).and_then(|signal| crash(signal).find());
+    let finding = signal.filter(|signal| signal.is_crash()).and_then(|signal| crash(signal).find());
     if let Some(signal) = signal {
         report.outcome = outcome(signal, info.map(|info| info.code).or(finding.as_ref().map(|finding| finding.code)));
     }
@@ -172,8 +174,8 @@ fn describe_crash(core: &Core, cpu: &Cpu, target: Target<'_>, report: &mut Repor
     report.set_registers(&thread.registers);
     let mut registers = thread.registers.clone();
     registers.pc = finding.as_ref().map_or(registers.pc, |finding| finding.pc);
-    let Backtrace { frames, end, notes } = target.backtrace(&registers, None, MOST_FRAMES);
-    (report.frames, report.unwind_end) = (frames, Some(end));
+    let Backtrace { frames, end, notes } = Backtrace::of(&target, &registers, None, MOST_FRAMES);
+    (report.frames, report.unwind_end) = (frames, Some(end.name()));
     report.notes.extend(notes);
 
     let (profile, cpu) = (cpu, machine_cpu(cpu, finding.as_ref(), &mut report.notes));
@@ -186,7 +188,7 @@ fn describe_crash(core: &Core, cpu: &Cpu, target: Target<'_>, report: &mut Repor
         }
         (Some(finding), _) => Symptom::Trap(finding.trap),
         (None, Some(Signal::ABRT)) => Symptom::Abort,
-        (None, Some(signal)) if diagnosis::is_crash(signal) => Symptom::Signal(signal),
+        (None, Some(signal)) if signal.is_crash() => Symptom::Signal(signal),
         _ => return,
     };
     report.fault = diagnosis::diagnose(&case, symptom).map(|(fault, _)| fault);

@@ -1,6 +1,6 @@
 //! States to replay from: many near the present, and ever fewer further away.
 
-use crate::{runner::Moment, sandbox::State};
+use crate::{runner::Moment, sandbox::Checkpoint};
 
 const MOST: usize = 64;
 /// These stay whatever memory they take: the start, and the two nearest to the present.
@@ -10,42 +10,42 @@ const MOST_BYTES: u64 = 256 << 20;
 
 /// In order, and never empty.
 #[derive(Clone)]
-pub(super) struct Checkpoints(Vec<State>);
+pub(super) struct Checkpoints(Vec<Checkpoint>);
 
 impl Checkpoints {
-    pub fn starting_at(state: &State) -> Self {
+    pub fn starting_at(state: &Checkpoint) -> Self {
         Self(vec![state.clone()])
     }
 
     pub fn start(&self) -> Moment {
-        self.0[0].guest.moment()
+        self.0[0].guest().moment()
     }
 
     /// The last one that is not after `moment`, or else the first.
-    pub fn up_to(&self, moment: Moment) -> &State {
-        &self.0[self.0.partition_point(|state| state.guest.moment() <= moment).saturating_sub(1)]
+    pub fn up_to(&self, moment: Moment) -> &Checkpoint {
+        &self.0[self.0.partition_point(|state| state.guest().moment() <= moment).saturating_sub(1)]
     }
 
-    pub fn before(&self, moment: Moment) -> Option<&State> {
-        self.0.iter().rfind(|state| state.guest.moment() < moment)
+    pub fn before(&self, moment: Moment) -> Option<&Checkpoint> {
+        self.0.iter().rfind(|state| state.guest().moment() < moment)
     }
 
-    pub fn add(&mut self, present: &State) {
-        let Err(index) = self.0.binary_search_by_key(&present.guest.moment(), |state| state.guest.moment()) else {
+    pub fn add(&mut self, present: &Checkpoint) {
+        let Err(index) = self.0.binary_search_by_key(&present.guest().moment(), |state| state.guest().moment()) else {
             return;
         };
         self.0.insert(index, present.clone());
-        let memory = present.guest.kernel.memory();
+        let memory = present.guest().kernel.memory();
         let most_bytes = (2 * memory.used() + MOST_BYTES).min(memory.options().limit);
         while self.0.len() > MOST || self.0.len() > FEWEST && memory.used_by_all_clones() > most_bytes {
-            let counts: Vec<_> = self.0.iter().map(|state| state.guest.moment().instructions).collect();
-            self.0.remove(least_useful(&counts, present.guest.moment().instructions));
+            let counts: Vec<_> = self.0.iter().map(|state| state.guest().moment().instructions).collect();
+            self.0.remove(least_useful(&counts, present.guest().moment().instructions));
         }
     }
 
-    /// The present has been edited: what lies ahead is void, and so is a checkpoint of the present itself.
-    pub fn rewrite(&mut self, present: &State) {
-        self.0.retain(|state| state.guest.moment() < present.guest.moment());
+    /// The present has been edited: what lies ahead is invalid, and so is a checkpoint of the present itself.
+    pub fn rewrite(&mut self, present: &Checkpoint) {
+        self.0.retain(|state| state.guest().moment() < present.guest().moment());
         if self.0.is_empty() {
             self.0.push(present.clone());
         }

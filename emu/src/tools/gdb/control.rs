@@ -17,8 +17,8 @@ use trapbox_linux::ThreadId;
 use trapbox_machine::Watch;
 
 use super::{
+    breakpoints::Reason,
     protocol::{Debuggee, remote_id, supports, thread_id},
-    sentry::Reason,
     session::{Resume, Stop},
     signals,
 };

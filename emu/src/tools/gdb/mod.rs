@@ -4,6 +4,7 @@
 //! by stepping and continuing in either direction; and `timeline` puts the guest at any moment of its history.
 
 mod arch;
+mod breakpoints;
 mod checkpoints;
 mod control;
 mod excursion;
@@ -13,7 +14,6 @@ mod monitor;
 mod protocol;
 mod queries;
 mod registers;
-mod sentry;
 mod session;
 mod signals;
 mod steps;
@@ -48,13 +48,13 @@ pub(crate) fn listen(port: u16) -> Result<TcpListener, Error> {
 
 /// Lets one debugger drive the guest. Afterwards the guest is at the furthest point of its history, ready to go on.
 pub(crate) fn serve(listener: TcpListener, sandbox: &mut Sandbox, tell: impl Fn(&str)) -> Result<(), Error> {
-    if sandbox.state.guest.end.is_some() {
+    if sandbox.guest().end.is_some() {
         tell("the guest ended while it was starting, so there is nothing to debug");
         return Ok(());
     }
     let address = listener.local_addr().map_err(link::broken)?;
     tell(&format!("waiting for gdb: target remote {address}"));
-    let Some((link, wire)) = Link::accept(listener, &sandbox.settings.interrupt)? else { return Ok(()) };
+    let Some((link, wire)) = Link::accept(listener, &sandbox.settings().interrupt)? else { return Ok(()) };
     let mut debuggee = Debuggee::new(Session::new(sandbox, link.attention()));
     let ending = converse(&link, wire, &mut debuggee);
     drop(link);

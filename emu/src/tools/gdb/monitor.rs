@@ -8,7 +8,7 @@ use trapbox_machine::memory::{Label, Mapping};
 use crate::{
     Error, Frame, Sandbox,
     ground::names,
-    investigation::{diagnosis::Suspect, replay::Replay},
+    investigation::{diagnosis::Suspect, stack::Backtrace},
     report::stack_text,
     runner::{End, Instrument, Needs, Now, Scene, Verdict},
 };
@@ -34,7 +34,7 @@ pub(super) fn answer(sandbox: &mut Sandbox, thread: ThreadId, command: &str) -> 
         ["backtrace" | "bt", "all"] => Ok(backtraces(sandbox, thread, true)),
         ["mappings" | "maps"] => mappings(sandbox, thread),
         ["mappings" | "maps", address] => names::count(address).and_then(|address| page(sandbox, thread, address)),
-        ["when"] => Ok(format!("{} instructions", sandbox.instructions().saturating_sub(sandbox.state.counted_from))),
+        ["when"] => Ok(format!("{} instructions", sandbox.instructions().saturating_sub(sandbox.counted_from()))),
         _ => Ok(format!("unknown command {command:?}; these are known:\n{HELP}")),
     };
     answer.unwrap_or_else(|error| error.to_string())
@@ -42,31 +42,26 @@ pub(super) fn answer(sandbox: &mut Sandbox, thread: ThreadId, command: &str) -> 
 
 /// At a signal, the report that there would be if it ended the guest.
 pub(super) fn explain(sandbox: &mut Sandbox) -> String {
-    let guest = &mut sandbox.state.guest;
+    let guest = sandbox.guest_mut();
     let end = guest.end.clone();
     guest.end = end.clone().or(guest.pending_signal().map(|(info, _)| End::Killed(guest.current, info)));
     let report = sandbox.inspect();
-    sandbox.state.guest.end = end;
+    sandbox.guest_mut().end = end;
     report.text()
 }
 
-fn replay(sandbox: &mut Sandbox, thread: ThreadId) -> Replay<'_> {
-    let Sandbox { runner, state, .. } = sandbox;
-    Replay { runner, history: &state.history, goal: &state.guest, thread, progress: &|_, _| {} }
-}
-
 fn present(sandbox: &Sandbox, thread: ThreadId) -> Result<Now<'_>, Error> {
-    sandbox.runner.scene(&sandbox.state.guest).thread(thread).ok_or_else(|| Error::invalid("the thread has exited"))
+    sandbox.scene().thread(thread).ok_or_else(|| Error::invalid("the thread has exited"))
 }
 
 fn backtraces(sandbox: &mut Sandbox, thread: ThreadId, of_all: bool) -> String {
-    let evidence = replay(sandbox, thread).evidence();
+    let evidence = sandbox.replay(thread).evidence();
     let mut text = evidence.as_ref().err().map(|why| format!("no recorded frames: {why}\n")).unwrap_or_default();
-    let threads = sandbox.state.guest.kernel.threads().filter(|view| of_all || view.id == thread);
+    let threads = sandbox.guest().kernel.threads().filter(|view| of_all || view.id == thread);
     for now in threads.filter_map(|view| present(sandbox, view.id).ok()) {
         let recorded = evidence.as_ref().ok().map(|evidence| (&evidence.calls, now.thread));
-        let stack = now.target().backtrace(now.registers, recorded, MOST_FRAMES);
-        let _ = write!(text, "thread {}:\n{}", now.thread, stack_text(&stack.frames, Some(&stack.end)));
+        let stack = Backtrace::of(&now.target(), now.registers, recorded, MOST_FRAMES);
+        let _ = write!(text, "thread {}:\n{}", now.thread, stack_text(&stack.frames, Some(&stack.end.name())));
     }
     text
 }
@@ -88,13 +83,13 @@ fn page(sandbox: &mut Sandbox, thread: ThreadId, address: u64) -> Result<String,
     let text = mapping.unwrap_or_else(|| format!("nothing is mapped at {address:#x}\n"));
     let question = Suspect { bytes: address..address.saturating_add(1), is_code: true }.question(&now);
     let record =
-        replay(sandbox, thread).page_record(question).map_err(|why| Error::host(format!("{text}no history: {why}")))?;
+        sandbox.replay(thread).page_record(question).map_err(|why| Error::host(format!("{text}no history: {why}")))?;
     Ok(record.events.iter().fold(text, |text, event| format!("{text}  {event}\n")))
 }
 
 fn mappings(sandbox: &mut Sandbox, thread: ThreadId) -> Result<String, Error> {
     let mut log = MappingLog { pid: present(sandbox, thread)?.pid, changes: VecDeque::new() };
-    let failure = replay(sandbox, thread).run(&mut [&mut log], &mut []).err();
+    let failure = sandbox.replay(thread).run(&mut [&mut log], &mut []).err();
     let mut text = failure.as_ref().map(|why| format!("no history: {why}\n")).unwrap_or_default();
     let now = present(sandbox, thread)?;
     for mapping in now.memory.mappings(now.space) {
@@ -154,7 +149,7 @@ impl Instrument for MappingLog {
             _ => return Verdict::Continue,
         };
         let end = start.saturating_add(length.checked_next_multiple_of(now.kernel.page_size()).unwrap_or(length));
-        let frames = now.target().backtrace(now.registers, None, SEARCHED_FRAMES).frames;
+        let frames = Backtrace::of(&now.target(), now.registers, None, SEARCHED_FRAMES).frames;
         let by = frames.iter().find(|frame| !frame.system).or(frames.first()).map(|frame| format!(" by {frame}"));
         let text = now.kernel.describe_result(thread, now.kernel.describe_syscall(thread, call), result)
             + &by.unwrap_or_default();

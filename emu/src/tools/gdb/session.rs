@@ -7,10 +7,10 @@ use trapbox_linux::{Kernel, Pid, Signal, SignalInfo, ThreadId};
 
 use super::{
     arch,
+    breakpoints::{Hit, HitDetector, Points, Reason},
     excursion::Excursion,
     link::Attention,
     monitor,
-    sentry::{Hit, Points, Reason, Sentry},
     steps::{Goal, StepBack, StepForward},
     timeline::Timeline,
 };
@@ -56,7 +56,7 @@ pub(super) struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(sandbox: &'a mut Sandbox, attention: Attention) -> Self {
-        let pid = sandbox.state.guest.kernel.first_pid();
+        let pid = sandbox.guest().kernel.first_pid();
         let timeline = Timeline::new(sandbox, attention);
         Self {
             timeline,
@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn thread(&self, thread: ThreadId) -> Option<Now<'_>> {
-        self.timeline.sandbox.runner.scene(self.timeline.guest()).thread(thread).filter(|now| now.pid == self.pid)
+        self.timeline.sandbox.scene().thread(thread).filter(|now| now.pid == self.pid)
     }
 
     /// This thread, or another where it doesn't exist now.
@@ -148,17 +148,17 @@ impl<'a> Session<'a> {
         (self.is_reported, self.excursion, self.points.unheeded) = (false, None, None);
         let (limit, mut end) = (self.timeline.moment(), self.timeline.moment());
         loop {
-            let mut sentry = Sentry::for_last_hit(&self.points, self.pid, limit);
-            sentry.only = stepping.map(|thread| vec![thread]);
+            let mut detector = HitDetector::for_last_hit(&self.points, self.pid, limit);
+            detector.only = stepping.map(|thread| vec![thread]);
             let mut step = StepBack::new(thread, limit);
-            let Some(start) = self.timeline.review(end, &mut [&mut sentry, &mut step])? else {
+            let Some(start) = self.timeline.review(end, &mut [&mut detector, &mut step])? else {
                 self.timeline.seek(self.timeline.start())?;
                 return Ok(Stop::StartOfHistory(self.live_thread(thread)));
             };
             let stepped = stepping.and(step.found(end)).map(|moment| Hit::at(moment, thread, Reason::Step));
             if let Some(End::Interrupted) = self.timeline.guest().end {
                 return Ok(Stop::Terminated(Signal::INT));
-            } else if let Some(hit) = [stepped, sentry.hit].into_iter().flatten().max_by_key(|hit| hit.before) {
+            } else if let Some(hit) = [stepped, detector.hit].into_iter().flatten().max_by_key(|hit| hit.before) {
                 self.timeline.seek(if self.steps_over_watchpoints() { hit.after } else { hit.before })?;
                 let stop = Stop::Hit(hit.thread, hit.reason);
                 self.note_syscall_entry(stop);
@@ -210,18 +210,18 @@ impl<'a> Session<'a> {
         let start = self.timeline.moment();
         let must_pass = self.points.unheeded.take().is_some() || self.caught_entry == Some(start);
         let points = std::mem::take(&mut self.points);
-        let mut sentry = Sentry::for_first_hit(&points, self.pid, start);
-        sentry.only = resume.is_exclusive.then(|| resume.threads.iter().map(|(thread, _)| *thread).collect());
-        sentry.leaving =
+        let mut detector = HitDetector::for_first_hit(&points, self.pid, start);
+        detector.only = resume.is_exclusive.then(|| resume.threads.iter().map(|(thread, _)| *thread).collect());
+        detector.leaving =
             resume.step.as_ref().and_then(|&(thread, _)| Some((thread, self.thread(thread)?.registers.pc)));
-        let mut step = match (&resume.step, sentry.only.as_deref()) {
+        let mut step = match (&resume.step, detector.only.as_deref()) {
             (Some((thread, range)), only) => {
                 Some(StepForward::new(*thread, Goal::Leave(range.clone()), only.is_none()))
             }
             (None, Some(&[thread])) => Some(StepForward::new(thread, Goal::AdjacentBreakpoint(&points), false)),
             (None, _) => None,
         };
-        let guest = &mut self.timeline.sandbox.state.guest;
+        let guest = self.timeline.sandbox.guest_mut();
         if must_pass {
             guest.pass_breakpoint()
         } else {
@@ -230,13 +230,13 @@ impl<'a> Session<'a> {
         guest.kernel.record_events(true);
         let stop = loop {
             let is_new = !self.is_reported || self.timeline.moment() != start;
-            if let Some(stop) = is_new.then(|| self.signal_stop(&sentry, &mut sent)).flatten() {
+            if let Some(stop) = is_new.then(|| self.signal_stop(&detector, &mut sent)).flatten() {
                 break stop;
             }
-            let mut watchers: Vec<&mut dyn Instrument> = vec![&mut sentry];
+            let mut watchers: Vec<&mut dyn Instrument> = vec![&mut detector];
             watchers.extend(step.as_mut().map(|step| step as &mut dyn Instrument));
             let is_settled = self.timeline.advance(Moment::NEVER, &mut watchers)?;
-            if let Some(stop) = self.stop_after_leg(&sentry, step.as_ref(), is_settled)? {
+            if let Some(stop) = self.stop_after_leg(&detector, step.as_ref(), is_settled)? {
                 break stop;
             }
         };
@@ -244,35 +244,35 @@ impl<'a> Session<'a> {
         Ok(stop)
     }
 
-    fn signal_stop(&self, sentry: &Sentry<'_>, sent: &mut Vec<(ThreadId, Signal)>) -> Option<Stop> {
+    fn signal_stop(&self, detector: &HitDetector<'_>, sent: &mut Vec<(ThreadId, Signal)>) -> Option<Stop> {
         let guest = self.timeline.guest();
         let ((info, is_fatal), now) = (guest.pending_signal()?, self.thread(guest.current)?);
         if let Some(index) = sent.iter().position(|signal| *signal == (now.thread, info.signal)) {
             sent.remove(index);
             return None;
         }
-        let is_wanted = info.signal != Signal::KILL && (is_fatal || sentry.covers(now.pid, now.thread));
+        let is_wanted = info.signal != Signal::KILL && (is_fatal || detector.covers(now.pid, now.thread));
         is_wanted.then_some(Stop::Signal(now.thread, info.signal))
     }
 
     fn stop_after_leg(
         &mut self,
-        sentry: &Sentry<'_>,
+        detector: &HitDetector<'_>,
         step: Option<&StepForward<'_>>,
         is_settled: bool,
     ) -> Result<Option<Stop>, Error> {
         let now = self.timeline.moment();
         let stepped = step.and_then(|step| Some(Hit::at(now, step.thread(), step.done?)));
-        let Some(hit) = sentry.hit.or(stepped).filter(|hit| self.thread(hit.thread).is_some()) else {
+        let Some(hit) = detector.hit.or(stepped).filter(|hit| self.thread(hit.thread).is_some()) else {
             self.is_reported &= !self.timeline.is_over();
             if is_settled && self.timeline.is_over() || !self.timeline.take_interrupt() {
                 return self.ending();
             } else if !is_settled {
                 // A thread that waits for input is shown at its syscall instruction, as under ptrace.
-                self.timeline.seek(sentry.last_instruction(now))?;
+                self.timeline.seek(detector.last_instruction(now))?;
             }
             return Ok(self
-                .signal_stop(sentry, &mut Vec::new())
+                .signal_stop(detector, &mut Vec::new())
                 .or(Some(Stop::Signal(self.present_thread(), Signal::INT))));
         };
         let goal = if self.steps_over_watchpoints() { hit.before } else { hit.after };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use trapbox_linux::{Event, SignalInfo, ThreadId};
 use trapbox_machine::{DataAccess, Registers};
 
-use super::sentry::{Points, Reason};
+use super::breakpoints::{Points, Reason};
 use crate::runner::{Instrument, Moment, Needs, Now, Scene, Verdict};
 
 pub(super) enum Goal<'a> {

@@ -12,7 +12,7 @@ use crate::{
     Error, Sandbox,
     investigation::replay::Edit,
     runner::{End, Guest, Halt, Instruments, Moment},
-    sandbox::State,
+    sandbox::Checkpoint,
 };
 
 /// Host time between two checkpoints, and so about the longest that a step back from the present takes. The clock
@@ -35,28 +35,28 @@ pub(super) struct Timeline<'a> {
     edits: Vec<(Moment, Edit)>,
     applied: usize,
     /// The furthest state reached, while the guest is at an earlier one. Checks and tracers wait for it there.
-    frontier: Option<State>,
+    frontier: Option<Checkpoint>,
 }
 
 /// A whole timeline as it was, to undo edits with.
 pub(super) struct Bookmark {
-    state: State,
+    state: Checkpoint,
     checkpoints: Checkpoints,
     edits: Vec<(Moment, Edit)>,
     applied: usize,
-    frontier: Option<State>,
+    frontier: Option<Checkpoint>,
 }
 
 impl Bookmark {
     pub fn kernel(&self) -> &Kernel {
-        &self.state.guest.kernel
+        &self.state.guest().kernel
     }
 }
 
 impl<'a> Timeline<'a> {
     pub fn new(sandbox: &'a mut Sandbox, attention: Attention) -> Self {
         Self {
-            checkpoints: Checkpoints::starting_at(&sandbox.state),
+            checkpoints: Checkpoints::starting_at(sandbox.state()),
             sandbox,
             attention,
             is_interrupted: false,
@@ -68,7 +68,7 @@ impl<'a> Timeline<'a> {
     }
 
     pub fn guest(&self) -> &Guest {
-        &self.sandbox.state.guest
+        self.sandbox.guest()
     }
 
     pub fn moment(&self) -> Moment {
@@ -94,7 +94,7 @@ impl<'a> Timeline<'a> {
 
     pub fn bookmark(&self) -> Bookmark {
         Bookmark {
-            state: self.sandbox.state.clone(),
+            state: self.sandbox.state().clone(),
             checkpoints: self.checkpoints.clone(),
             edits: self.edits.clone(),
             applied: self.applied,
@@ -104,14 +104,17 @@ impl<'a> Timeline<'a> {
 
     /// The guest must have had no dealings with the host since the bookmark was made.
     pub fn return_to(&mut self, Bookmark { state, checkpoints, edits, applied, frontier }: Bookmark) {
-        (self.sandbox.state, self.checkpoints, self.frontier) = (state, checkpoints, frontier);
-        (self.edits, self.applied) = (edits, applied);
-        self.sandbox.instruments.iter_mut().for_each(|each| each.restored());
+        self.sandbox.replace_state(state);
+        self.checkpoints = checkpoints;
+        self.frontier = frontier;
+        self.edits = edits;
+        self.applied = applied;
+        self.sandbox.reset_instruments();
     }
 
     /// Makes the present the start of history.
     pub fn forget_past(&mut self) {
-        self.checkpoints = Checkpoints::starting_at(&self.sandbox.state);
+        self.checkpoints = Checkpoints::starting_at(self.sandbox.state());
         (self.edits, self.applied) = (Vec::new(), 0);
     }
 
@@ -122,27 +125,27 @@ impl<'a> Timeline<'a> {
         }
         if self.frontier.take().is_some() {
             self.edits.truncate(self.applied);
-            let diverge = self.sandbox.state.guest.kernel.diverge();
+            let diverge = self.sandbox.guest_mut().kernel.diverge();
             self.edits.push((self.moment(), Rc::new(diverge)));
-            self.sandbox.instruments.iter_mut().for_each(|each| each.restored());
+            self.sandbox.reset_instruments();
         }
         self.edits.push((self.moment(), Rc::new(edit)));
         self.apply_edits();
-        self.checkpoints.rewrite(&self.sandbox.state);
+        self.checkpoints.rewrite(self.sandbox.state());
     }
 
     /// Runs forwards a little, and at most to `until`. Returns false if that was cut short by the debugger: the
     /// guest is then between two states, and must go on or go back before it is shown.
     pub fn advance(&mut self, until: Moment, watchers: Instruments<'_, '_>) -> Result<bool, Error> {
         let next_edit = self.edits.get(self.applied).map(|(moment, _)| *moment);
-        let frontier = self.frontier.as_ref().map(|state| state.guest.moment());
+        let frontier = self.frontier.as_ref().map(|state| state.guest().moment());
         let leg_end = Moment::after(self.moment().instructions.saturating_add(LEG));
         let mut halt =
             self.run([next_edit, frontier].into_iter().flatten().fold(until.min(leg_end), Moment::min), watchers)?;
         if halt.is_some() && frontier.is_some_and(|frontier| frontier <= self.moment()) {
             self.return_to_frontier();
             // A breakpoint that was reported there has been reached anew.
-            self.sandbox.state.guest.rearm_breakpoint();
+            self.sandbox.guest_mut().rearm_breakpoint();
             halt = self.run(self.moment(), watchers)?;
         }
         if halt.is_some() && !self.is_over() {
@@ -156,7 +159,7 @@ impl<'a> Timeline<'a> {
 
     pub fn checkpoint(&mut self) {
         if self.can_go_back() && !self.is_over() {
-            self.checkpoints.add(&self.sandbox.state);
+            self.checkpoints.add(self.sandbox.state());
         }
         self.last_checkpoint = Instant::now();
     }
@@ -176,19 +179,20 @@ impl<'a> Timeline<'a> {
         let Some(state) = self.checkpoints.before(end).cloned() else { return Ok(None) };
         self.restore(state);
         let start = self.moment();
-        self.sandbox.state.guest.rearm_breakpoint();
+        self.sandbox.guest_mut().rearm_breakpoint();
         self.replay_to(end, watchers).map(|()| Some(start))
     }
 
     pub fn return_to_frontier(&mut self) {
         if let Some(frontier) = self.frontier.take() {
-            (self.sandbox.state, self.applied) = (frontier, self.edits.len());
+            self.sandbox.replace_state(frontier);
+            self.applied = self.edits.len();
         }
     }
 
-    fn restore(&mut self, state: State) {
-        self.applied = self.edits.partition_point(|(moment, _)| *moment <= state.guest.moment());
-        let left = std::mem::replace(&mut self.sandbox.state, state);
+    fn restore(&mut self, state: Checkpoint) {
+        self.applied = self.edits.partition_point(|(moment, _)| *moment <= state.guest().moment());
+        let left = self.sandbox.replace_state(state);
         self.frontier.get_or_insert(left);
         self.last_checkpoint = Instant::now();
     }
@@ -207,10 +211,11 @@ impl<'a> Timeline<'a> {
 
     /// `None` where the debugger interrupts it.
     fn run(&mut self, until: Moment, watchers: Instruments<'_, '_>) -> Result<Option<Halt>, Error> {
-        let waiting = self.frontier.is_some().then(|| std::mem::take(&mut self.sandbox.instruments));
-        let halt = self.sandbox.advance(until, watchers);
-        self.sandbox.instruments.extend(waiting.into_iter().flatten());
-        let end = &mut self.sandbox.state.guest.end;
+        let halt = match self.frontier {
+            Some(_) => self.sandbox.advance_again(until, watchers),
+            None => self.sandbox.advance(until, watchers),
+        };
+        let end = &mut self.sandbox.guest_mut().end;
         let is_interrupted = end.take_if(|end| matches!(end, End::Interrupted) && self.attention.take()).is_some();
         self.is_interrupted |= is_interrupted;
         Ok(Some(halt?).filter(|_| !is_interrupted))

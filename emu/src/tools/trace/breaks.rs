@@ -15,7 +15,7 @@ use super::{Sink, places::Functions, record::Record};
 use crate::{
     Error, Outcome, Report,
     ground::names,
-    investigation::stack::CallRecorder,
+    investigation::stack::{Backtrace, CallRecorder},
     runner::{
         Instrument, Needs, Now, Scene, Verdict,
         code_map::{CodeMap, Freshness, range_of},
@@ -105,10 +105,10 @@ impl Breaks {
     fn hit(&mut self, now: &Now<'_>, place: &str) {
         let hits = self.hits.entry(place.to_owned()).or_default();
         *hits += 1;
-        let stack = now.target().backtrace(now.registers, Some((&self.calls.borrow(), now.thread)), MOST_FRAMES);
+        let stack = Backtrace::of(&now.target(), now.registers, Some((&self.calls.borrow(), now.thread)), MOST_FRAMES);
         let mut report = Report::new(now.cpu, 0, self.sink.count(now.moment.instructions), Outcome::Stopped);
         report.set_registers(now.registers);
-        (report.frames, report.unwind_end) = (stack.frames, Some(stack.end));
+        (report.frames, report.unwind_end) = (stack.frames, Some(stack.end.name()));
         let Report { registers, frames, unwind_end, .. } = &report;
         let (unwind_end, state) = (unwind_end.as_deref(), report.text());
         let record = Record::Break { place, hit: *hits, registers, frames, unwind_end, state };

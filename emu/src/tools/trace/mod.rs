@@ -5,7 +5,6 @@ mod calls;
 mod places;
 mod record;
 mod sink;
-pub(crate) mod step;
 mod syscalls;
 mod tracer;
 
@@ -48,15 +47,15 @@ impl Tracing {
     pub fn start(sandbox: &mut Sandbox, sink: Sink, kinds: &[Kind], filter: Filter, places: Vec<Place>) -> Self {
         let tracer = (!kinds.is_empty()).then(|| {
             let tracer = Rc::new(RefCell::new(Tracer::new(sink.clone(), kinds, filter)));
-            sandbox.instruments.push(Box::new(Rc::clone(&tracer)));
+            sandbox.attach(Rc::clone(&tracer));
             tracer
         });
         let breaks = (!places.is_empty()).then(|| {
             let calls = Rc::<RefCell<CallRecorder>>::default();
             let breaks =
                 Rc::new(RefCell::new(Breaks::new(sink.clone(), sandbox.machine_arch(), places, Rc::clone(&calls))));
-            sandbox.instruments.push(Box::new(calls));
-            sandbox.instruments.push(Box::new(Rc::clone(&breaks)));
+            sandbox.attach(calls);
+            sandbox.attach(Rc::clone(&breaks));
             breaks
         });
         Self { sink, tracer, breaks }

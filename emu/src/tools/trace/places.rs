@@ -23,7 +23,7 @@ const MOST_CACHED: usize = 1 << 16;
 pub(super) fn return_site(now: &Now<'_>) -> (u64, u64) {
     let (sp, word) = (now.registers.sp(now.arch), now.arch.word_size());
     match now.arch.convention().link {
-        Some(link) => (now.registers.gpr[usize::from(link)] & !1, sp),
+        Some(link) => (now.arch.code_address(now.registers.gpr[usize::from(link)]), sp),
         None => (now.memory.peek_number(now.space, sp, word).unwrap_or(0), sp.wrapping_add(word as u64)),
     }
 }

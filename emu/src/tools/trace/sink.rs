@@ -54,8 +54,8 @@ impl Sink {
         Ok(Self {
             output: Rc::new(RefCell::new(Output { name, writer, failure: None })),
             format,
-            first_thread: ThreadId(sandbox.state.guest.kernel.first_pid().0),
-            counted_from: sandbox.state.counted_from,
+            first_thread: ThreadId(sandbox.guest().kernel.first_pid().0),
+            counted_from: sandbox.counted_from(),
         })
     }
 

@@ -14,10 +14,13 @@ use super::{
     calls::{Activation, CallStack},
     places::{Functions, Location, Locations, Role, result, return_site},
     record::Record,
-    step::{Disassembly, Executed, changes},
     syscalls::Syscalls,
 };
 use crate::{
+    investigation::{
+        stack::Backtrace,
+        step::{Disassembly, Executed, changes},
+    },
     report::{Address, Change, Step},
     runner::{
         Instrument, Needs, Now, Scene, Verdict,
@@ -173,7 +176,7 @@ impl Tracer {
 
     fn is_modules_syscall(&self, now: &Now<'_>) -> bool {
         self.is_in_module(now.registers.pc.wrapping_sub(1)) || {
-            let frames = now.target().backtrace(now.registers, None, SEARCHED_FRAMES).frames;
+            let frames = Backtrace::of(&now.target(), now.registers, None, SEARCHED_FRAMES).frames;
             frames.into_iter().find(|frame| !frame.system).is_some_and(|frame| self.is_in_module(frame.pc.0))
         }
     }

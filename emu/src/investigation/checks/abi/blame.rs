@@ -7,10 +7,10 @@ use trapbox_machine::{Branch, BranchKind, DataAccess, Flow, Registers, Slot};
 
 use super::rules::{Suspect, X86_DIRECTION_FLAG};
 use crate::{
-    Error, Sandbox,
-    investigation::replay::Rerun,
+    Error,
+    investigation::replay::{History, Rerun},
     report::Address,
-    runner::{End, Guest, Halt, Instrument, LONGEST_INSTRUCTION, Moment, Needs, Now, Runner, Verdict},
+    runner::{End, Guest, Halt, Instrument, LONGEST_INSTRUCTION, Moment, Needs, Now, Runner, Verdict, Violation},
 };
 
 /// A long function is stepped through for this many instructions at its start, and as many at its end.
@@ -143,19 +143,25 @@ fn step_back(runner: &mut Runner, mut rerun: Rerun, thread: ThreadId, until: u64
 
 /// A violation is seen only after the call or return that commits it. This names the last write to the register as
 /// its origin, and takes the guest back to that branch, where the culprit is still on the stack.
-pub(crate) fn investigate(sandbox: &mut Sandbox) -> Result<(), Error> {
-    let (runner, state) = (&mut sandbox.runner, &mut sandbox.state);
-    let suspect =
-        state.calls.abi.as_mut().and_then(|abi| abi.suspect.take()).filter(|_| state.guest.kernel.can_replay());
-    let Some(Suspect { slot, since }) = suspect else { return Ok(()) };
-    let Some(End::Violation(thread, mut fault)) = state.guest.end.clone() else { return Ok(()) };
-    let (end, mut start) = (state.guest.moment().instructions, state.history.rewind());
+pub(crate) fn investigate(
+    runner: &mut Runner,
+    history: &History,
+    guest: &mut Guest,
+    suspect: Suspect,
+) -> Result<(), Error> {
+    let Some(End::Violation(thread, Violation::Found(mut fault))) = guest.end.clone() else { return Ok(()) };
+    if !guest.kernel.can_replay() {
+        return Ok(());
+    }
+    let Suspect { slot, since } = suspect;
+    let end = guest.moment().instructions;
+    let mut start = history.rewind();
     let mut search_in = |span: Range<u64>| {
         let Some(slot) = slot else { return step_back(runner, start.clone(), thread, span.end) };
         start.drive(runner, Moment::after(span.start), &mut [])?;
         search(runner, start.clone(), thread, slot, span.end)
     };
-    let Some(Finding { mut writer, mut at_branch, branch }) = search_in(since..end)? else { return Ok(()) };
+    let Some(Finding { mut writer, at_branch, branch }) = search_in(since..end)? else { return Ok(()) };
     for _ in 0..MOST_LEVELS {
         let Some(Writer::Callee(span)) = writer else { break };
         writer = search_in(span)?.and_then(|finding| finding.writer);
@@ -169,8 +175,8 @@ pub(crate) fn investigate(sandbox: &mut Sandbox) -> Result<(), Error> {
     }
     if at_branch.current == thread && at_branch.moment().instructions + 1 == end {
         fault.pc = Address(branch);
-        std::mem::swap(&mut state.guest, &mut at_branch);
+        *guest = at_branch;
     }
-    state.guest.end = Some(End::Violation(thread, fault));
+    guest.end = Some(End::Violation(thread, Violation::Found(fault)));
     Ok(())
 }

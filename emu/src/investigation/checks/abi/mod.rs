@@ -12,15 +12,15 @@ mod rules;
 use std::{collections::BTreeMap, rc::Rc};
 
 pub(crate) use blame::investigate;
-use rules::{Breach, Suspect};
-pub(crate) use rules::{Entry, Malformed, saved_bits};
+use rules::Breach;
+pub(crate) use rules::{Entry, Malformed, Suspect, saved_bits};
 use trapbox_linux::{Event, ThreadId};
 use trapbox_machine::{Arch, Branch, BranchKind, Flow, Register, Registers};
 
 use crate::{
     Cause, Fault,
     runner::{
-        End, Instrument, Needs, Now, Scene, Verdict,
+        Instrument, Needs, Now, Scene, Verdict,
         code_map::{CodeMap, Freshness},
     },
 };
@@ -29,6 +29,42 @@ use crate::{
 const MOST_PENDING: usize = 4096;
 /// A return with the stack pointer off by more than this is taken for one on another stack.
 const LARGEST_FRAME: u64 = 1024;
+
+/// A broken rule of the convention. Whoever makes or serves a call from the host checks that border with these.
+pub(crate) struct Failure {
+    pub thread: ThreadId,
+    pub fault: Box<Fault>,
+    /// `None` where no single write is to blame.
+    pub suspect: Option<Suspect>,
+}
+
+impl Failure {
+    /// The thread is at the first instruction of `callee`.
+    pub fn at_entry(now: &Now<'_>, callee: &str) -> Option<Self> {
+        rules::at_entry(now, callee).map(|breach| Self::of(now, breach))
+    }
+
+    /// The thread has returned from the function that `entry` describes.
+    pub fn at_return(now: &Now<'_>, entry: &Entry) -> Option<Self> {
+        entry.at_return(now).map(|breach| Self::of(now, breach))
+    }
+
+    /// The thread has just passed or returned this value.
+    pub fn of_value(now: &Now<'_>, value: Malformed) -> Option<Self> {
+        value.breach(now).map(|breach| Self::of(now, breach))
+    }
+
+    /// For a fault that was found otherwise, in a function that has just returned.
+    pub fn after_return(thread: ThreadId, fault: Fault) -> Self {
+        Self { thread, fault: Box::new(fault), suspect: Some(Suspect { slot: None, since: 0 }) }
+    }
+
+    fn of(now: &Now<'_>, Breach { register, suspect, summary, hint }: Breach) -> Self {
+        let mut fault = Fault::new(Cause::Abi, now.registers.pc, summary, hint);
+        fault.register = Some(register.to_owned());
+        Self { thread: now.thread, fault: Box::new(fault), suspect }
+    }
+}
 
 /// A call that hasn't returned yet.
 #[derive(Clone)]
@@ -69,32 +105,9 @@ impl AbiCheck {
         Entry::new(&self.callee_saved, compiled, registers, sp, since)
     }
 
-    /// The thread is at the first instruction of `callee`.
-    pub fn check_entry(&mut self, now: &Now<'_>, callee: &str) -> Option<End> {
-        rules::at_entry(now, callee).map(|breach| self.accuse(now, breach))
-    }
-
-    /// The thread has returned from the function that `entry` describes.
-    pub fn check_return(&mut self, now: &Now<'_>, entry: &Entry) -> Option<End> {
-        entry.at_return(now).map(|breach| self.accuse(now, breach))
-    }
-
-    /// The thread has just passed or returned this value.
-    pub fn check_value(&mut self, now: &Now<'_>, value: Malformed) -> Option<End> {
-        value.breach(now).map(|breach| self.accuse(now, breach))
-    }
-
-    /// For a fault that was found otherwise, in a function that has just returned.
-    pub fn fail_at_return(&mut self, thread: ThreadId, fault: Fault) -> End {
-        self.suspect = Some(Suspect { slot: None, since: 0 });
-        End::Violation(thread, Box::new(fault))
-    }
-
-    fn accuse(&mut self, now: &Now<'_>, Breach { register, suspect, summary, hint }: Breach) -> End {
-        self.suspect = suspect;
-        let mut fault = Fault::new(Cause::Abi, now.registers.pc, summary, hint);
-        fault.register = Some(register.to_owned());
-        End::Violation(now.thread, Box::new(fault))
+    /// For [`investigate`], once this check has ended a run.
+    pub fn take_suspect(&mut self) -> Option<Suspect> {
+        self.suspect.take()
     }
 
     /// Takes the call that this branch returns from, if it is one that is being followed.
@@ -161,14 +174,14 @@ impl Instrument for AbiCheck {
     }
 
     fn landed(&mut self, now: &Now<'_>, branch: &Branch) -> Verdict {
-        let violation = match self.crossing.take() {
+        let failure = match self.crossing.take() {
             None => None,
-            Some(Crossing::Return(entry)) => self.check_return(now, &entry),
+            Some(Crossing::Return(entry)) => Failure::at_return(now, &entry),
             // A call of nothing is a fault of its own.
             Some(Crossing::Leave) if now.target().binary_at(branch.to).is_none() => None,
             Some(Crossing::Leave) => {
                 let callee = now.target().frame_at(branch.to).function;
-                self.check_entry(now, callee.as_deref().unwrap_or("compiled code"))
+                Failure::at_entry(now, callee.as_deref().unwrap_or("compiled code"))
             }
             Some(Crossing::Enter) => {
                 let sp = branch.sp.wrapping_add(now.arch.pushed_by_call());
@@ -178,13 +191,12 @@ impl Instrument for AbiCheck {
                     pending.drain(..MOST_PENDING / 2);
                 }
                 pending.push(Pending { return_address: branch.from + u64::from(branch.length), sp, entry });
-                self.check_entry(now, "generated code")
+                Failure::at_entry(now, "generated code")
             }
         };
-        match violation {
-            Some(End::Violation(thread, fault)) => Verdict::Violation(thread, fault),
-            _ => Verdict::Continue,
-        }
+        let Some(Failure { thread, fault, suspect }) = failure else { return Verdict::Continue };
+        self.suspect = suspect;
+        Verdict::Violation(thread, fault)
     }
 
     fn event(&mut self, _: &Scene<'_>, event: &Event) -> Verdict {

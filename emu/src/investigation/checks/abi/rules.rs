@@ -3,7 +3,7 @@
 use trapbox_loader::link::FloatAbi;
 use trapbox_machine::{Arch, Register, Registers, Slot};
 
-use crate::{investigation::stack::Target, runner::Now};
+use crate::{ground::symbols::Target, runner::Now};
 
 pub(super) const X86_DIRECTION_FLAG: u64 = 1 << 10;
 /// A `long double _Complex` comes back in two.
@@ -21,7 +21,7 @@ pub(super) struct Breach {
 
 /// Where to look for the origin of a breach.
 #[derive(Clone, Copy)]
-pub(super) struct Suspect {
+pub(crate) struct Suspect {
     /// `None` where the origin is known already.
     pub slot: Option<Slot>,
     pub since: u64,

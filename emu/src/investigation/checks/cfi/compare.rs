@@ -5,10 +5,8 @@ use trapbox_unwind::{self as unwind, End, Frame, Method};
 
 use crate::{
     Cause, Fault,
-    investigation::{
-        checks::abi::saved_bits,
-        stack::{Target, frames_through_jumps},
-    },
+    ground::symbols::Target,
+    investigation::{checks::abi::saved_bits, stack::frames_through_jumps},
 };
 
 /// What the running function's caller really is.

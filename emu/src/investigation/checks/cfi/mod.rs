@@ -14,7 +14,8 @@ use trapbox_machine::{Arch, Branch, Flow, Prot, Register, SpaceId};
 
 use crate::{
     Fault,
-    investigation::stack::{CallRecorder, Registrations, RunningCall, Target, pushed_by_call},
+    ground::symbols::Target,
+    investigation::stack::{CallRecorder, Registrations, RunningCall},
     runner::{Instrument, LONGEST_INSTRUCTION, Needs, Now, Scene, Verdict},
 };
 
@@ -59,7 +60,8 @@ impl CfiCheck {
 
     fn survey(&mut self, target: &Target<'_>) {
         if self.surveyed.replace(target.space) != Some(target.space) {
-            (self.saved, self.pushed) = (saved_registers(target.arch), pushed_by_call(target.arch));
+            self.saved = saved_registers(target.arch);
+            self.pushed = target.arch.pushed_by_call();
             self.scope.forget();
             self.tables.look_in(target);
         }

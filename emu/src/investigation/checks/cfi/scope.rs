@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use trapbox_machine::memory::Label;
 use trapbox_unwind::CodeAddress;
 
-use crate::investigation::stack::Target;
+use crate::ground::symbols::Target;
 
 /// Stands for every module, the system's too.
 const ALL: &str = "all";
@@ -73,7 +73,7 @@ impl Scope {
             self.met.extend_from_slice(&fitting);
             return (mapping.range(), !fitting.is_empty());
         }
-        if !matches!(&mapping.label, Label::File(file) if !crate::investigation::stack::is_system_file(&file.path)) {
+        if !matches!(&mapping.label, Label::File(file) if !crate::ground::symbols::is_system_file(&file.path)) {
             return (mapping.range(), !frame.system);
         }
         // A static program holds the system's functions too.

@@ -1,14 +1,14 @@
 use trapbox_isa::{Operation, Trap, pauth};
 use trapbox_machine::{Branch, Exception, MemoryFault, Mode};
 
-use super::{Case, Encoding, Lore, Swap, Symptom};
+use super::{Case, Encoding, Swap, Symptom, Table};
 use crate::{Cause, Fault, report::Address};
 
 /// Of each stretch between two branches, only the end is searched for an authentication.
 const SEARCHED_BYTES: u64 = 1024;
 const COUNTER_HINT: &str = "read cntvct_el0 or clock_gettime instead";
 
-pub(super) static LORE: Lore = Lore {
+pub(super) static TABLE: Table = Table {
     encoding: |_| &ENCODING,
     mode_of_branch: |_, _| Mode::Standard,
     wrong_mode: |_| None,

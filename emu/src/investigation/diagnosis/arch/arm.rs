@@ -2,10 +2,10 @@ use trapbox_linux::Signal;
 use trapbox_loader::Contents;
 use trapbox_machine::{Branch, BranchKind, Mode};
 
-use super::{Case, Encoding, Lore, Swap, Symptom};
+use super::{Case, Encoding, Swap, Symptom, Table};
 use crate::{Cause, Fault, investigation::diagnosis::instruction::BY_ZERO};
 
-pub(super) static LORE: Lore = Lore {
+pub(super) static TABLE: Table = Table {
     encoding: |mode| if mode == Mode::Thumb { &THUMB } else { &ARM },
     mode_of_branch,
     wrong_mode,

@@ -13,7 +13,7 @@ use trapbox_machine::{Arch, Branch, Mode};
 use super::{Case, Symptom, byte_order::Swap};
 use crate::Fault;
 
-pub(super) struct Lore {
+pub(super) struct Table {
     pub encoding: fn(Mode) -> &'static Encoding,
     /// The instruction set that a branch was itself read in.
     pub mode_of_branch: fn(&Case<'_>, &Branch) -> Mode,
@@ -39,11 +39,11 @@ pub(super) struct Encoding {
     pub is_unconditional: fn(&[u8]) -> bool,
 }
 
-pub(super) fn lore(arch: Arch) -> &'static Lore {
+pub(super) fn table(arch: Arch) -> &'static Table {
     match arch {
-        Arch::Riscv64 => &riscv64::LORE,
-        Arch::Aarch64 => &aarch64::LORE,
-        Arch::Arm => &arm::LORE,
-        Arch::X86_64 => &x86_64::LORE,
+        Arch::Riscv64 => &riscv64::TABLE,
+        Arch::Aarch64 => &aarch64::TABLE,
+        Arch::Arm => &arm::TABLE,
+        Arch::X86_64 => &x86_64::TABLE,
     }
 }

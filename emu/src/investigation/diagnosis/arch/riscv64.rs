@@ -1,11 +1,11 @@
 use trapbox_isa::Operation;
 use trapbox_machine::Mode;
 
-use super::{Encoding, Lore, Swap};
+use super::{Encoding, Swap, Table};
 
 const COUNTER_HINT: &str = "Linux 6.6 and later deny this counter to programs: read rdtime or clock_gettime instead";
 
-pub(super) static LORE: Lore = Lore {
+pub(super) static TABLE: Table = Table {
     encoding: |_| &ENCODING,
     mode_of_branch: |_, _| Mode::Standard,
     wrong_mode: |_| None,

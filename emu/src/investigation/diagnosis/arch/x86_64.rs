@@ -1,7 +1,7 @@
 use trapbox_isa::{Operation, Trap};
 use trapbox_machine::{Access, Exception, FaultKind, MemoryFault, Mode};
 
-use super::{Case, Encoding, Lore, Swap, Symptom};
+use super::{Case, Encoding, Swap, Symptom, Table};
 use crate::{
     Cause, Fault,
     investigation::diagnosis::{data, diagnose_trap, fetch, instruction},
@@ -9,7 +9,7 @@ use crate::{
 
 const TRAP_FLAG: u64 = 1 << 8;
 
-pub(super) static LORE: Lore = Lore {
+pub(super) static TABLE: Table = Table {
     encoding: |_| &ENCODING,
     mode_of_branch: |_, _| Mode::Standard,
     wrong_mode: |_| None,

@@ -12,7 +12,7 @@ use trapbox_machine::{Branch, BranchKind};
 use trapbox_unwind::Process;
 
 use super::shadow::{Shadow, is_near};
-use crate::{investigation::stack::Target, runner::Now};
+use crate::{ground::symbols::Target, runner::Now};
 
 /// An indirect jump is examined this often, and then whenever its count has doubled. Its link may be an old one by
 /// chance, and a JIT may put other code in its place.

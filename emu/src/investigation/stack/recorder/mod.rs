@@ -12,8 +12,11 @@ use trapbox_linux::{Event, ThreadId};
 use trapbox_machine::{Arch, Branch, BranchKind, Flow, Registers};
 use trapbox_unwind::{End, Process};
 
-use super::{Target, walk::walk};
-use crate::runner::{Instrument, Needs, Now, Scene, Verdict};
+use super::walk::{began_a_stack, walk};
+use crate::{
+    ground::symbols::Target,
+    runner::{Instrument, Needs, Now, Scene, Verdict},
+};
 
 /// Of a stack that is older than the recording.
 const MOST_INFERRED_FRAMES: usize = 1 << 19;
@@ -65,7 +68,7 @@ impl CallRecorder {
         let outer = call.by_jump.then(|| entries[..index].iter().rfind(|entry| entry.kind != Kind::Leap)).flatten();
         let otherwise = outer.map(|outer| (outer.sp, outer.address));
         let running = RunningCall { cfa: call.sp, return_address: call.address, otherwise };
-        (is_sure && !leaps.iter().any(|leap| target.began_a_stack(leap, call))).then_some(running)
+        (is_sure && !leaps.iter().any(|leap| began_a_stack(target, leap, call))).then_some(running)
     }
 
     /// Records the jump at which the engine was stopped. If it was a call, returns its CFA and return address.
@@ -119,13 +122,8 @@ impl CallRecorder {
     }
 }
 
-/// How many bytes a call pushes.
-pub(crate) fn pushed_by_call(arch: Arch) -> u64 {
-    if arch.convention().link.is_some() { 0 } else { arch.word_size() as u64 }
-}
-
 fn new_process(arch: Arch) -> Rc<RefCell<Shared>> {
-    Rc::new(RefCell::new(Shared { pushed: pushed_by_call(arch), ..Shared::default() }))
+    Rc::new(RefCell::new(Shared { pushed: arch.pushed_by_call(), ..Shared::default() }))
 }
 
 fn infer(target: &Target<'_>, registers: &Registers) -> Calls {

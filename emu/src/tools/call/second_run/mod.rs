@@ -18,9 +18,10 @@ use trapbox_machine::Slot;
 use trapbox_unwind::CodeAddress;
 use trial::{Count, Ending, Original, Source, Trial, Tried};
 
-use super::Returns;
+use super::{Caller, Calls, Returns};
 use crate::{
-    Cause, Error, Fault, Sandbox,
+    Cause, Error, Fault,
+    investigation::checks::abi,
     runner::{Now, Runner},
 };
 
@@ -32,30 +33,31 @@ enum Finding {
     Unknown,
 }
 
-impl Sandbox {
+impl Caller<'_> {
     /// For a call that has just returned. Ends the guest with a violation if it relied on unspecified bits.
     pub(super) fn run_call_again(&mut self) -> Result<(), Error> {
-        let (calls, guest) = (&mut self.state.calls, &mut self.state.guest);
+        let (calls, runner, guest) = self.sandbox.driver_mut::<Calls>();
         let script = calls.active.as_mut().and_then(|call| call.script.take());
         let Some(script) = script.filter(|script| guest.end.is_none() && script.has_unspecified_bits()) else {
             return Ok(());
         };
         let Some(call) = &calls.active else { return Ok(()) };
         let original = Original { script: &script, call, calls, guest };
-        let (fault, remark) = match search(&mut self.runner, original)? {
+        let (fault, remark) = match search(runner, original)? {
             Finding::ReliesOn(spot, source, difference) => {
-                let now = self.runner.scene(guest).thread(call.thread);
+                let now = runner.scene(guest).thread(call.thread);
                 (now.map(|now| describe(&now, original, spot, source, &difference)), None)
             }
             Finding::Nothing if script.is_cut_short() => (None, Some("repeated only the start of this long call")),
             Finding::Nothing => (None, None),
             Finding::Unknown => (None, Some("could not repeat the call")),
         };
-        let Some((call, abi)) = calls.active.as_mut().zip(calls.abi.as_mut()) else { return Ok(()) };
+        let Some(call) = &mut calls.active else { return Ok(()) };
         call.remarks.extend(remark.map(|it| format!("the abi check {it}, so it may rely on unspecified bits")));
         if let Some(fault) = fault {
             call.result = None;
-            guest.end = Some(abi.fail_at_return(call.thread, fault));
+            let failure = abi::Failure::after_return(call.thread, fault);
+            self.sandbox.fail(failure)?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use trapbox_machine::{Arch, Memory, Register, Registers, Slot, SpaceId};
 
-use crate::investigation::{checks::abi::saved_bits, stack::Target};
+use crate::{ground::symbols::Target, investigation::checks::abi::saved_bits};
 
 /// How much of the stack below its caller's a stub is taken to use. x86's red zone has 128 bytes.
 const STACK_OF_A_STUB: u64 = 512;

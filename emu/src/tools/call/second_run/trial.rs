@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     Error, Outcome,
+    investigation::checks,
     runner::{End, Guest, Halt, Instrument, Moment, Needs, Now, Runner, Verdict},
     tools::call::{Calls, Returns, invoke::Active, stubs::return_address},
 };
@@ -225,7 +226,10 @@ impl<'a> Trial<'a> {
             (Some(End::Interrupted | End::Limit(_) | End::NotEmulated(..)), _) => return Ending::Unknown,
             (Some(End::Killed(_, info)), _) => format!("dies of {}", info.signal),
             (Some(End::Exited(code)), _) => format!("exits with {code}"),
-            (Some(End::Violation(_, fault)), _) => format!("fails a check: {}", fault.summary),
+            (Some(End::Violation(thread, violation)), _) => {
+                let Some(now) = self.runner.scene(&self.guest).thread(*thread) else { return Ending::Unknown };
+                format!("fails a check: {}", checks::describe(&now, violation).summary)
+            }
             (Some(_), _) => "waits for ever".to_owned(),
             (None, Some(stub)) => format!("makes another call, of {}", stub.name),
             (None, None) if self.now().is_some_and(|now| self.stops.is_return(&now)) => "leaves out a call".to_owned(),

@@ -1,0 +1,27 @@
+//! The program to run.
+
+use std::{ffi::OsString, path::Path};
+
+use clap::Args;
+
+use crate::{Builder, Error, Sandbox};
+
+#[derive(Args)]
+pub(crate) struct Program {
+    /// The program, and its arguments: everything after it is the guest's
+    #[arg(value_names = ["PROGRAM", "ARGS"], required = true, trailing_var_arg = true, num_args = 1..)]
+    command: Vec<OsString>,
+    /// The name that the program is told it has
+    #[arg(short = '0', long, value_name = "NAME", allow_hyphen_values = true)]
+    argv0: Option<OsString>,
+}
+
+impl Program {
+    pub fn path(&self) -> &Path {
+        self.command[0].as_ref()
+    }
+
+    pub fn load(&self, settings: Builder) -> Result<Sandbox, Error> {
+        Builder { argv0: self.argv0.clone(), ..settings }.args(&self.command[1..]).program(&self.command[0])
+    }
+}
