@@ -182,6 +182,7 @@ impl Emitter {
             // Nothing else keeps translated code inside the guest's memory.
             assert!(offset.saturating_add(length) <= self.block.located, "an access lies inside its Locate");
         }
+        self.look_for_replacement(op, rest);
         match *op {
             Op::Instruction { at, length } => self.start_instruction(at, length, is_first, rest),
             Op::Move { width, dst, src } => self.assign(width, dst, src),

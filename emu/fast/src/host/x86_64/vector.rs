@@ -1,7 +1,7 @@
 //! Integer vector operations, in SSE. What has no short sequence there calls a routine.
 //!
-//! The guest's vectors are always up to date in the state. Results also stay in a host register for a while, which
-//! spares their readers the wait for the store. Temporaries live in host registers alone.
+//! Results stay in a host register for a while, which spares their readers the wait for the store. They go to the state
+//! at once, unless they are replaced before anything can look there. Temporaries live in host registers alone.
 
 use std::mem::offset_of;
 
@@ -13,7 +13,7 @@ use super::{
 use crate::{
     context::Context,
     host::Routine,
-    ir::{LaneOp, Reg, Selection, Size, Size::*, Source, Vector, Vreg, Width, ZERO_BYTE},
+    ir::{LaneOp, Op, Reg, Selection, Size, Size::*, Source, Vector, Vreg, Width, ZERO_BYTE},
 };
 
 /// Scratch. Results are computed in the first.
@@ -68,24 +68,46 @@ fn direct(op: LaneOp, size: Size) -> Option<Opcode> {
     opcodes.get(size as usize).copied()
 }
 
+/// How far ahead a result's replacement is looked for, in operations.
+const LOOK_AHEAD: usize = 32;
+/// The most results that wait for their replacement. They can't give up their host registers.
+const MOST_UNSAVED: u32 = RECENT as u32 - 2;
+
 #[derive(Default)]
 pub(super) struct RecentVectors {
     held: [Option<Vreg>; RECENT as usize],
-    next: usize,
+    /// The clock's value when each was last used.
+    used: [u32; RECENT as usize],
+    clock: u32,
+    /// A bit for each that the state lacks.
+    unsaved: u8,
+    /// The current operation's result is replaced before the state is next read.
+    is_fleeting: bool,
 }
 
 impl RecentVectors {
-    fn find(&self, reg: Vreg) -> Option<usize> {
-        self.held.iter().position(|&held| held == Some(reg))
+    fn find(&mut self, reg: Vreg) -> Option<usize> {
+        let index = self.held.iter().position(|&held| held == Some(reg))?;
+        self.touch(index);
+        Some(index)
     }
 
-    fn hold(&mut self, reg: Vreg) -> Xmm {
-        let index = self.find(reg).unwrap_or_else(|| {
-            self.next = (self.next + 1) % self.held.len();
-            self.next
-        });
+    fn touch(&mut self, index: usize) {
+        self.clock += 1;
+        self.used[index] = self.clock;
+    }
+
+    /// Returns the host register for a new value, and whether that has to be stored.
+    fn hold(&mut self, reg: Vreg) -> (Xmm, bool) {
+        let saved = (0..self.held.len()).filter(|index| self.unsaved >> index & 1 == 0);
+        let idlest = saved.min_by_key(|&index| self.used[index]);
+        let index = self.find(reg).or(idlest).expect("some are always saved");
         self.held[index] = Some(reg);
-        Xmm(FIRST_RECENT + index as u8)
+        self.touch(index);
+        self.unsaved &= !(1 << index);
+        let must_store = !self.is_fleeting || self.unsaved.count_ones() == MOST_UNSAVED;
+        self.unsaved |= u8::from(!must_store) << index;
+        (Xmm(FIRST_RECENT + index as u8), must_store)
     }
 
     fn forget(&mut self, reg: Vreg) {
@@ -143,9 +165,33 @@ impl Emitter {
         if let Some(temporary) = dst.temporary() {
             return compute(self, Xmm(FIRST_TEMPORARY + temporary));
         }
-        let host = self.block.vectors.hold(dst);
+        let (host, must_store) = self.block.vectors.hold(dst);
         compute(self, host);
-        self.asm.sse(MOVAPS_STORE, host, self.vector_home(dst));
+        if must_store {
+            self.asm.sse(MOVAPS_STORE, host, self.vector_home(dst));
+        }
+    }
+
+    /// Comes before each operation, and finds whether it may leave its result out of the state.
+    pub(super) fn look_for_replacement(&mut self, op: &Op, rest: &[Op]) {
+        let is_replaced = |dst| {
+            let mut unobserved = rest.iter().take(LOOK_AHEAD).take_while(|op| self.leaves_vector_state_unread(op));
+            unobserved.any(|later| later.vector_destination() == Some(dst))
+        };
+        let written = op.vector_destination().filter(|dst| dst.temporary().is_none());
+        self.block.vectors.is_fleeting =
+            written.is_some_and(|dst| self.leaves_vector_state_unread(op) && is_replaced(dst));
+    }
+
+    /// Whether it is sure to go on, and takes the vectors that are in host registers from there. Routines don't.
+    fn leaves_vector_state_unread(&self, op: &Op) -> bool {
+        match op {
+            Op::Vector(vector) => self.has_sequence(vector.op, vector.size),
+            Op::Locate(_) => !op.may_leave(),
+            Op::Instruction { .. } | Op::Move { .. } | Op::Binary { .. } | Op::Load { .. } | Op::Store { .. } => true,
+            Op::LoadVector { .. } | Op::StoreVector { .. } | Op::ToVector { .. } | Op::FromVector { .. } => true,
+            _ => false,
+        }
     }
 
     /// Has `compute` change the register's value in place.
@@ -242,6 +288,9 @@ impl Emitter {
         if !self.has_sequence(op, size) {
             return self.compute_by_routine(dst, Routine::Vector(vector));
         }
+        if bytes == 16 && self.features.avx2 && self.with_three_operands(vector) {
+            return;
+        }
         let instruction = direct(op, size);
         if let Some(opcode) = instruction.filter(|_| bytes == 16 && left == dst.into()) {
             return self.update_vector(dst, |this, host| this.sse(opcode, host, right));
@@ -252,6 +301,33 @@ impl Emitter {
             None => self.sequence(vector),
         }
         self.commit(dst, bytes);
+    }
+
+    /// Where one instruction can write the result to its register, and leave the operands as they are.
+    fn with_three_operands(&mut self, Vector { op, size, dst, left, right, .. }: Vector) -> bool {
+        let shift = match (op, size) {
+            (LaneOp::ShiftLeft(amount), B16 | B32 | B64) => Some((PSLL[size as usize], amount)),
+            (LaneOp::ShiftRight(amount), B16 | B32 | B64) => Some((PSRL[size as usize], amount)),
+            _ => None,
+        };
+        if let Some(opcode) = direct(op, size) {
+            let (left, right) = (self.in_xmm(left, X0), self.source(right));
+            self.write_vector(dst, |this, host| this.asm.vex(opcode, false, host.0, left.0, right));
+        } else if let Some((Grouped(opcode, group), amount)) = shift {
+            let left = self.in_xmm(left, X0);
+            self.write_vector(dst, |this, host| {
+                this.asm.vex(opcode, false, group, host.0, left);
+                this.asm.byte(amount);
+            });
+        } else if let LaneOp::Shuffle(selection) = op
+            && let Some(words) = shuffled_words(selection, 0)
+        {
+            let left = self.source(left);
+            self.write_vector(dst, |this, host| this.asm.sse_with(PSHUFD, host, left, words));
+        } else {
+            return false;
+        }
+        true
     }
 
     fn has_sequence(&self, op: LaneOp, size: Size) -> bool {
