@@ -49,12 +49,13 @@ impl UnicornEngine {
 impl Engine for UnicornEngine {
     fn run(&mut self, job: Job<'_>) -> Result<Progress, EngineError> {
         let mut run = Run::new(&self.cpu, self.has_bti, job);
+        let only_steps = self.only_steps || arch::arm::has_short_vectors(run.arch, run.registers);
         let mut steps = 0;
         let stop = loop {
             if run.remaining == 0 {
                 break Stop::Budget;
             }
-            if self.only_steps || steps > 0 || run.remaining < WORTH_A_BLOCK {
+            if only_steps || steps > 0 || run.remaining < WORTH_A_BLOCK {
                 steps = u64::saturating_sub(steps, 1);
                 match self.stepper.step(&mut run)? {
                     Some(stop) => break stop,

@@ -6,7 +6,7 @@ use trapbox_isa::{
     arm_coprocessor_word,
     condition::{self, IT_STATE, with_it_state},
 };
-use trapbox_machine::{Bits, EngineError, Mode, Registers};
+use trapbox_machine::{Arch, Bits, EngineError, Mode, Registers};
 use unicorn_engine::{self as uc, ArmCpuModel, RegisterARM as Id, RegisterARMCP};
 
 use super::{Backend, Layout, consecutive, differs};
@@ -121,6 +121,8 @@ const DECLINED_COPROCESSOR: Patterns = &[
     (0x0fbf_0fd0, 0x0eb9_0bc0),
     // `vcmla.f32` of a D register by a scalar. Unicorn takes it for 128 bits wide, and overwrites the next register.
     (0xff80_0f50, 0xfe80_0800),
+    // `vmsr`, so that [`has_short_vectors`] can't become true within a run.
+    (0x0fff_0fff, 0x0ee1_0a10),
 ];
 
 pub fn declines(instruction: &Instruction) -> bool {
@@ -138,6 +140,13 @@ pub fn declines(instruction: &Instruction) -> bool {
 /// The result of such a `vtrn.32` is unknown, and Unicorn has another than the interpreter.
 fn transposes_with_itself(word: u32) -> bool {
     word & 0xffbf_0f90 == 0xf3ba_0080 && (word.bit(22), word.bits(15, 12)) == (word.bit(5), word.bits(3, 0))
+}
+
+/// Whether FPSCR's Len or Stride is set. Unicorn gets several kinds of short vector wrong: those with a stride, doubles
+/// with one operand, and `vmaxnm`, which has none.
+pub fn has_short_vectors(arch: Arch, registers: &Registers) -> bool {
+    const LENGTH_AND_STRIDE: u32 = 0x37 << 16;
+    arch == Arch::Arm && registers.fp_control & LENGTH_AND_STRIDE != 0
 }
 
 /// A branch from the middle of an IT block is unpredictable, and Unicorn may carry the rest of the block to its target.

@@ -80,7 +80,7 @@ impl Stepper {
         if run.misses_landing_pad(&instruction) {
             return Err(Stop::Exception(Exception::BranchTarget));
         }
-        if instruction.route == Route::Declined {
+        if instruction.route == Route::Declined || arch::arm::has_short_vectors(run.arch, run.registers) {
             return Err(Stop::Declined);
         }
         if run.arch == Arch::X86_64 && flags & x86_64::TRAP_FLAG != 0 {
