@@ -85,6 +85,7 @@ impl Decoder {
             ops.push(Op::Jump(Target::Fixed(self.builder.next), None));
         }
         passes::drop_dead_flags(ops);
+        passes::drop_dead_shuffles(ops);
         if request.variant == Variant::Normal {
             passes::share_translations(ops, self.guest.address_width);
         }

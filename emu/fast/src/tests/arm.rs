@@ -1,13 +1,19 @@
 //! 32-bit Arm: random instructions in A32 and in Thumb, and what only this guest asks of an engine.
 
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use trapbox_isa::condition;
 use trapbox_machine::{
-    Arch, Exception, Mode, Probes, Progress, Stop,
+    Arch, Engine, Exception, Job, Mode, Probes, Progress, Registers, Stop,
     memory::{Options, PAGE_SIZE},
 };
+use trapbox_semantics::Interpreter;
+use trapbox_unicorn::UnicornEngine;
 
 use super::{
     CODE, DATA, Machine,
-    random::{Family, Generator},
+    random::{Family, Generator, scaled},
 };
 use crate::host::Features;
 
@@ -101,6 +107,16 @@ const A32_NEON: &[Family] = &[
 ];
 const THUMB_NEON: &[Family] = &[(0xef00_0000, 0xef00_0000), (0xff10_0000, 0xf900_0000)];
 
+/// Control instructions have few free bits, so they get families of their own.
+const ANYTHING: &[Family] = &[
+    (0, 0),
+    (0xf800_0000, 0xf000_0000),
+    (0xff80_d000, 0xf380_8000),
+    (0xf000_0000, 0xb000_0000),
+    (0xec00_0e00, 0xec00_0a00),
+    (0x0f90_0000, 0x0100_0000),
+];
+
 fn arm(cpu: &str) -> Generator {
     Generator::new(Arch::Arm, cpu, Features::detect().unwrap())
 }
@@ -137,10 +153,53 @@ fn thumb_sequences() {
     arm("max").in_thumb().sequences(&[&integer[..], &[VFP, THUMB_NEON]].concat(), 32, 100);
 }
 
+/// Within a block, each of the three views of the registers must see what was written through the others.
+#[test]
+fn vector_sequences() {
+    arm("max").sequences(&[A32_NEON, A32_NEON, A32_NEON, VFP], 32, 150);
+    Generator::new(Arch::Arm, "max", Features::default()).sequences(&[A32_NEON, VFP, A32_INTEGER], 32, 40);
+}
+
 /// Long enough for the emitter to lend its registers.
 #[test]
 fn long_straight_code() {
     arm("max").in_thumb().sequences(&[&[T32_INTEGER; 30][..], &[T16_INTEGER, THUMB_MEMORY]].concat(), 250, 30);
+}
+
+/// Lockstep can't tell: the reference has the interpreter run whatever Unicorn takes for undefined.
+#[test]
+fn nothing_runs_that_unicorn_takes_for_undefined() {
+    let a32 = [A32_INTEGER, A32_MEDIA, A32_MEMORY, VFP, A32_NEON, ANYTHING].concat();
+    let thumb = [T16_INTEGER, T32_INTEGER, THUMB_MEMORY, THUMB_NEON, ANYTHING].concat();
+    let mut rng = Rng::with_seed(5);
+    let mut undefined = 0;
+    let mut disputed = BTreeMap::new();
+    for (mode, families) in [(Mode::Standard, a32), (Mode::Thumb, thumb)] {
+        let mut machine = machine("max", mode);
+        let mut unicorn = UnicornEngine::stepping(machine.cpu.clone());
+        let mut interpreter = Interpreter::new(machine.cpu.clone());
+        for _ in 0..scaled(10_000) {
+            let (fixed, value) = families[rng.usize(..families.len())];
+            let word = rng.u32(..) & !fixed | value;
+            machine.place(CODE, &[if mode == Mode::Thumb { word.rotate_left(16) } else { word }]);
+            let flags = rng.u64(..16) << 28;
+            let mut stop_of = |engine: &mut dyn Engine| {
+                let registers = &mut Registers::new(Arch::Arm);
+                registers.flags |= flags;
+                registers.jump(Arch::Arm, CODE | u64::from(mode == Mode::Thumb));
+                let (memory, space) = (&mut machine.memory, machine.space);
+                engine.run(Job { registers, memory, space, budget: 1, probes: Probes::default() }).unwrap().stop
+            };
+            let takes_effect = mode == Mode::Thumb || condition::holds(word >> 28, flags);
+            let is_undefined = takes_effect && stop_of(&mut unicorn) == Stop::Exception(Exception::Undefined);
+            undefined += u32::from(is_undefined);
+            if is_undefined && stop_of(&mut interpreter) != Stop::Declined {
+                disputed.insert(word >> 20, format!("{mode:?} {word:08x}"));
+            }
+        }
+    }
+    assert!(undefined > 1000, "Unicorn has refused only {undefined}");
+    assert_eq!(disputed.into_values().collect::<Vec<_>>(), [""; 0]);
 }
 
 fn machine(cpu: &str, mode: Mode) -> Machine {
@@ -215,4 +274,20 @@ fn short_vectors() {
     machine.run(2, Probes::default()).unwrap();
     let expected = [[4.0, 2.0, 0.0, 0.0], [0.0; 4], [6.0, 0.0, 0.0, 0.0], [0.0, 0.0, 2.0, 4.0]];
     assert_eq!(machine.registers.vector[..4], expected.map(singles));
+
+    // Two elements, two registers apart.
+    machine.registers.fp_control = 3 << 20 | 1 << 16;
+    machine.registers.pc = CODE;
+    machine.registers.vector[2..4].fill(0);
+    machine.run(1, Probes::default()).unwrap();
+    assert_eq!(machine.registers.vector[2..4], [[6.0, 0.0, 0.0, 0.0], [0.0, 0.0, 2.0, 0.0]].map(singles));
+
+    // vneg.f64 d6, d9, with two elements.
+    machine.place(CODE, &[0xeeb1_6b49]);
+    let doubles = |[low, high]: [f64; 2]| u128::from(high.to_bits()) << 64 | u128::from(low.to_bits());
+    machine.registers.vector[4..6].copy_from_slice(&[[0.0, 1.0], [2.0, 3.0]].map(doubles));
+    machine.registers.fp_control = 1 << 16;
+    machine.registers.pc = CODE;
+    machine.run(1, Probes::default()).unwrap();
+    assert_eq!(machine.registers.vector[3], doubles([-1.0, -2.0]));
 }

@@ -1,9 +1,14 @@
-//! The S, D and Q registers, which are views of one register file (A2.6.2). Vector `n` of the state is Qn.
+//! The S, D and Q registers, which are views of one register file (A2.6.2).
+//!
+//! Dn is the low half of the state's vector `n`, whose upper half may hold anything. So VFP and the many NEON
+//! instructions on D registers are single operations, and neighbouring registers don't wait for each other.
+//! A Q register is joined in the vector of its first D register before it is read, and its upper half is split off
+//! after it is written. A block remembers which are still whole.
 
 use super::WORD;
 use crate::{
     guest::Bits,
-    ir::{Builder, Op, Reg, Size, Source, Vreg, Width},
+    ir::{Builder, Float, LaneOp, Op, Reg, Size, Source, Vector, Vreg, Width},
 };
 
 pub const T: [Vreg; 5] = Vreg::TEMPORARIES;
@@ -51,12 +56,17 @@ impl Lane {
     }
 
     pub fn vector(self) -> Vreg {
-        Vreg((self.start() / 16) as u8)
+        Vreg((self.start() / 8) as u8)
     }
 
     /// Within its vector.
     pub fn index(self) -> u8 {
-        (self.start() % 16) as u8 / self.size.bytes()
+        (self.start() % 8) as u8 / self.size.bytes()
+    }
+
+    /// Whether a Q register starts here.
+    pub fn starts_quad(self) -> bool {
+        self.start().is_multiple_of(16)
     }
 
     pub fn plus(self, count: u32) -> Self {
@@ -81,7 +91,10 @@ impl Lane {
 
     /// Takes the first lane of `value`.
     pub fn write(self, b: &mut Builder, value: impl Into<Source>) {
-        b.insert_lane(self.size, self.vector(), self.index(), value.into(), 0);
+        match self.size {
+            Size::B64 => set_vector(b, self.vector(), value.into()),
+            size => b.insert_lane(size, self.vector(), self.index(), value.into(), 0),
+        }
     }
 
     pub fn read_into(self, b: &mut Builder, dst: Reg, signed: bool) {
@@ -106,23 +119,87 @@ impl Lane {
         }
     }
 
-    /// The same for `count` registers from this one on, a whole vector at a time where it can.
+    /// The same for `count` registers from this one on, in as few pieces as it can.
     pub fn transfer_run(self, b: &mut Builder, is_load: bool, count: u32) {
-        let per_vector = 16 / u32::from(self.size.bytes());
-        let mut done = 0;
-        while done < count {
-            let lane = self.plus(done);
-            let offset = (lane.start() - self.start()) as u8;
-            if lane.index() != 0 || count - done < per_vector {
+        let end = self.plus(count).start();
+        let mut start = self.start();
+        while start < end {
+            let offset = (start - self.start()) as u8;
+            let fits = |bytes| start.is_multiple_of(bytes) && start + bytes <= end;
+            let double = Lane { size: Size::B64, number: start / 8 };
+            start += if fits(16) && is_load {
+                b.push(Op::LoadVector { dst: double.vector(), bytes: 16, offset });
+                double.split_quad(b);
+                16
+            } else if fits(16) && double.is_whole_quad(b) {
+                b.push(Op::StoreVector { src: double.vector().into(), bytes: 16, offset });
+                16
+            } else {
+                let lane = if fits(8) { double } else { Lane { size: Size::B32, number: start / 4 } };
                 lane.transfer(b, is_load, offset);
-                done += 1;
-                continue;
-            }
-            b.push(match is_load {
-                true => Op::LoadVector { dst: lane.vector(), bytes: 16, offset },
-                false => Op::StoreVector { src: lane.vector().into(), bytes: 16, offset },
-            });
-            done += per_vector;
+                lane.size.bytes().into()
+            };
         }
+    }
+
+    /// The Q register that starts with this D register.
+    pub fn read_quad(self, b: &mut Builder) -> Source {
+        if !self.is_whole_quad(b) {
+            b.push(Op::Vector(self.joining()));
+        }
+        self.vector().into()
+    }
+
+    pub fn write_quad(self, b: &mut Builder, value: impl Into<Source>) {
+        set_vector(b, self.vector(), value.into());
+        self.split_quad(b);
+    }
+
+    /// Follows an operation that has written a whole Q register to this one's vector.
+    pub fn split_quad(self, b: &mut Builder) {
+        b.push(Op::Vector(self.splitting()));
+    }
+
+    fn joining(self) -> Vector {
+        let [low, high] = [self, self.plus(1)].map(Self::vector);
+        shuffle_of_halves(low, [low, high], [0, 2])
+    }
+
+    fn splitting(self) -> Vector {
+        let [low, high] = [self, self.plus(1)].map(Self::vector);
+        shuffle_of_halves(high, [low, low], [1, 1])
+    }
+
+    /// Whether the block has joined or split the Q register, and has changed neither half since.
+    fn is_whole_quad(self, b: &Builder) -> bool {
+        let halves = [self, self.plus(1)].map(Self::vector);
+        let may_change_it = |op: &&Op| match op {
+            Op::Join | Op::Call(_) => true,
+            _ => op.vector_destination().is_some_and(|dst| halves.contains(&dst)),
+        };
+        let Some(Op::Vector(latest)) = b.ops.iter().rev().find(may_change_it) else { return false };
+        let parts = |vector: &Vector| (vector.op, vector.bytes, vector.dst, vector.left, vector.right);
+        [self.joining(), self.splitting()].iter().any(|known| parts(known) == parts(latest))
+    }
+}
+
+/// Each half of the result is one of the four that the operands have.
+fn shuffle_of_halves(dst: Vreg, [left, right]: [Vreg; 2], halves: [u8; 2]) -> Vector {
+    let op = LaneOp::Shuffle(std::array::from_fn(|byte| 8 * halves[byte / 8] + byte as u8 % 8));
+    Vector { op, size: Size::B64, bytes: 16, dst, left: left.into(), right: right.into() }
+}
+
+/// An operation that has just put the value in a temporary writes it to `dst` instead.
+fn set_vector(b: &mut Builder, dst: Vreg, value: Source) {
+    let computed = match b.ops.last_mut() {
+        // This one reads its destination too.
+        Some(Op::Vector(Vector { op: LaneOp::DoublingMulAccumulate { .. }, .. })) => None,
+        Some(Op::Vector(Vector { dst, .. }) | Op::Float(Float { dst, .. })) => Some(dst),
+        Some(Op::LoadVector { dst, .. } | Op::ToVector { dst, .. }) => Some(dst),
+        _ => None,
+    };
+    match computed {
+        Some(temporary) if temporary.temporary().is_some() && value == (*temporary).into() => *temporary = dst,
+        _ => b.copy_vector(16, dst, value),
     }
 }

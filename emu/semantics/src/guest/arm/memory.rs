@@ -144,6 +144,8 @@ impl Translator<'_> {
     /// `ldrd` and `strd`.
     pub fn transfer_pair(&mut self, is_load: bool) -> Option<()> {
         let numbers = self.pair()?;
+        // In A32 that would be an unprivileged form, which pairs don't have.
+        require(self.is_thumb() || self.flag('p') || !self.flag('w'))?;
         self.require_alignment_if_strict();
         let mut address = self.address(self.field('n'), if self.is_thumb() { 4 } else { 1 });
         self.locate(address, usage(is_load), 8);

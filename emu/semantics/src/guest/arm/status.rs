@@ -38,7 +38,9 @@ const DIAGONAL: u64 = 0x0804_0201;
 
 pub fn load(registers: &Registers, state: &mut State) -> ExecutionState {
     let (cpsr, fpscr) = (registers.flags, u64::from(registers.fp_control));
-    state.vectors[..16].copy_from_slice(&registers.vector[..16]);
+    for (halves, &quad) in state.vectors.as_chunks_mut().0.iter_mut().zip(&registers.vector[..16]) {
+        *halves = [quad, quad >> 64];
+    }
     state[Reg::FLAGS] = (cpsr & NZCV) >> NZCV_SHIFT;
     state[GE] = (((cpsr >> GE_SHIFT & 15) * SPREAD) & LOWEST_OF_EACH_BYTE) * 0xff;
     state[Reg::OTHER_FLAGS] = cpsr & !(NZCV | 15 << GE_SHIFT | IT_STATE | THUMB);
@@ -49,7 +51,9 @@ pub fn load(registers: &Registers, state: &mut State) -> ExecutionState {
 }
 
 pub fn store(state: &State, execution: ExecutionState, registers: &mut Registers) {
-    registers.vector[..16].copy_from_slice(&state.vectors[..16]);
+    for (quad, &[low, high]) in registers.vector[..16].iter_mut().zip(state.vectors.as_chunks().0) {
+        *quad = high << 64 | u128::from(low as u64);
+    }
     for borrowed in [GE, FLOAT_FLAGS] {
         registers.gpr[usize::from(borrowed.0)] = 0;
     }

@@ -13,7 +13,9 @@ impl Neon<'_> {
 
     /// For the operations that update the hash in their destination.
     pub fn sha_rounds(&mut self, op: LaneOp) -> Option<()> {
+        self.d.read_quad(self.b);
         self.emit(op, self.d.vector(), self.n, self.m);
+        self.d.split_quad(self.b);
         Some(())
     }
 

@@ -1,5 +1,5 @@
 //! NEON's floating point. It works on singles, rounds to nearest, flushes to zero and gives the default NaN, whatever
-//! FPSCR says (A2.7.5).
+//! FPSCR says (A2.7).
 
 use super::{
     super::{
@@ -158,8 +158,8 @@ impl Neon<'_> {
     }
 
     pub fn convert_from_halves(&mut self) -> Option<()> {
-        self.push_float(Float::new(FloatOp::Convert(Format::Single), Format::Half, 4, self.d.vector(), &[self.m]));
-        Some(())
+        self.push_float(Float::new(FloatOp::Convert(Format::Single), Format::Half, 4, T[0], &[self.m]));
+        self.set(T[0].into())
     }
 
     /// The complex numbers of the second operand, turned by so many right angles. In the second temporary.

@@ -47,7 +47,7 @@ impl Translator<'_> {
         let (first, count) = (VN.double(self.word), self.field('l') + 1);
         require(first.number + count <= 32)?;
         let mut neon = self.result(Size::B8, false)?;
-        let indices = VM.double(neon.word).read(neon.b, T[4]);
+        let indices = Source::from(VM.double(neon.word).vector());
         let low = neon.join(T[0], first, (count > 1).then(|| first.plus(1)));
         let mut found = neon.emit(LaneOp::Lookup, T[0], low, indices);
         if count > 2 {
@@ -68,12 +68,11 @@ impl Translator<'_> {
 impl Neon<'_> {
     /// Two D registers as one vector, or one and zeros.
     pub fn join(&mut self, spare: Vreg, low: Lane, high: Option<Lane>) -> Source {
-        if low.index() == 0 && high == Some(low.plus(1)) {
-            return low.vector().into();
+        if low.starts_quad() && high == Some(low.plus(1)) {
+            return low.read_quad(self.b);
         }
         let vectors = [low, high.unwrap_or(low)].map(|half| half.vector().into());
-        let halves = [Some(low.index()), high.map(|high| 2 + high.index())];
-        self.b.shuffle(Size::B64, spare, vectors, |half| halves[usize::from(half)]);
+        self.b.shuffle(Size::B64, spare, vectors, |half| (half == 0 || high.is_some()).then_some(2 * half));
         spare.into()
     }
 

@@ -8,13 +8,13 @@ use super::super::{
 };
 use crate::{
     guest::{Bits, require},
-    ir::{Builder, LaneOp, Op, Size, Source, Vreg},
+    ir::{Builder, LaneOp, Size, Source, Vreg},
 };
 
 /// The sizes that an instruction's lanes may have.
 pub type Sizes = RangeInclusive<Size>;
 
-/// Temporaries for operands that don't start their vector. The other three are free.
+/// Temporaries for operands that are widened or broadcast. The other three are free.
 const N_SPARE: Vreg = T[3];
 const M_SPARE: Vreg = T[4];
 
@@ -38,7 +38,7 @@ impl Translator<'_> {
     /// With the destination alone. Field `u` makes the lanes unsigned.
     pub fn result(&mut self, size: Size, is_quad: bool) -> Option<Neon<'_>> {
         let d = VD.double(self.word);
-        require(!is_quad || d.index() == 0)?;
+        require(!is_quad || d.starts_quad())?;
         let (word, signed, bytes) = (self.word, !self.flag('u'), if is_quad { 16 } else { 8 });
         Some(Neon { b: self.b, word, size, bytes, signed, d, n: Source::ZERO, m: Source::ZERO, amount: 0 })
     }
@@ -85,11 +85,11 @@ impl Translator<'_> {
         let (has_n, has_scalar) = (self.has('n'), self.has('x'));
         let mut neon = self.result(size, d_is_quad)?;
         if has_n {
-            neon.n = neon.read(VN.double(neon.word), n_is_quad, N_SPARE)?;
+            neon.n = neon.read(VN.double(neon.word), n_is_quad)?;
         }
         neon.m = match has_scalar {
             true => scalar(neon.word, size).broadcast(neon.b, M_SPARE),
-            false => neon.read(VM.double(neon.word), m_is_quad, M_SPARE)?,
+            false => neon.read(VM.double(neon.word), m_is_quad)?,
         };
         Some(neon)
     }
@@ -124,10 +124,13 @@ fn scalar(word: u32, size: Size) -> Lane {
 }
 
 impl Neon<'_> {
-    /// A Q register has an even number.
-    fn read(&mut self, register: Lane, is_quad: bool, spare: Vreg) -> Option<Source> {
-        require(!is_quad || register.index() == 0)?;
-        Some(register.read(self.b, spare))
+    fn read(&mut self, register: Lane, is_quad: bool) -> Option<Source> {
+        require(!is_quad || register.starts_quad())?;
+        Some(self.read_register(register, is_quad))
+    }
+
+    fn read_register(&mut self, register: Lane, is_quad: bool) -> Source {
+        if is_quad { register.read_quad(self.b) } else { register.vector().into() }
     }
 
     /// From here on the lanes have twice the size, and fill a Q register.
@@ -175,8 +178,12 @@ impl Neon<'_> {
         Source::splat(self.size, value)
     }
 
+    /// It is quicker not to clear the lanes above a D register, unless they could note saturation.
     pub fn emit(&mut self, op: LaneOp, dst: Vreg, left: Source, right: Source) -> Source {
-        self.b.vector(op, self.size, self.bytes, dst, left, right);
+        use LaneOp::{DoublingMulAccumulate, DoublingMulHigh, Saturated, ShiftBy};
+        let notes_saturation =
+            matches!(op, Saturated | ShiftBy { .. } | DoublingMulHigh { .. } | DoublingMulAccumulate { .. });
+        self.b.vector(op, self.size, if notes_saturation { self.bytes } else { 16 }, dst, left, right);
         dst.into()
     }
 
@@ -196,9 +203,9 @@ impl Neon<'_> {
         dst.into()
     }
 
-    /// What the destination holds. Uses the third temporary.
+    /// What the destination holds.
     pub fn old(&mut self) -> Source {
-        self.d.read(self.b, T[2])
+        self.read_register(self.d, self.bytes == 16)
     }
 
     pub fn set(&mut self, result: Source) -> Option<()> {
@@ -206,18 +213,10 @@ impl Neon<'_> {
     }
 
     pub fn set_register(&mut self, register: Lane, value: Source) -> Option<()> {
-        // The operation that has just computed it can as well write it there.
-        let computed = match self.b.ops.last_mut() {
-            Some(Op::Vector(vector)) if !matches!(vector.op, LaneOp::DoublingMulAccumulate { .. }) => {
-                Some(&mut vector.dst)
-            }
-            Some(Op::Float(float)) => Some(&mut float.dst),
-            _ => None,
-        };
-        match computed {
-            _ if self.bytes == 8 => register.write(self.b, value),
-            Some(dst) if dst.temporary().is_some() && value == (*dst).into() => *dst = register.vector(),
-            _ => self.b.copy_vector(16, register.vector(), value),
+        if self.bytes == 16 {
+            register.write_quad(self.b, value)
+        } else {
+            register.write(self.b, value)
         }
         Some(())
     }

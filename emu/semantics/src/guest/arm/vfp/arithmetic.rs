@@ -57,7 +57,7 @@ impl Translator<'_> {
         [self.read_float(VN, T[1]), self.read_float(VM, T[2])]
     }
 
-    fn write_float(&mut self, value: Source) -> Option<()> {
+    pub(super) fn write_float(&mut self, value: Source) -> Option<()> {
         self.float_register(VD).write(self.b, value);
         Some(())
     }
@@ -87,14 +87,6 @@ impl Translator<'_> {
 
     fn negated_if(&mut self, negates: bool, dst: Vreg, value: Source) -> Source {
         if negates { self.change_sign(LaneOp::Xor, dst, value) } else { value }
-    }
-
-    /// For the instructions that FPSCR can make work on short vectors.
-    fn vectorizable(&mut self, compute: impl FnOnce(&mut Self) -> Source) -> Option<()> {
-        self.scalar_or_short_vector(|this| {
-            let result = compute(this);
-            this.write_float(result);
-        })
     }
 
     pub(super) fn two_operands(&mut self, op: FloatOp) -> Option<()> {
@@ -143,10 +135,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn move_float(&mut self) -> Option<()> {
-        let (dst, src) = (self.float_register(VD), self.float_register(VM));
-        self.scalar_or_short_vector(|this| {
-            this.b.insert_lane(dst.size, dst.vector(), dst.index(), src.vector().into(), src.index());
-        })
+        self.vectorizable(|this| this.read_float(VM, T[0]))
     }
 
     /// `vabs` and `vneg`.

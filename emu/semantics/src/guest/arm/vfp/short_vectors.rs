@@ -1,4 +1,4 @@
-//! VFP's short vectors (appendix D11): where FPSCR.Len isn't zero, an instruction works on several registers.
+//! VFP's short vectors: where FPSCR.Len isn't zero, an instruction works on several registers.
 
 use trapbox_machine::Mode;
 
@@ -11,7 +11,7 @@ use super::super::{
 use crate::{
     Position, State,
     guest::Bits,
-    ir::{Helper, Op, Reg, Size, Test, Units},
+    ir::{Helper, Op, Reg, Size, Source, Test, Units},
     soft,
 };
 
@@ -29,15 +29,18 @@ fn advanced(register: Lane, steps: u32) -> Lane {
 }
 
 impl Translator<'_> {
-    /// `scalar` adds the operations for one element.
-    pub(super) fn scalar_or_short_vector(&mut self, scalar: impl FnOnce(&mut Self)) -> Option<()> {
+    /// For the instructions that can work on short vectors. `compute` gives the result for one element.
+    pub(super) fn vectorizable(&mut self, compute: impl FnOnce(&mut Self) -> Source) -> Option<()> {
+        let scalar = |this: &mut Self| {
+            let result = compute(this);
+            this.write_float(result)
+        };
         let is_always_scalar = is_scalar(self.float_register(VD));
         if !is_always_scalar {
             self.b.guard_float_controls();
         }
         if is_always_scalar || self.b.assumes_usual_controls {
-            scalar(self);
-            return Some(());
+            return scalar(self);
         }
         let has_length = |any| Test::Bits { reg: Reg::FLOAT_CONTROL, mask: VECTOR_LENGTH, any };
         self.b.push(Op::SkipIf(has_length(true)));

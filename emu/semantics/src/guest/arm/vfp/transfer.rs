@@ -122,12 +122,14 @@ impl Translator<'_> {
     /// Field `q` makes the destination a Q register.
     pub(super) fn duplicate_register(&mut self, size: Size) -> Option<()> {
         let (dst, is_quad) = (VN.double(self.word), self.flag('q'));
-        require(!is_quad || dst.index() == 0)?;
+        require(!is_quad || dst.starts_quad())?;
         let src = self.source('t');
         self.b.push(Op::ToVector { dst: T[0], src, size });
-        self.b.shuffle(size, if is_quad { dst.vector() } else { T[0] }, [T[0].into(); 2], |_| Some(0));
-        if !is_quad {
-            dst.write(self.b, T[0]);
+        self.b.shuffle(size, T[0], [T[0].into(); 2], |_| Some(0));
+        if is_quad {
+            dst.write_quad(self.b, T[0])
+        } else {
+            dst.write(self.b, T[0])
         }
         Some(())
     }
