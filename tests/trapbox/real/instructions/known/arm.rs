@@ -43,15 +43,22 @@ pub(super) const REASONS: &[Reason] = &[
             is_odd && (!difference.case.encoding.is_legal || difference.is("swp*")) && difference.only_we_refuse(),
         );
     }),
+    Reason("a negative number of fraction bits is unpredictable, and refused", |difference| {
+        let is_negative = difference.is("vcvt*") && difference.mentions("#0xffffff");
+        difference.erase_our_signal_if(is_negative && difference.only_we_refuse());
+    }),
+    Reason("a Thumb list of one register is unpredictable, and refused", |difference| {
+        let has_one_register = is_thumb_list(difference.case) && (wide_word(difference.case) as u16).is_power_of_two();
+        difference.erase_our_signal_if(has_one_register && difference.only_we_refuse());
+    }),
     Reason("an exclusive may use sp, as from Armv8 on", |difference| {
         let uses_sp =
             difference.is("ldrex* strex*") && difference.mentions("sp") && difference.case.mode == Mode::Thumb;
         difference.erase_all_if(uses_sp && is_refusal(&difference.theirs));
     }),
     Reason("qemu-user emulates the FPA coprocessor", |difference| {
-        difference.erase_our_signal_if(
-            (difference.mentions(" p1,") || difference.mentions(" p2,")) && difference.only_we_refuse(),
-        );
+        let is_for_fpa = difference.mentions(" p1,") || difference.mentions(" p2,");
+        difference.erase_our_signal_if(is_for_fpa && is_refusal(&difference.ours));
     }),
     Reason("qemu-user has the control for half precision", |difference| {
         difference.erase(FP_CONTROL, if difference.case.is_widest && difference.is("vmsr") { 1 << 19 } else { 0 });
@@ -73,9 +80,14 @@ pub(super) fn wide_word(case: &Case) -> u32 {
     if case.mode == Mode::Thumb { case.word().rotate_left(16) } else { case.word() }
 }
 
+/// A 32-bit `ldm` or `stm`. From the bits, since the disassembler rejects a list that has sp in it.
+fn is_thumb_list(case: &Case) -> bool {
+    case.mode == Mode::Thumb && wide_word(case) & 0xfe40_0000 == 0xe800_0000
+}
+
 /// Whether qemu-user has sent SIGBUS where Linux would have done the transfer.
 pub fn is_fixed_up(case: &Case, qemus: &Outcome) -> bool {
-    case.is(TRANSFERS) && (qemus[SIGNAL], qemus[PC]) == (SIGBUS, SLOT)
+    (case.is(TRANSFERS) || is_thumb_list(case)) && (qemus[SIGNAL], qemus[PC]) == (SIGBUS, SLOT)
 }
 
 fn has_misaligned_base(difference: &Difference) -> bool {
