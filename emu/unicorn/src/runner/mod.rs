@@ -206,6 +206,7 @@ impl State {
     fn drop_all_blocks(&mut self) {
         self.processor.unicorn.drop_all_blocks();
         self.blocks.clear();
+        self.current = NO_BLOCK;
         self.limits.clear();
         self.issue_ticket();
     }
@@ -231,7 +232,13 @@ impl State {
             && let Some(change) = run.memory.next_change(&mut self.cursor)
         {
             match change {
-                Change::Translations { space, start, end } => self.tlb.forget(space, start, end),
+                Change::Translations { space, start, end } => {
+                    self.tlb.forget(space, start, end);
+                    // A store may have given the running block's page a new frame. The TLB can't tell: a block goes on
+                    // after a flush, with no entry for its page.
+                    let is_moved = |last: &Instruction| (start..end).contains(&last.address);
+                    has_voided |= space == run.space && self.last_instruction().is_some_and(is_moved);
+                }
                 Change::AllTranslations => self.tlb.forget_all(),
                 Change::Code(frame) => has_voided |= self.blocks.void_frame(frame),
                 Change::Everything => {
