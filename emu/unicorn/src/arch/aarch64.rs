@@ -80,6 +80,8 @@ const GAPS: &[Gap] = &[
     gap(0xffff_fc00, 0x1e7e_0000),
     // fcmla by element, of 64 bits: it raises the exceptions of the upper lanes too.
     gap(0xff00_9400, 0x2f00_1000),
+    // The reserved neighbour of fmov (vector, immediate) of halves, with `op` set: it runs that too.
+    gap(0xbff8_fc00, 0x2f00_fc00),
     // Pointer authentication has other codes there: the hints, pacia and its kin, pacga, the branches, and ldraa.
     Gap { applies: Cpu::has_pointer_authentication, ..gap(0xffff_ffff, 0xd503_20ff) },
     Gap { applies: Cpu::has_pointer_authentication, ..gap(0xffff_fd1f, 0xd503_211f) },
