@@ -21,8 +21,6 @@ bitflags::bitflags! {
         /// Floating-point control and status.
         const FLOAT = 1 << 48;
         const THREAD_POINTER = 1 << 50;
-        /// The backend must be called before and after it.
-        const TAP = 1 << 52;
         /// Only the stepper runs it.
         const STEP = 1 << 53;
         /// An x86 string instruction with a `rep` prefix.
@@ -37,7 +35,7 @@ bitflags::bitflags! {
         const CHECK = 1 << 59;
         /// On a block: its first instruction has [`Self::CHECK`].
         const CHECKS_ON_ENTRY = 1 << 60;
-        const HOOKED = Self::TAP.bits() | Self::FLAGS.bits() | Self::CHECK.bits();
+        const HOOKED = Self::FLAGS.bits() | Self::CHECK.bits();
     }
 }
 

@@ -1,11 +1,11 @@
 //! An instance of Unicorn as a user-mode CPU whose registers follow a [`Registers`].
 
 use trapbox_isa::Cpu;
-use trapbox_machine::{Arch, EngineError, Exception, Memory, Mode, Registers};
+use trapbox_machine::{Arch, EngineError, Memory, Mode, Registers};
 
 use crate::{
     arch::{self, Backend, Layout},
-    instruction::{Effects, Instruction},
+    instruction::Effects,
     sys::Unicorn,
 };
 
@@ -94,22 +94,6 @@ impl Processor {
 
     pub fn flags(&self) -> u64 {
         self.layout.flags.map_or(0, |id| self.unicorn.read_word(id) & self.layout.flags_mask)
-    }
-
-    pub fn before(&mut self, instruction: &Instruction) -> Result<(), Exception> {
-        self.backend.before(&self.unicorn, instruction)
-    }
-
-    pub fn after(&mut self, instruction: &Instruction) -> Result<(), Exception> {
-        self.backend.after(&self.unicorn, instruction)
-    }
-
-    pub fn abandon(&mut self) {
-        self.backend.abandon(&self.unicorn);
-    }
-
-    pub fn may_trap_floats(&self) -> bool {
-        self.backend.may_trap_floats()
     }
 
     /// Call it after Unicorn has raised an exception. It loses the registers, so any `store` comes first.

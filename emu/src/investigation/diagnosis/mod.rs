@@ -12,7 +12,6 @@ mod instruction;
 mod listing;
 mod zeros;
 
-pub(crate) use arch::is_canonical;
 pub(crate) use case::Case;
 pub(crate) use history::{Suspect, add_history};
 use trapbox_isa::Trap;

@@ -42,24 +42,6 @@ pub trait Backend {
     fn load(&mut self, unicorn: &Unicorn, registers: &Registers, held: Option<&Registers>);
     fn store(&mut self, unicorn: &Unicorn, effects: Effects, registers: &mut Registers);
 
-    /// Called for an instruction with [`Effects::TAP`], and perhaps for others. Then comes `after` if it has retired,
-    /// and else `abandon`. On an error it must not run.
-    fn before(&mut self, _: &Unicorn, _: &Instruction) -> Result<(), Exception> {
-        Ok(())
-    }
-
-    /// On an error the instruction's results must be dropped.
-    fn after(&mut self, _: &Unicorn, _: &Instruction) -> Result<(), Exception> {
-        Ok(())
-    }
-
-    fn abandon(&mut self, _: &Unicorn) {}
-
-    /// Whether `before` and `after` can fail, so that [`Effects::FLOAT`] instructions need the stepper.
-    fn may_trap_floats(&self) -> bool {
-        false
-    }
-
     /// Clears what an interrupt has left behind. It may lose the registers.
     fn recover(&mut self, _: &Unicorn) {}
 }

@@ -76,8 +76,6 @@ pub struct State {
     cause: Cause,
     /// How many instructions the stepper takes before the next try.
     backoff: u64,
-    /// The instruction for which the backend awaits `after`.
-    tapped: Option<Instruction>,
     /// The flags before one instruction of one block.
     saved_flags: Option<((u32, u64), u64)>,
     /// Valid while Unicorn may call hooks.
@@ -110,7 +108,6 @@ impl Runner {
             current: NO_BLOCK,
             cause: Cause::Edge,
             backoff: 1,
-            tapped: None,
             saved_flags: None,
             run: ptr::null_mut(),
             pointer: ptr::null_mut(),
@@ -214,10 +211,7 @@ impl State {
     fn choose_attention(&mut self, run: &Run<'_>) {
         let has_breakpoints = run.probes.breakpoints.is_some_and(|set| !set.is_empty());
         let sees_all = has_breakpoints || run.probes.branches.is_some() || run.has_bti;
-        self.attention = Effects::SPECIAL
-            | Effects::CHECKS_ON_ENTRY
-            | Effects::BLOCK.when(sees_all)
-            | Effects::FLOAT.when(self.processor.may_trap_floats());
+        self.attention = Effects::SPECIAL | Effects::CHECKS_ON_ENTRY | Effects::BLOCK.when(sees_all);
     }
 
     fn stop(&mut self, cause: Cause) {
@@ -292,18 +286,13 @@ impl State {
         let ticket = *self.blocks.ticket(block);
         let (count, first) = (u64::from(ticket.count), &self.blocks.instructions(block)[0]);
         if count > self.remaining
-            || ticket.effects.intersects(self.attention & Effects::FLOAT)
             || run.has_breakpoint(pc..pc.wrapping_add(size.into()))
             || run.misses_landing_pad(first)
             || !self.is_aligned(run, block, pc)
         {
             return Err(Cause::Before(count));
         }
-        let effects = first.effects;
-        if effects.contains(Effects::TAP) && !self.begin_tap(*first) {
-            return Err(Cause::Before(1));
-        }
-        if effects.contains(Effects::FLAGS) {
+        if first.effects.contains(Effects::FLAGS) {
             self.save_flags(run, block, pc);
         }
         self.charge(ticket);
@@ -325,7 +314,6 @@ impl State {
 
     /// Finishes the current block, which has run to its end and left pc at `to`.
     fn leave(&mut self, run: &mut Run<'_>, to: u64) -> Flow {
-        self.end_tap(run);
         let Some(last) = self.last_instruction() else { return Flow::Continue };
         let flow = run.follow(last, to, || (self.processor.flags(), self.processor.sp()));
         self.current = NO_BLOCK;
@@ -373,10 +361,6 @@ impl State {
         if retired > 0 {
             run.clear_btype();
         }
-        if self.tapped.take_if(|tapped| tapped.address == pc).is_some() {
-            self.processor.abandon();
-        }
-        self.end_tap(run);
         true
     }
 }

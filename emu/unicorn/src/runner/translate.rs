@@ -122,11 +122,9 @@ impl State {
             && let Ok(decoded) = fetched.decode(run.cpu, (run.memory, run.space), mode, address)
         {
             let mut instruction = decoded.in_it_state(it_state);
-            // Unicorn calls no code hook inside an IT block that could stop it.
             let is_stepped = instruction.route != Route::Native
                 || fetched.is_stale(&instruction)
                 || instruction.effects.contains(Effects::STEP)
-                || instruction.effects.contains(Effects::TAP) && it_state != 0
                 || self.is_strict
                     && !alignment::plan(run.arch, &mut self.planned, &mut instruction, &mut self.planned_checks);
             if is_stepped && !self.planned.is_empty() {
@@ -149,13 +147,11 @@ impl State {
         (!self.planned.is_empty()).then_some(false)
     }
 
-    /// Hooks a range that has each instruction that wants it, and the one after each tap. The block hook stands in at the
-    /// block's start: a code hook there would drop the block when it is deleted.
+    /// Hooks a range that has each instruction that wants it. The block hook stands in at the block's start: a code
+    /// hook there would drop the block when it is deleted.
     fn hook_taps(&mut self) -> Option<Hook> {
-        let mut hooked = self.planned.windows(2).filter_map(|pair| {
-            let is_hooked = pair[0].effects.contains(Effects::TAP) || pair[1].effects.intersects(Effects::HOOKED);
-            is_hooked.then_some(pair[1].address)
-        });
+        let wanting = self.planned.iter().skip(1).filter(|instruction| instruction.effects.intersects(Effects::HOOKED));
+        let mut hooked = wanting.map(|instruction| instruction.address);
         let first = hooked.next()?;
         let last = hooked.next_back().unwrap_or(first);
         let callback = on_tap as CodeHook<State> as *const ();
@@ -190,7 +186,7 @@ impl State {
 
         let effects = instructions.iter().fold(Effects::BLOCK, |all, instruction| all | instruction.effects);
         let (first, last) = (instructions[0], instructions[instructions.len() - 1]);
-        let is_special = first.effects.intersects(Effects::TAP | Effects::FLAGS | Effects::REPEATS);
+        let is_special = first.effects.intersects(Effects::FLAGS | Effects::REPEATS);
         let effects = effects | Effects::CHECKS_ON_ENTRY.when(first.effects.contains(Effects::CHECK));
         let ticket = self.blocks.ticket(block);
         (ticket.effects, ticket.count) = (effects | Effects::SPECIAL.when(is_special), instructions.len() as u32);

@@ -88,10 +88,9 @@ impl Executor {
 
     /// Runs a native instruction, and returns its watched accesses.
     pub fn execute(&mut self, run: &mut Run<'_>, instruction: &Instruction) -> Result<Vec<DataAccess>, Stop> {
-        let is_invalid = self.attempt(run, instruction).map_err(Stop::Exception)?;
+        let is_invalid = self.attempt(run, instruction);
         let state = self.0.get();
         if let Some(fault) = state.bus.fault {
-            state.processor.abandon();
             if state.interrupt.is_some() {
                 // The rest of the instruction has run on zeros, and may have divided by them.
                 state.processor.recover();
@@ -102,17 +101,6 @@ impl Executor {
             return Err(Stop::Memory(fault));
         }
         if let Some(exception) = state.exception(run, instruction, is_invalid) {
-            state.processor.abandon();
-            state.processor.recover();
-            return Err(Stop::Exception(exception));
-        }
-        if state.is_tapped(instruction)
-            && let Err(exception) = state.processor.after(instruction)
-        {
-            // Of all its results, only the exception's flag shows.
-            let mut after = run.registers.clone();
-            state.processor.store(instruction.effects, &mut after);
-            run.registers.fp_control = after.fp_control;
             state.processor.recover();
             return Err(Stop::Exception(exception));
         }
@@ -121,22 +109,19 @@ impl Executor {
     }
 
     /// Runs the instruction without reading back its results. Returns whether Unicorn calls it invalid.
-    fn attempt(&mut self, run: &mut Run<'_>, instruction: &Instruction) -> Result<bool, Exception> {
+    fn attempt(&mut self, run: &mut Run<'_>, instruction: &Instruction) -> bool {
         let state = self.0.get();
         if state.bus.reset() {
             state.processor.unicorn.flush_tlb();
         }
         let pointer = state.processor.load(run.registers);
-        if state.is_tapped(instruction) {
-            state.processor.before(instruction)?;
-        }
         (state.run, state.instruction) = (ptr::from_mut(run).cast(), instruction);
         (state.has_begun, state.interrupt) = (false, None);
         let unicorn = state.processor.unicorn.detached();
         // SAFETY: `run` and `instruction` outlive the call, and neither they nor the state are used during it.
         let is_invalid = unsafe { unicorn.start(pointer) };
         self.0.get().end_translation();
-        Ok(is_invalid)
+        is_invalid
     }
 
     /// A load of several registers keeps those that it got before its fault, as the architectures allow. To leave
@@ -145,23 +130,16 @@ impl Executor {
         let state = self.0.get();
         state.refused = Some(fault);
         state.processor.unicorn.flush_tlb();
-        let has_run = self.attempt(run, instruction).is_ok();
+        self.attempt(run, instruction);
         let state = self.0.get();
         state.refused = None;
-        state.processor.abandon();
-        if has_run {
-            let flags = run.registers.flags;
-            state.processor.store(instruction.effects, run.registers);
-            run.registers.flags = flags;
-        }
+        let flags = run.registers.flags;
+        state.processor.store(instruction.effects, run.registers);
+        run.registers.flags = flags;
     }
 }
 
 impl State {
-    fn is_tapped(&self, instruction: &Instruction) -> bool {
-        instruction.effects.contains(Effects::TAP) || self.processor.may_trap_floats()
-    }
-
     fn exception(&self, run: &Run<'_>, instruction: &Instruction, is_invalid: bool) -> Option<Exception> {
         if let Some(interrupt) = self.interrupt {
             return Some(arch::exception(run.arch, interrupt, instruction, run.registers));

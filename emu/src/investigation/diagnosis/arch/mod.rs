@@ -5,8 +5,6 @@ mod arm;
 mod riscv64;
 mod x86_64;
 
-pub(crate) use x86_64::is_canonical;
-
 use trapbox_isa::Operation;
 use trapbox_machine::{Arch, Branch, Mode};
 

@@ -55,7 +55,7 @@ fn diagnose(case: &Case<'_>, symptom: &Symptom) -> Option<Fault> {
     }
 }
 
-pub(crate) fn is_canonical(address: u64) -> bool {
+fn is_canonical(address: u64) -> bool {
     matches!(address as i64 >> 47, 0 | -1)
 }
 
