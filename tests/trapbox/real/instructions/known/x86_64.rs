@@ -1,7 +1,7 @@
 //! The known differences of x86_64.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind};
-use trapbox_isa::x86_64::prefixes;
+use trapbox_isa::x86_64::{opcode, prefixes};
 
 use super::*;
 
@@ -50,6 +50,10 @@ pub(super) const REASONS: &[Reason] = &[
             difference.erase_words(X87.take(2).chain([X87_STATUS]));
         }
         difference.erase_all_if(difference.is("pause") && difference.case.encoding.bytes.len() > 2);
+        let is_prefetch_of_register = matches!(opcode(&difference.case.encoding.bytes), [0x0f, 0x0d, 0xc0..=0xff]);
+        if is_prefetch_of_register && is_refusal(&difference.theirs) {
+            difference.erase_words([PC, SI_ADDR]);
+        }
         difference.erase_our_signal_if(difference.is(".byte") && difference.only_we_refuse());
     }),
     Reason("prefixes on a branch that AMD obeys and Intel ignores", |difference| {
@@ -63,8 +67,14 @@ pub(super) const REASONS: &[Reason] = &[
     Reason("`cmps` tries its other operand first", string_comparison),
     Reason("the last bit of a transcendental function", |difference| {
         if difference.is(TRANSCENDENTAL) {
-            let is_close = |&index: &usize| difference.ours[index].abs_diff(difference.theirs[index]) == 1;
-            difference.erase_words(X87.step_by(2).filter(is_close).collect::<Vec<_>>());
+            for index in X87.step_by(2) {
+                // Without the integer bit, neighbours differ by one across a power of two as well.
+                let rank =
+                    |outcome: &Outcome| u128::from(outcome[index + 1]) << 63 | u128::from(outcome[index] << 1 >> 1);
+                if rank(&difference.ours).abs_diff(rank(&difference.theirs)) == 1 {
+                    difference.erase_words([index, index + 1]);
+                }
+            }
         }
     }),
     Reason("approximate reciprocals are more exact", |difference| {
@@ -77,6 +87,13 @@ pub(super) const REASONS: &[Reason] = &[
     Reason("instruction pointers and reserved bytes of a saved x87 state", |difference| {
         if difference.judge == Judge::Cpu && difference.is("fnstenv fnsave fxsave*") {
             difference.erase_words(MEMORY);
+        }
+    }),
+    Reason("qemu-user's `fxsave` doesn't store the last opcode", |difference| {
+        if difference.judge == Judge::Qemu && difference.is("fxsave*") {
+            let [_, first_word, hash] = [0, 1, 2].map(|offset| MEMORY.start + offset);
+            difference.erase(first_word, !0 << 40);
+            difference.erase(hash, !0);
         }
     }),
     Reason(IDENTITY, identity),
@@ -111,7 +128,8 @@ fn identity(difference: &mut Difference) {
 /// Where both operands of `cmps` are bad, CPUs differ in which they try first.
 fn string_comparison(difference: &mut Difference) {
     const SI_KERNEL: u64 = 0x80;
-    if !difference.both_fault() || !difference.is("cmps*") || !difference.as_x86().is_string_instruction() {
+    let is_cmps = difference.mentions("cmps") && difference.as_x86().is_string_instruction();
+    if !difference.both_fault() || !is_cmps {
         return;
     }
     let mask = if difference.mentions("[esi]") { 0xffff_ffff } else { u64::MAX };
