@@ -28,6 +28,7 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) check --release --locked --workspace
 	$(CARGO) clippy --release --locked --workspace --all-targets -- --deny warnings
+	scripts/check-without-unicorn
 
 # Not a part of CI: `make test` runs each target briefly, without a fuzzer.
 FUZZ_SECONDS ?= 300

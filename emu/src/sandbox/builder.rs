@@ -5,44 +5,11 @@ use std::{
     ffi::OsString,
     fmt,
     path::{Path, PathBuf},
-    str::FromStr,
     sync::{Arc, atomic::AtomicBool},
 };
 
-use super::{Sandbox, start};
+use super::{Engine, Sandbox, start};
 use crate::{Arg, Check, Error, report::Method};
-
-/// Which engine executes instructions. Results are the same on all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Engine {
-    /// The fastest that the host and the guest allow.
-    #[default]
-    Auto,
-    /// The reference engine.
-    Unicorn,
-    /// The fast engine, checked against the reference. Running fails at the first block where they differ.
-    Lockstep,
-    /// The definition of every instruction, which runs slowly on any host.
-    Interpreter,
-}
-
-impl FromStr for Engine {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        crate::ground::names::choose(
-            "engine",
-            name,
-            &[
-                (Self::Auto, "auto"),
-                (Self::Unicorn, "unicorn"),
-                (Self::Lockstep, "lockstep"),
-                (Self::Interpreter, "interpreter"),
-            ],
-        )
-    }
-}
 
 /// Sets up a [`Sandbox`]. Each setting has the meaning of the command-line option of the same name.
 ///
@@ -61,7 +28,7 @@ pub struct Builder {
     pub(crate) cpu_variable: Option<&'static str>,
     pub(crate) seed: u64,
     pub(crate) engine: Engine,
-    /// Counts what the fast engine leaves to Unicorn.
+    /// Counts what the fast engine leaves to the interpreter.
     pub(crate) census: Option<trapbox_fast::Census>,
     pub(crate) sysroot: Option<PathBuf>,
     pub(crate) current_dir: Option<PathBuf>,

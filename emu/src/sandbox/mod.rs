@@ -5,6 +5,7 @@ mod builder;
 mod conclude;
 mod control;
 mod driver;
+mod engine;
 mod hooks;
 mod start;
 
@@ -12,9 +13,10 @@ use std::{fmt, rc::Rc};
 
 pub use access::Prot;
 pub(crate) use access::named_register;
+pub use builder::Builder;
 pub(crate) use builder::LinkSettings;
-pub use builder::{Builder, Engine};
 pub(crate) use driver::{Advance, Driver};
+pub use engine::Engine;
 use hooks::Hooks;
 pub use hooks::{Hook, MemoryAccess, Syscall, View};
 

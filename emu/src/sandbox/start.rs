@@ -2,14 +2,11 @@
 
 use std::{collections::BTreeMap, ffi::OsString, fmt::Display, os::unix::ffi::OsStringExt, path::Path, sync::Arc};
 
-use trapbox_fast::{FastEngine, Lockstep};
 use trapbox_isa::Cpu;
 use trapbox_linux::{Config, Kernel, Output, Stdin, Streams, ThreadId, View};
 use trapbox_machine::Arch;
-use trapbox_semantics::{Assisted, Interpreter};
-use trapbox_unicorn::UnicornEngine;
 
-use super::{Builder, Engine, Sandbox};
+use super::{Builder, Sandbox};
 use crate::{
     Check, Error, ErrorKind,
     ground::symbols::Modules,
@@ -37,7 +34,7 @@ impl Builder {
         let mut kernel = Kernel::new(self.kernel_config(cpu.clone())?)?;
         let thread = spawn(&mut kernel)?;
         let modules = Modules::new(self.unwind.clone(), self.debug_dirs.clone());
-        let engine = crate::runner::headroom::guard(self.new_engine(cpu.clone()));
+        let engine = crate::runner::headroom::guard(self.engine.create(&cpu, self.census.as_ref())?);
         let runner = Runner::new(cpu, engine, modules, self.seed, self.is_checked(Check::Align));
         Sandbox::around(self, runner, Guest::new(kernel, thread))
     }
@@ -108,24 +105,6 @@ impl Builder {
         config.interrupt = Arc::clone(&self.interrupt);
         self.is_reading_input.store(false, std::sync::atomic::Ordering::Relaxed);
         Ok(config)
-    }
-
-    fn new_engine(&self, cpu: Cpu) -> Box<dyn trapbox_machine::Engine> {
-        let reference = || Box::new(Assisted::new(cpu.clone(), UnicornEngine::new(cpu.clone())));
-        let interpreter = || Box::new(Interpreter::new(cpu.clone()));
-        let fastest = || -> Box<dyn trapbox_machine::Engine> {
-            let Some(mut fast) = FastEngine::new(cpu.clone()) else { return interpreter() };
-            if let Some(census) = &self.census {
-                fast.count_into(census.clone());
-            }
-            Box::new(fast)
-        };
-        match self.engine {
-            Engine::Auto => fastest(),
-            Engine::Unicorn => reference(),
-            Engine::Interpreter => interpreter(),
-            Engine::Lockstep => Box::new(Lockstep::new(cpu.clone(), fastest(), reference())),
-        }
     }
 }
 

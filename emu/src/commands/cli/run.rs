@@ -30,7 +30,7 @@ pub(super) struct Run {
     /// How many seeds to try at once [default: the number of cores]
     #[arg(short, long, value_name = "N", requires = "seeds")]
     jobs: Option<NonZeroUsize>,
-    /// Say how many instructions the fast engine left to Unicorn, and which. For work on trapbox, and no promise
+    /// Say how many instructions the fast engine left to the interpreter, and which. For work on trapbox, and no promise
     #[arg(long, hide = true, conflicts_with_all = ["seeds", "engine"])]
     engine_stats: bool,
     #[command(flatten)]

@@ -24,7 +24,7 @@ pub(crate) struct SandboxOptions {
     /// Width of virtual addresses in the kernel to imitate
     #[arg(long, value_name = "N", help_heading = "Machine")]
     va_bits: Option<u32>,
-    /// auto, unicorn, or lockstep to check one against the other; results are the same on all
+    /// auto, interpreter, unicorn, or lockstep to check auto against unicorn; results are the same on all
     #[arg(long, default_value = "auto", help_heading = "Machine")]
     engine: Engine,
 

@@ -5,11 +5,9 @@ use trapbox_isa::{Class, Cpu, Trap};
 use trapbox_linux::Signal;
 use trapbox_loader::core_file::CoreSignal;
 use trapbox_machine::{
-    Access, Arch, Engine, Exception, FaultKind, Job, Memory, MemoryFault, Probes, Random, Registers, SpaceId, Stop,
-    memory::PAGE_SIZE,
+    Access, Arch, Exception, FaultKind, Job, Memory, MemoryFault, Probes, Random, Registers, SpaceId, memory::PAGE_SIZE,
 };
 use trapbox_semantics::{Interpreter, Refusal};
-use trapbox_unicorn::UnicornEngine;
 
 use super::arch::Operand;
 use crate::runner::{LONGEST_INSTRUCTION, World};
@@ -101,32 +99,14 @@ impl Crash<'_> {
 
     fn repeat(&self, cpu: &Cpu) -> Option<Trap> {
         let (mut memory, mut registers) = (self.memory.clone(), self.registers.clone());
-        let trap = match UnicornEngine::new(cpu.clone()).run(self.job(&mut registers, &mut memory)).ok()?.stop {
-            Stop::Declined | Stop::Exception(Exception::Undefined) => {
-                let mut world = World::new(0, Random(0));
-                match Interpreter::new(cpu.clone()).step(self.job(&mut registers, &mut memory), Some(&mut world)) {
-                    Err(Refusal::Trap(trap)) => trap,
-                    _ => return None,
-                }
-            }
-            Stop::Memory(fault) => Trap::Memory(fault),
-            Stop::Exception(exception) => Trap::Exception(exception),
-            _ => return None,
-        };
+        let probes = Probes { strict_alignment: true, ..Probes::default() };
+        let job = Job { registers: &mut registers, memory: &mut memory, space: self.space, budget: 1, probes };
+        let outcome = Interpreter::new(cpu.clone()).step(job, Some(&mut World::new(0, Random(0))));
+        let Err(Refusal::Trap(trap)) = outcome else { return None };
         // What the core left out says nothing of the process.
         let is_ours =
             matches!(trap, Trap::Memory(MemoryFault { kind: FaultKind::NoData | FaultKind::OutOfMemory, .. }));
         Some(trap).filter(|_| !is_ours)
-    }
-
-    fn job<'a>(&self, registers: &'a mut Registers, memory: &'a mut Memory) -> Job<'a> {
-        Job {
-            registers,
-            memory,
-            space: self.space,
-            budget: 1,
-            probes: Probes { strict_alignment: true, ..Probes::default() },
-        }
     }
 
     fn is_its_signal(&self, pc: u64, trap: &Trap) -> bool {
