@@ -13,7 +13,8 @@ pub const ENTRIES: usize = 1 << 16;
 pub struct TlbTables {
     pub read_tags: [u64; ENTRIES],
     pub write_tags: [u64; ENTRIES],
-    pub hosts: [usize; ENTRIES],
+    /// From a guest's address to the host's. So an access need not wait for the comparison with its tag.
+    pub distances: [usize; ENTRIES],
 }
 
 /// Keeps track of the entries in use, so that emptying the tables costs only as much as filling them did.
@@ -50,7 +51,7 @@ impl Tlb {
         let (index, page) = (index(address), address & !(PAGE_SIZE - 1));
         tables.read_tags[index] = page;
         tables.write_tags[index] = if writable { page } else { empty_tag(index) };
-        tables.hosts[index] = host.expose_provenance();
+        tables.distances[index] = host.expose_provenance().wrapping_sub(page as usize);
         let (word, bit) = (&mut self.listed[index / 64], 1 << (index % 64));
         if *word & bit == 0 {
             *word |= bit;

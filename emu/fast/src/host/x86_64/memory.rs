@@ -21,7 +21,7 @@ const _: () = assert!(tlb::ENTRIES == 1 << 16);
 
 impl Emitter {
     /// Of the entry whose index is in `rax`.
-    pub(super) fn tlb_tag(&self, writes: bool) -> Mem {
+    fn tlb_tag(&self, writes: bool) -> Mem {
         let tags = if writes { offset_of!(Context, tlb.write_tags) } else { offset_of!(Context, tlb.read_tags) };
         self.in_context(tags).indexed(RAX, 3)
     }
@@ -66,14 +66,14 @@ impl Emitter {
     fn translate(&mut self, location: Location, span: u16, writes: bool, request: Request) {
         let last_start = PAGE_SIZE as i32 - i32::from(span);
         self.address_and_index(location);
-        self.asm.alu(Alu::Sub, B64, RDX, self.tlb_tag(writes));
-        self.asm.alu_immediate(Alu::Cmp, B64, RDX, last_start);
+        self.asm.mov(B64, RCX, RDX);
+        self.asm.alu(Alu::Sub, B64, RCX, self.tlb_tag(writes));
+        self.asm.alu_immediate(Alu::Cmp, B64, RCX, last_start);
         self.asm.jump(Some(Cc::A), self.next_cold());
-        self.asm.alu(Alu::Add, B64, RDX, self.in_context(offset_of!(Context, tlb.hosts)).indexed(RAX, 3));
+        self.asm.alu(Alu::Add, B64, RDX, self.in_context(offset_of!(Context, tlb.distances)).indexed(RAX, 3));
         let (resume, site) = (self.asm.here(), self.site(self.block.at, self.block.charged, SiteKind::Access(request)));
         self.cold(|this| {
             if request.group.is_some() {
-                this.asm.mov(B32, RCX, RDX);
                 this.asm.alu_immediate(Alu::And, B32, RCX, PAGE_SIZE as i32 - 1);
                 this.asm.alu_immediate(Alu::Cmp, B32, RCX, last_start);
                 let in_one_page = this.asm.skip_far(Some(Cc::A.inverse()));
@@ -81,7 +81,7 @@ impl Emitter {
                 this.asm.land(in_one_page);
             }
             this.asm.mov_immediate(RCX, site);
-            this.asm.call(this.thunks.locate[usize::from(writes)]);
+            this.asm.call(this.thunks.locate);
             this.asm.jump(Some(Cc::NE), resume);
             this.return_registers();
             this.asm.jump(None, this.thunks.exit);
@@ -95,10 +95,11 @@ impl Emitter {
             self.asm.mov_immediate(RDX, address);
             return self.asm.mov_immediate(RAX, tlb::index(address as u64) as i64);
         }
-        match (self.pinned(base), offset) {
+        match offset {
             _ if displacement == 0 => self.sum(width.size(), RDX, base, offset),
-            (Some(base), Operand::Reg(index) | Operand::Shifted(index, Shift::Left, ..=3)) => {
+            Operand::Reg(index) | Operand::Shifted(index, Shift::Left, ..=3) => {
                 let shift = if let Operand::Shifted(.., shift) = offset { shift } else { 0 };
+                let base = self.in_register(B64, base, RDX);
                 let index = self.in_register(B64, index, RCX);
                 self.asm.lea(width.size(), RDX, Mem::at(base, displacement).indexed(index, shift));
             }

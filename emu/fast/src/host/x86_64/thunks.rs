@@ -27,9 +27,8 @@ pub struct Thunks {
     /// These two take a code pointer of the guest's in `rax`.
     pub unknown_target: u32,
     pub observe: u32,
-    /// For reads and for writes. They take the TLB's index in `rax`, and the address less its tag in `rdx`.
-    /// They give the host address in `rdx`, or set the zero flag.
-    pub locate: [u32; 2],
+    /// Takes a guest's address in `rdx`. It gives the host's there, or sets the zero flag.
+    pub locate: u32,
     pub routine: u32,
     pub restore_flags: u32,
 }
@@ -43,7 +42,7 @@ impl Emitter {
         self.asm.mov_immediate(RCX, Exit::UNKNOWN_TARGET.into());
         self.thunks.exit = self.asm.here();
         self.exit_thunk();
-        self.thunks.locate = [false, true].map(|writes| self.locate_thunk(callbacks.locate as usize, writes));
+        self.thunks.locate = self.locate_thunk(callbacks.locate as usize);
         self.thunks.observe = self.observe_thunk(callbacks.observe as usize);
         self.thunks.routine = self.routine_thunk(callbacks.routine as usize);
         self.thunks.restore_flags = self.restore_flags_thunk();
@@ -102,9 +101,8 @@ impl Emitter {
         self.asm.call_to(RAX);
     }
 
-    fn locate_thunk(&mut self, function: usize, writes: bool) -> u32 {
+    fn locate_thunk(&mut self, function: usize) -> u32 {
         let start = self.asm.here();
-        self.asm.alu(Alu::Add, B64, RDX, self.tlb_tag(writes));
         self.save_registers();
         self.move_vectors(true);
         self.asm.stmxcsr(self.saved_mxcsr());
