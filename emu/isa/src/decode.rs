@@ -1,4 +1,4 @@
-//! What an instruction is, what it needs, and who may run it.
+//! What an instruction is, what it needs, and whether it is legal.
 
 use trapbox_machine::{Arch, BranchKind, Mode};
 
@@ -10,18 +10,17 @@ use crate::{Cpu, Trap, arch::isa, extension::Set};
 pub struct Shape {
     pub length: u8,
     pub route: Route,
-    /// Also for a declined branch, such as `retaa`, which the run loop then has to report itself.
     pub branch: Option<BranchKind>,
 }
 
+/// What becomes of an instruction on one CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// Legal on this CPU, and known to run right on Unicorn. A reserved encoding on which Unicorn raises its
-    /// undefined-instruction exception may be native too.
-    Native,
+    /// A reserved encoding next to a legal instruction may pass for one: only a front end finds those.
+    Legal,
     Syscall,
-    /// For the interpreter.
-    Declined,
+    /// [`Cpu::legality`] says why.
+    Traps,
 }
 
 /// What some bytes are, whatever the CPU.
@@ -77,9 +76,9 @@ impl Cpu {
     pub fn shape(&self, mode: Mode, bytes: &[u8]) -> Option<Shape> {
         let decoded = self.decode(mode, bytes)?;
         let route = match decoded.kind {
-            Kind::Plain if decoded.lacking(self.advertised).is_empty() => Route::Native,
+            Kind::Plain if decoded.lacking(self.advertised).is_empty() => Route::Legal,
             Kind::Syscall => Route::Syscall,
-            _ => Route::Declined,
+            _ => Route::Traps,
         };
         Some(Shape { length: decoded.length, route, branch: decoded.branch })
     }

@@ -68,9 +68,8 @@ impl Sub for Set {
 /// Who runs an extension's instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Support {
-    /// Any engine.
-    Native,
-    /// Nobody, so a CPU that has it doesn't advertise it.
+    Runs,
+    /// No front end knows it, so a CPU that has it doesn't advertise it.
     Absent,
 }
 

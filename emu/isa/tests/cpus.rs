@@ -51,15 +51,15 @@ fn only_what_runs_is_advertised() {
 #[test]
 fn x86_64_levels_and_gaps() {
     let cases: [(&[u8], &str, Option<&str>, Route); 8] = [
-        (&[0xc5, 0xf1, 0xfe, 0xc2], "x86-64-v2", Some("avx"), Route::Declined),
-        (&[0xc5, 0xf1, 0xfe, 0xc2], "x86-64-v3", None, Route::Declined),
-        (&[0x62, 0xf1, 0x75, 0x08, 0xfe, 0xc2], "x86-64-v3", Some("avx512f"), Route::Declined),
-        (&[0x66, 0x0f, 0x38, 0x00, 0xc1], "x86-64-v1", Some("ssse3"), Route::Declined),
-        (&[0x9f], "x86-64-v1", Some("sahf"), Route::Declined),
+        (&[0xc5, 0xf1, 0xfe, 0xc2], "x86-64-v2", Some("avx"), Route::Traps),
+        (&[0xc5, 0xf1, 0xfe, 0xc2], "x86-64-v3", None, Route::Traps),
+        (&[0x62, 0xf1, 0x75, 0x08, 0xfe, 0xc2], "x86-64-v3", Some("avx512f"), Route::Traps),
+        (&[0x66, 0x0f, 0x38, 0x00, 0xc1], "x86-64-v1", Some("ssse3"), Route::Traps),
+        (&[0x9f], "x86-64-v1", Some("sahf"), Route::Traps),
         // tzcnt and endbr64 are harmless anywhere; lzcnt runs, as something else.
-        (&[0xf3, 0x0f, 0xbc, 0xc0], "x86-64-v1", None, Route::Native),
-        (&[0xf3, 0x0f, 0x1e, 0xfa], "x86-64-v1", None, Route::Native),
-        (&[0xf3, 0x0f, 0xbd, 0xc0], "x86-64-v2", Some("lzcnt"), Route::Native),
+        (&[0xf3, 0x0f, 0xbc, 0xc0], "x86-64-v1", None, Route::Legal),
+        (&[0xf3, 0x0f, 0x1e, 0xfa], "x86-64-v1", None, Route::Legal),
+        (&[0xf3, 0x0f, 0xbd, 0xc0], "x86-64-v2", Some("lzcnt"), Route::Legal),
     ];
     for (bytes, name, missing, route) in cases {
         let cpu = cpu(X86_64, name);

@@ -8,7 +8,7 @@ fn widest(arch: Arch) -> Cpu {
 }
 
 #[test]
-fn engines_never_get_what_unicorn_runs_wrongly() {
+fn undefined_and_unpredictable_encodings_trap() {
     let thumb = |word: u32| (Arch::Arm, Mode::Thumb, word.rotate_left(16));
     let a32 = |word| (Arch::Arm, Mode::Standard, word);
     for (name, (arch, mode, word)) in [
@@ -18,6 +18,6 @@ fn engines_never_get_what_unicorn_runs_wrongly() {
         ("vld1 relative to pc", a32(0xf46f_7227)),
         ("vst1 past d31", a32(0xf44d_f2d3)),
     ] {
-        assert_eq!(widest(arch).shape(mode, &word.to_le_bytes()).unwrap().route, Route::Declined, "{name}");
+        assert_eq!(widest(arch).shape(mode, &word.to_le_bytes()).unwrap().route, Route::Traps, "{name}");
     }
 }

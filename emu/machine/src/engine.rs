@@ -178,7 +178,7 @@ pub enum Stop {
     /// pc is at a breakpoint of the probes.
     Breakpoint,
     /// The instruction at pc has not run, since it isn't the engine's to run: it isn't legal, its bytes are
-    /// stale, or it needs the platform.
+    /// stale, it needs the platform, or the engine lacks it.
     Declined,
     /// The instruction at pc has not retired.
     Memory(MemoryFault),
@@ -188,7 +188,7 @@ pub enum Stop {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exception {
-    /// The profile calls the instruction native, yet the engine takes it for undefined.
+    /// Unicorn takes the instruction for undefined. The interpreter has the last word on that.
     Undefined,
     Divide,
     /// An unmasked floating-point exception.

@@ -118,8 +118,8 @@ impl<'a> Swept<'a> {
             let ((before, bytes), address) = (piece.bytes.split_at(offset), piece.address.wrapping_add(offset as u64));
             let length = usize::from(shape.length);
             let may_be_data =
-                !piece.is_certain && shape.route == Route::Declined && bytes[..length].iter().any(|&byte| byte != 0);
-            // A native instruction may lack its extension too: an old x86 runs `lzcnt` as `bsr`.
+                !piece.is_certain && shape.route == Route::Traps && bytes[..length].iter().any(|&byte| byte != 0);
+            // A legal instruction may lack its extension too: an old x86 runs `lzcnt` as `bsr`.
             if let Some(extension) = cpu.missing_extension(mode, bytes).filter(|_| !in_data) {
                 self.uses.push(Use { section: piece.section, address, mode, extension, bytes, before });
             } else if may_be_data && !in_data && classify(cpu.arch(), mode, bytes) == Class::Undefined {

@@ -201,7 +201,7 @@ impl Runner {
                 guest.reported_breakpoint = Some((guest.moment(), pc));
                 stretch.at_breakpoint = true;
             }
-            Stop::Declined | Stop::Exception(Exception::Undefined) => self.assist(guest, thread, probes, &mut stretch),
+            Stop::Declined => self.assist(guest, thread, probes, &mut stretch),
             Stop::Exception(Exception::Misaligned { address }) => {
                 self.misaligned(guest, thread, address, probes, &mut stretch);
             }

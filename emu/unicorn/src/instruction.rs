@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use trapbox_isa::{Cpu, Route};
+use trapbox_isa::Cpu;
 use trapbox_machine::{BranchKind, Memory, MemoryFault, Mode, SpaceId, memory::PAGE_SIZE};
 
 use crate::arch;
@@ -71,6 +71,26 @@ fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Who runs an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// Unicorn.
+    Native,
+    Syscall,
+    /// The interpreter: it traps, or Unicorn lacks it or gets it wrong.
+    Declined,
+}
+
+impl From<trapbox_isa::Route> for Route {
+    fn from(route: trapbox_isa::Route) -> Self {
+        match route {
+            trapbox_isa::Route::Legal => Self::Native,
+            trapbox_isa::Route::Syscall => Self::Syscall,
+            trapbox_isa::Route::Traps => Self::Declined,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction {
     pub address: u64,
@@ -137,7 +157,7 @@ impl Fetched {
             shape = cpu.shape(mode, &self.buffer[..self.length]);
         }
         let (length, route, branch) = match shape {
-            Some(shape) => (shape.length.min(LONGEST as u8), shape.route, shape.branch),
+            Some(shape) => (shape.length.min(LONGEST as u8), shape.route.into(), shape.branch),
             None => (LONGEST as u8, Route::Declined, None),
         };
         let (buffer, effects) = (self.buffer, Effects::empty());

@@ -25,7 +25,7 @@ use stepper::Stepper;
 /// With less budget than this, hardly a block would fit.
 const WORTH_A_BLOCK: u64 = 3;
 
-/// Runs every native instruction of all four architectures.
+/// Runs what Unicorn gets right, of all four architectures, and declines the rest.
 pub struct UnicornEngine {
     cpu: Cpu,
     has_bti: bool,

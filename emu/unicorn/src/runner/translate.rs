@@ -4,7 +4,6 @@
 //! it ourselves and set an exit before the first instruction that isn't native. So Unicorn never translates one, which
 //! could go wrong silently or abort the process.
 
-use trapbox_isa::Route;
 use trapbox_machine::{Arch, memory::PAGE_SIZE};
 use unicorn_engine::HookType;
 
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::{
     arch::{self, arm},
-    instruction::{Effects, Fetched, pages},
+    instruction::{Effects, Fetched, Route, pages},
     run::Run,
     sys::{CodeHook, EVERYWHERE, Hook},
 };

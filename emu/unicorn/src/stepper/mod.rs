@@ -4,12 +4,11 @@ mod bus;
 mod executor;
 
 use rustc_hash::FxHashMap;
-use trapbox_isa::Route;
 use trapbox_machine::{Arch, EngineError, Exception, Flow, MemoryFault, Mode, Stop};
 
 use crate::{
     arch::{self, x86_64},
-    instruction::{Effects, Fetched, Instruction},
+    instruction::{Effects, Fetched, Instruction, Route},
     run::Run,
 };
 use executor::Executor;
@@ -85,7 +84,7 @@ impl Stepper {
         }
         if run.arch == Arch::X86_64 && flags & x86_64::TRAP_FLAG != 0 {
             // Single-step traps aren't emulated.
-            return Err(Stop::Exception(Exception::Undefined));
+            return Err(Stop::Declined);
         }
         if run.probes.strict_alignment
             && arch::passes_condition(run.arch, &instruction, flags)

@@ -158,8 +158,7 @@ impl<'a> Explorer<'a> {
         let shape = self.cpu.shape(mode, rest)?;
         let bytes = &rest[..shape.length.into()];
         let is_free = self.marks[offset / 2..(offset + bytes.len()) / 2].iter().all(|mark| *mark == Mark::Unknown);
-        let is_defined =
-            || shape.route != Route::Declined || classify(self.cpu.arch(), mode, bytes) != Class::Undefined;
+        let is_defined = || shape.route != Route::Traps || classify(self.cpu.arch(), mode, bytes) != Class::Undefined;
         let is_plausible = is_free && !belongs_to_other_mode(mode, bytes) && is_defined();
         is_plausible.then(|| Some((bytes, describe(self.cpu.arch(), mode, bytes, offset as u64)?)))?
     }

@@ -90,7 +90,7 @@ fn translate(b: &mut Builder, fetched: &Fetched<'_>) -> Option<()> {
         Mode::Thumb if word >> 8 == 0xbe => None,
         Mode::Thumb => translator.in_it_block.then_some(u32::from(it_state >> 4)),
     };
-    let legality = if shape.route == Route::Declined { cpu.legality(mode, bytes) } else { Ok(()) };
+    let legality = if shape.route == Route::Traps { cpu.legality(mode, bytes) } else { Ok(()) };
     translator.conditionally(condition, |translator| {
         legality?;
         translate_legal(translator).ok_or(Trap::Undefined)
