@@ -122,6 +122,16 @@ impl Instruction {
         self.word.bits(23, 20) as u8
     }
 
+    /// Of an atomic: whether it acquires.
+    pub fn aq(&self) -> bool {
+        self.word.bit(26)
+    }
+
+    /// Of an atomic: whether it releases.
+    pub fn rl(&self) -> bool {
+        self.word.bit(25)
+    }
+
     /// Calls and returns are told by the hints of the manual's "Unconditional Jumps".
     #[inline]
     pub fn branch(&self) -> Option<BranchKind> {

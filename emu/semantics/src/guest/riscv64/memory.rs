@@ -56,7 +56,16 @@ pub fn zero_block(b: &mut Builder, address: Reg) {
 fn atomic(b: &mut Builder, i: &Instruction) -> Atomic {
     let address = source(i.rs1);
     b.require_alignment(address, i.width());
-    Atomic { address, size: size(i), signed: true, order: Order::Plain }
+    Atomic { address, size: size(i), signed: true, order: order(i) }
+}
+
+fn order(i: &Instruction) -> Order {
+    match (i.aq(), i.rl()) {
+        (false, false) => Order::Plain,
+        (true, false) => Order::Acquire,
+        (false, true) => Order::Release,
+        (true, true) => Order::AcquireRelease,
+    }
 }
 
 pub fn load_reserved(b: &mut Builder, i: &Instruction) {
@@ -83,7 +92,7 @@ pub fn amocas(b: &mut Builder, i: &Instruction) {
     let size = size(i);
     let [old, new, ..] = Reg::TEMPORARIES;
     b.require_alignment(x.rs1, size.bytes());
-    b.locate(Usage::Modify, x.rs1, 0, size.bytes());
+    b.locate_ordered(order(i), Usage::Modify, x.rs1, 0, size.bytes());
     b.load(old, size, true, 0);
     b.set(new, Operand::extended(source(i.rd), size, true));
     b.select(new, Test::compare(old, Condition::Equal, new), x.rs2, old);
@@ -97,7 +106,7 @@ pub fn amocas_q(b: &mut Builder, i: &Instruction) {
     let [low, high, difference, scratch, ..] = Reg::TEMPORARIES;
     let halves = [(0, low), (1, high)];
     b.require_alignment(source(i.rs1), i.width());
-    b.locate(Usage::Modify, source(i.rs1), 0, i.width());
+    b.locate_ordered(order(i), Usage::Modify, source(i.rs1), 0, i.width());
     b.load(low, Size::B64, false, 0);
     b.load(high, Size::B64, false, 8);
     b.binary(BinaryOp::Xor, Width::Full, difference, low, source(member(i.rd, 0)));
