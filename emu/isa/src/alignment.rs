@@ -1,7 +1,7 @@
 //! The alignment that hardware demands of an access, and what becomes of an access that lacks it.
 //!
 //! An engine knows only the rules, which are those of the architecture's first version, and stops with
-//! `Exception::Misaligned` where one is broken. [`Cpu::rescue`] then says whether the program goes on all the same.
+//! `Exception::Misaligned` where one is broken. [`Cpu::is_fixed_up`] then says whether the program goes on all the same.
 
 use trapbox_machine::{Arch, Mode, Registers};
 
@@ -65,18 +65,9 @@ pub fn misaligned_address(arch: Arch, mode: Mode, bytes: &[u8], registers: &Regi
     alignment_rules(arch, mode, bytes, registers.pc).find_map(|rule| rule.offender(registers))
 }
 
-/// Who completes an access that breaks its rule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rescue {
-    /// The CPU has a laxer rule.
-    Hardware,
-    /// The CPU traps, and Linux emulates the instruction.
-    Kernel,
-}
-
 impl Cpu {
-    /// For the instruction at pc, which an engine has found misaligned.
-    pub fn rescue(&self, bytes: &[u8], registers: &Registers) -> Option<Rescue> {
-        (isa(self.arch()).rescue)(self, bytes, registers)
+    /// Whether Linux emulates the instruction at pc, which an engine has found misaligned.
+    pub fn is_fixed_up(&self, bytes: &[u8], registers: &Registers) -> bool {
+        (isa(self.arch()).is_fixed_up)(bytes, registers)
     }
 }

@@ -19,7 +19,7 @@ mod rules;
 mod signal;
 mod trap;
 
-pub use alignment::{AlignmentRule, Rescue, alignment_rules, misaligned_address};
+pub use alignment::{AlignmentRule, alignment_rules, misaligned_address};
 pub use arch::{
     aarch64::{bti, identity as aarch64_identity, pauth},
     arm::{COUNTER_HERTZ as ARM_COUNTER_HERTZ, condition, coprocessor_word as arm_coprocessor_word},

@@ -1,8 +1,6 @@
 //! Profiles, and single instructions whose expected values come from the manuals and Linux's headers.
 
-use trapbox_isa::{
-    Class, Cpu, Rescue, Route, System, Trap, classify, disassemble_run, misaligned_address, pauth, signal_for,
-};
+use trapbox_isa::{Class, Cpu, Route, System, Trap, classify, disassemble_run, misaligned_address, pauth, signal_for};
 use trapbox_machine::{Arch, Arch::*, Mode, Registers};
 
 const SYSTEM: System = System { processors: 1, address_bits: 39 };
@@ -105,10 +103,14 @@ fn the_arm_kernel_completes_some_misaligned_accesses() {
     const LDRD: u32 = 0xe1c2_00d0;
     const VLDR: u32 = 0xed92_0b00;
     for (arch, name, word, address, expected) in
-        [(Arm, "cortex-a15", LDRD, 0x1001, Some(Rescue::Kernel)), (Arm, "cortex-a15", VLDR, 0x1001, None)]
+        [(Arm, "cortex-a15", LDRD, 0x1001, true), (Arm, "cortex-a15", VLDR, 0x1001, false)]
     {
         let registers = Registers { gpr: [address; 32], ..Registers::default() };
-        assert_eq!(cpu(arch, name).rescue(&word.to_le_bytes(), &registers), expected, "{name} {word:x} {address:x}");
+        assert_eq!(
+            cpu(arch, name).is_fixed_up(&word.to_le_bytes(), &registers),
+            expected,
+            "{name} {word:x} {address:x}"
+        );
     }
 }
 

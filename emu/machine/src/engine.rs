@@ -193,7 +193,7 @@ pub enum Exception {
     Divide,
     /// An unmasked floating-point exception.
     FloatingPoint,
-    /// Of a data access, the stack pointer or pc. The CPU or the kernel may yet complete a data access.
+    /// Of a data access, the stack pointer or pc. The kernel may yet complete a data access.
     Misaligned {
         address: u64,
     },

@@ -1,6 +1,6 @@
-//! What becomes of an access that an engine has found misaligned: mostly a signal, but the CPU or Linux may complete it.
+//! What becomes of an access that an engine has found misaligned: mostly a signal, but Linux may complete it.
 
-use trapbox_isa::{Rescue, Trap};
+use trapbox_isa::Trap;
 use trapbox_linux::ThreadId;
 use trapbox_machine::{Exception, Mode, Probes};
 
@@ -23,12 +23,12 @@ impl Runner {
         let (pc, mode) = (registers.pc, registers.mode(arch));
         let mut bytes = [0; LONGEST_INSTRUCTION];
         let length = memory.peek(space, pc, &mut bytes);
-        let Some(rescue) = self.cpu.rescue(&bytes[..length], registers) else {
+        if !self.cpu.is_fixed_up(&bytes[..length], registers) {
             return self.raise(guest, thread, Trap::Exception(Exception::Misaligned { address }));
-        };
+        }
         let retired = stretch.retired;
         self.assist(guest, thread, Probes { strict_alignment: false, ..probes }, stretch);
-        let is_fixed_up = rescue == Rescue::Kernel && stretch.retired > retired;
+        let is_fixed_up = stretch.retired > retired;
         let (registers, ..) = guest.kernel.context(thread);
         if is_fixed_up && registers.mode(arch) != mode {
             // The kernel sets pc alone, so such a return can't change between ARM and Thumb.

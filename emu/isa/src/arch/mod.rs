@@ -9,7 +9,7 @@ use trapbox_machine::{Arch, Mode, Registers};
 
 use crate::{
     Cpu, Description, Replacement, System, Trap, TrapSignal,
-    alignment::{Rescue, Rules},
+    alignment::Rules,
     decode::Decoded,
     disassemble::Disassembler,
     extension::{Catalog, Set},
@@ -37,7 +37,7 @@ pub(crate) struct Isa {
     pub signal: fn(Mode, &Trap, &[u8]) -> Option<TrapSignal>,
     /// Given the instruction's address.
     pub alignment: fn(Mode, &[u8], u64) -> Rules,
-    pub rescue: fn(&Cpu, &[u8], &Registers) -> Option<Rescue>,
+    pub is_fixed_up: fn(&[u8], &Registers) -> bool,
     /// Given the address, the old bytes and the new.
     pub replacement: fn(Mode, u64, &[u8], &[u8]) -> Replacement,
 }

@@ -29,7 +29,7 @@ pub(crate) static ISA: Isa = Isa {
     disassembler: |_| Box::new(text::Text::new()),
     signal,
     alignment: alignment::rules,
-    rescue: |_, _, _| None,
+    is_fixed_up: |_, _| false,
     replacement: patching::replacement,
 };
 

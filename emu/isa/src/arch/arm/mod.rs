@@ -37,7 +37,7 @@ pub(crate) static ISA: Isa = Isa {
     disassembler: |mode| Box::new(text::Text::new(mode)),
     signal,
     alignment: alignment::rules,
-    rescue: multiword::rescue,
+    is_fixed_up: multiword::is_fixed_up,
     replacement: patching::replacement,
 };
 

@@ -4,17 +4,13 @@
 use trapbox_machine::{Arch, Mode, Registers};
 
 use super::{Encoding, LR, PC, SP};
-use crate::{
-    Cpu,
-    alignment::{AlignmentRule, Rescue},
-    bits::Bits,
-};
+use crate::{alignment::AlignmentRule, bits::Bits};
 
-pub fn rescue(_: &Cpu, bytes: &[u8], registers: &Registers) -> Option<Rescue> {
+pub fn is_fixed_up(bytes: &[u8], registers: &Registers) -> bool {
     let mode = registers.mode(Arch::Arm);
     let is_pc_aligned = mode == Mode::Thumb || registers.pc.is_multiple_of(4);
-    let is_misaligned = rule(Encoding::fetch(mode, bytes)?)?.offender(registers).is_some();
-    (is_pc_aligned && is_misaligned).then_some(Rescue::Kernel)
+    let offender = Encoding::fetch(mode, bytes).and_then(rule).and_then(|rule| rule.offender(registers));
+    is_pc_aligned && offender.is_some()
 }
 
 /// For the address of the first word. `None` for any other instruction.

@@ -37,7 +37,7 @@ pub(crate) static ISA: Isa = Isa {
     disassembler: |_| Box::<text::Text>::default(),
     signal,
     alignment: |_, _, _| [None; 2],
-    rescue: |_, _, _| None,
+    is_fixed_up: |_, _| false,
     replacement: patching::replacement,
 };
 

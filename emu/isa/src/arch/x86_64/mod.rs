@@ -26,7 +26,7 @@ pub(crate) static ISA: Isa = Isa {
     disassembler: |_| Box::new(text::Text::new()),
     signal,
     alignment: |_, bytes, pc| [alignment(bytes, pc), None],
-    rescue: |_, _, _| None,
+    is_fixed_up: |_, _| false,
     // Its caches are coherent, so no fetch sees old bytes.
     replacement: |_, _, _, _| crate::Replacement::Unpredictable,
 };
