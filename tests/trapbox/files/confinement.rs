@@ -47,12 +47,8 @@ fn a_link_to_a_file_outside_is_never_followed_on_the_host() {
     let folder = folder_with(&[("secret", "private"), ("inside/file", "mine")]);
     let inside = folder.path().join("inside");
     symlink("../secret", inside.join("link")).unwrap();
-    let seen = answers(
-        &inside,
-        "--mount .:rw --discard-writes",
-        "read link write link new chmod link 0 rename file link read link",
-    );
-    assert_eq!(seen, "ENOENT ok ok ok mine");
+    let seen = answers(&inside, "--mount .:rw", "read link write link new chmod link 0 rename file link read link");
+    assert_eq!(seen, "ENOENT EACCES ENOENT ok mine");
     assert_eq!(survey(folder.path())[std::path::Path::new("secret")].1, b"private");
 }
 

@@ -11,7 +11,7 @@ use crate::{
         Body, Events, FileId, Inode, InodeId, OpenFlags, Volume,
         content::seal,
         device::Device,
-        inode::{RegularFile, kind, may},
+        inode::{RegularFile, Role, kind, may},
         inotify::Happening,
         pipe::Pipe,
         tree::Tree,
@@ -140,6 +140,14 @@ fn find_or_create_at(call: &mut Call<'_>, directory: i32, path: &[u8], how: How)
     const MOST_ATTEMPTS: usize = 16;
     for _ in 0..MOST_ATTEMPTS {
         let entry = call.entry_by_rules(directory, path, how.follow(), how.rules)?;
+        if how.follow() == Follow::ForCreation
+            && entry.inode.is_none()
+            && call.inode(entry.directory).role == Role::StandIn
+        {
+            // Such a link dangles only because its target is hidden, and a new file there would pass for that one.
+            let is_link = call.entry_by_rules(directory, path, Follow::Never, how.rules)?.inode.is_some();
+            require(!is_link, Errno::EACCES)?;
+        }
         match find_or_create(call, &entry, how) {
             Err(Errno::EEXIST) if !how.must_be_new() => {}
             found => return found.map(|id| (entry, id)),
