@@ -84,11 +84,12 @@ impl Decoder {
         if !ops.last()?.always_leaves() {
             ops.push(Op::Jump(Target::Fixed(self.builder.next), None));
         }
-        passes::drop_dead_flags(ops);
-        passes::drop_dead_shuffles(ops);
+        // An access that shares a translation can't fault, so the flags before it may then be dead.
         if request.variant == Variant::Normal {
             passes::share_translations(ops, self.guest.address_width);
         }
+        passes::drop_dead_flags(ops);
+        passes::drop_dead_shuffles(ops);
         #[cfg(test)]
         assert_eq!(crate::ir::validate(ops), Ok(()), "{}", crate::ir::Listing(ops));
         Some((ops, length))

@@ -429,8 +429,8 @@ fn compare(arch: Arch, features: Features, blocks: u32) {
         let length = generator.pick(&[2, 4, 12, 80]);
         let ops = generator.block(variant, length);
         let mut improved = ops.clone();
-        passes::drop_dead_flags(&mut improved);
         passes::share_translations(&mut improved, guest.address_width);
+        passes::drop_dead_flags(&mut improved);
         assert_eq!(validate(&ops).and(validate(&improved)), Ok(()), "{}", Listing(&ops));
 
         let rng = &mut generator.rng;
