@@ -200,7 +200,7 @@ CASE(terminals) {
   PUT(slave, "lost"), usleep(20000);
   IS(tcflush(master, TCIFLUSH) ?: pending(master), 0);
   OK(fcntl(slave, F_SETFL, O_NONBLOCK));
-  IS(write(slave, buffer, 10000), 10000);
+  IS(write(slave, buffer, 6000), 6000); // Much more fits only once a kernel worker has moved the first part on.
   mask(SIG_BLOCK, SIGHUP), OK(setsid()), OK(ioctl(slave, TIOCSCTTY, 0));
   IS(tcgetpgrp(slave) == getpid(), 1); IS(opens(open("/dev/tty", O_RDWR)), 0);
   close(master);

@@ -125,8 +125,13 @@ fn a_cap_on_the_hosts_memory_is_not_blamed_on_the_guests_limit() {
 
 #[test]
 fn a_tight_cap_on_address_space_gives_a_result_or_a_clear_error() {
-    for (kibibytes, status, message) in [(400_000, 0, "returned 42"), (100_000, 125, "ulimit -v")] {
-        let script = format!("ulimit -v {kibibytes}; trapbox call --arch x86_64 --hex 'b8 2a 00 00 00 c3' 2>&1");
+    for (kibibytes, engine, status, message) in [
+        (100_000, "auto", 0, "returned 42"),
+        (400_000, "unicorn", 0, "returned 42"),
+        (70_000, "unicorn", 125, "ulimit -v"),
+    ] {
+        let call = format!("trapbox call --engine {engine} --arch x86_64 --hex 'b8 2a 00 00 00 c3'");
+        let script = format!("ulimit -v {kibibytes}; {call} 2>&1");
         let finished = finish(with_trapbox_on_path(std::process::Command::new("sh").args(["-c", &script])));
         assert!(finished.status == status && finished.stdout.contains(message), "{finished:?}");
     }

@@ -18,15 +18,15 @@ fn run_each(option: &str) -> impl Iterator<Item = Finished> {
 }
 
 #[test]
-fn the_engines_never_part() {
+fn the_engines_never_diverge() {
     run_each("--engine=lockstep").for_each(|run| assert_eq!(run.stderr, ""));
 }
 
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn ordinary_programs_hardly_ever_fall_back() {
-    // Less than one in ten thousand. A wide access lies in two pages now and then, and is the interpreter's.
-    run_each("--engine-stats").for_each(|run| assert!(run.stderr.contains(" instructions (0.00"), "{}", run.stderr));
+    // Less than one in a thousand: stores that lie in two pages, `cpuid`, and the `fxsave` of lazy binding.
+    run_each("--engine-stats").for_each(|run| assert!(run.stderr.contains(" instructions (0.0"), "{}", run.stderr));
 }
 
 /// xz's decoder is long straight code, in which a block borrows all host registers and has to give them back.

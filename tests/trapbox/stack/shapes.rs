@@ -119,7 +119,9 @@ fn a_smashed_stack_comes_from_the_record_with_a_note() {
         assert!(report.notes.iter().any(|note| note.contains("does not lead to its true caller")), "{arch}");
         assert_eq!(crash(&program, "smashed", Some(&TABLES)).unwind_end.as_deref(), Some("bad-return-address"));
         let astray = names(&crash(&program, "smashed_return", None).frames);
-        assert!(astray.starts_with("? ") && astray.ends_with(" main"), "{arch}: {astray}");
+        // An x86 CPU refuses the `ret` itself, since the address isn't canonical.
+        let innermost = if arch == Arch::X86_64 { "victim " } else { "? " };
+        assert!(astray.starts_with(innermost) && astray.ends_with(" main"), "{arch}: {astray}");
     }
 }
 

@@ -166,10 +166,10 @@ fn a_guarded_page_wants_landing_pads() {
 }
 
 #[test]
-fn a_string_length_that_would_crash_unicorn_is_refused() {
+fn a_string_length_that_would_crash_unicorn_is_kept_from_it() {
     let mut guest =
-        Guest::new(Arch::X86_64, "pcmpestri xmm0, xmm1, 0; mov edx, 1 << 31; pcmpestrm xmm0, xmm1, 0x56; nop");
-    assert_eq!(guest.run(), (2, Stop::Declined));
+        Guest::new(Arch::X86_64, "pcmpestri xmm0, xmm1, 0; mov edx, 1 << 31; pcmpestrm xmm0, xmm1, 0x56; syscall");
+    assert_eq!(guest.run(), (4, Stop::Syscall));
 }
 
 #[test]
