@@ -59,7 +59,11 @@ impl Cases {
             match output.status.code() {
                 Some(0) => {}
                 Some(NOT_EMULATED) if errors.contains("#0 [jit]") => outcomes.push(None),
-                _ if errors.contains("qemu: unhandled CPU exception") => outcomes.push(None),
+                _ if errors.contains("qemu: unhandled CPU exception")
+                    || errors.contains("qemu: Unsupported SemiHosting") =>
+                {
+                    outcomes.push(None)
+                }
                 _ => {
                     let case = cases.get(outcomes.len()).copied().map(describe);
                     panic!("{command:?}: {} at {case:?}\n{errors}", output.status);

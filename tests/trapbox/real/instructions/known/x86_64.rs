@@ -1,6 +1,6 @@
 //! The known differences of x86_64.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 use trapbox_isa::x86_64::{opcode, prefixes};
 
 use super::*;
@@ -63,8 +63,9 @@ pub(super) const REASONS: &[Reason] = &[
         let is_repeated = difference.is("loope loopne") && prefixes.iter().any(|prefix| prefix & 0xfe == 0xf2);
         difference.erase_all_if(is_branch && prefixes.contains(&0x66) && !has_rex_w || is_repeated);
     }),
-    PARTIAL_FAULT,
     Reason("`cmps` tries its other operand first", string_comparison),
+    PARTIAL_FAULT,
+    Reason("a saved state is both misaligned and at a stack address that isn't canonical", two_faults),
     Reason("the last bit of a transcendental function", |difference| {
         if difference.is(TRANSCENDENTAL) {
             for index in X87.step_by(2) {
@@ -79,7 +80,9 @@ pub(super) const REASONS: &[Reason] = &[
     }),
     Reason("approximate reciprocals are more exact", |difference| {
         // The manuals allow a relative error of 1.5 in 4096.
-        let is_close = |ours: f32, theirs: f32| (theirs / ours - 1.0).abs() <= 1.5 / 4096.0;
+        // So a result next to the smallest normal number may be flushed to zero, or not.
+        let normal = |value: f32| if value == 0.0 { f32::MIN_POSITIVE.copysign(value) } else { value };
+        let is_close = |ours: f32, theirs: f32| (normal(theirs) / normal(ours) - 1.0).abs() <= 1.5 / 4096.0;
         if difference.is("rcp* rsqrt*") {
             difference.erase_singles(is_close);
         }
@@ -122,6 +125,20 @@ fn identity(difference: &mut Difference) {
         "xgetbv" => difference.erase_words([RAX]),
         "rdpid" | "rdrand" | "rdseed" => difference.erase_words([destination(difference)]),
         _ => {}
+    }
+}
+
+/// The order of #GP and #SS is up to the CPU.
+fn two_faults(difference: &mut Difference) {
+    if !difference.is("fxsave* fxrstor* xsave* xrstor*") || !difference.both_fault() {
+        return;
+    }
+    let instruction = difference.as_x86();
+    let value = |register: Register| if register.is_gpr64() { difference.case.state[register.number()] } else { 0 };
+    let address = instruction.virtual_address(0, 0, |register, _, _| Some(value(register))).unwrap();
+    let is_on_stack = instruction.memory_segment() == Register::SS;
+    if is_on_stack && !address.is_multiple_of(16) && !matches!(address >> 47, 0 | 0x1_ffff) {
+        difference.erase_words([SIGNAL]);
     }
 }
 
