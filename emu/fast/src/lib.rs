@@ -27,6 +27,8 @@ use trapbox_semantics::{ExecutionState, FrontEnd, Position, State, ir, soft};
 
 /// Bytes of host code.
 const CACHE_CAPACITY: u32 = 128 << 20;
+/// Under a tight `ulimit -v`. Translating again and again is still far faster than interpreting.
+const SMALLEST_CACHE: u32 = 2 << 20;
 
 /// Translates guest code to host code.
 pub struct FastEngine(Box<Translator>);
@@ -34,7 +36,7 @@ pub struct FastEngine(Box<Translator>);
 impl FastEngine {
     /// `None` where the host can't run translated code, or won't map it.
     pub fn new(cpu: Cpu) -> Option<Self> {
-        let capacity = trapbox_machine::memory::code_buffer_size(CACHE_CAPACITY);
+        let capacity = trapbox_machine::memory::code_buffer_size(SMALLEST_CACHE, CACHE_CAPACITY);
         Translator::new(cpu, Features::detect()?, capacity).ok().map(Self)
     }
 

@@ -74,3 +74,9 @@ impl Engine for UnicornEngine {
         Ok(Progress { retired: run.retired(), stop })
     }
 }
+
+/// Less than `wanted` where the host caps address space.
+fn code_buffer_size(wanted: u32) -> u32 {
+    const SMALLEST: u32 = 16 << 20;
+    trapbox_machine::memory::code_buffer_size(SMALLEST, wanted)
+}

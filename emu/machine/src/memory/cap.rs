@@ -9,8 +9,7 @@ pub fn address_space_cap() -> Option<u64> {
 }
 
 /// The size for an engine's buffer of translated code, such that several sandboxes fit under the cap.
-pub fn code_buffer_size(wanted: u32) -> u32 {
-    const SMALLEST: u64 = 16 << 20;
-    let share = address_space_cap().map_or(u64::MAX, |cap| 1 << (cap / 32).max(SMALLEST).ilog2());
+pub fn code_buffer_size(smallest: u32, wanted: u32) -> u32 {
+    let share = address_space_cap().map_or(u64::MAX, |cap| 1 << (cap / 32).max(smallest.into()).ilog2());
     u64::from(wanted).min(share) as u32
 }

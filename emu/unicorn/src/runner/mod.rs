@@ -100,7 +100,7 @@ pub struct State {
 
 impl Runner {
     pub fn new(cpu: &Cpu, memory: &Memory) -> Result<Self, EngineError> {
-        let code_buffer = trapbox_machine::memory::code_buffer_size(CODE_BUFFER);
+        let code_buffer = crate::code_buffer_size(CODE_BUFFER);
         let mut pinned = Pinned::new(Box::new(State {
             remaining: 0,
             attention: Effects::empty(),

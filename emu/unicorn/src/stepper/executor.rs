@@ -45,7 +45,7 @@ struct State {
 impl Executor {
     pub fn new(cpu: &Cpu) -> Result<Self, EngineError> {
         let mut state = Pinned::new(Box::new(State {
-            processor: Processor::open(cpu, trapbox_machine::memory::code_buffer_size(CODE_BUFFER))?,
+            processor: Processor::open(cpu, crate::code_buffer_size(CODE_BUFFER))?,
             copy: Pinned::new(vec![0; COPY_SIZE].into_boxed_slice()),
             bus: Bus::default(),
             refused: None,
