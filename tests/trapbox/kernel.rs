@@ -148,6 +148,8 @@ fn runaway_guests_are_ended() {
     let daemon = run(&[], &program, &["daemon_left_behind"]).assert_success();
     assert_eq!(daemon.stdout, "last words\n");
     assert!(daemon.report.notes[0].contains("outlived the program"), "{:?}", daemon.report.notes);
+    let plain = finish(trapbox().arg("run").arg(&program).arg("daemon_left_behind")).assert_success();
+    assert!(plain.stderr.contains("outlived the program"), "{plain:?}");
 
     assert_eq!(finish(trapbox().arg("run").arg(endings(Arch::Riscv64)).arg("cpu_limit")).status, 128 + 24);
 }

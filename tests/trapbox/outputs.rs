@@ -35,6 +35,7 @@ fn no_output_overwrites_an_input_or_another_output() {
         "run -E LD_PRELOAD=./libm.so.6 --report libm.so.6 prog none",
         "run --report data prog echo < data",
         "run --report data reader data",
+        "run --report data prog none data",
         "run --seeds 0..2 --report data reader data",
         "run --trace syscalls --trace-file data reader data",
         "run --core new --report ./new prog literal",

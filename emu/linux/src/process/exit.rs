@@ -46,11 +46,20 @@ impl Kernel {
         }
     }
 
+    /// For a run whose first process has exited: names another that was still at work.
+    pub fn note_on_survivor(&self) -> Option<String> {
+        let thread = self.threads.iter().find(|thread| thread.pid != FIRST_PID)?;
+        Some(format!(
+            "process {} ({}) outlived the program and was ended with it",
+            thread.pid,
+            thread.name.escape_ascii()
+        ))
+    }
+
     /// The first process has exited, and the others have had their time.
     pub(crate) fn end_run(&mut self) {
-        let survivor = self.threads.iter().next().map(|thread| (thread.pid, thread.name.escape_ascii().to_string()));
-        if let Some((pid, name)) = survivor {
-            self.note(format!("process {pid} ({name}) outlived the program and was ended with it"));
+        if let Some(note) = self.note_on_survivor() {
+            self.note(note);
         }
         if let ProcessState::Zombie(Status::Exited(code)) = self.processes[FIRST_PID].state {
             self.ending = Some(Ending::Exited(code));

@@ -73,9 +73,12 @@ pub(super) fn print_captured(sandbox: &Sandbox) -> Result<(), Error> {
 }
 
 /// Says on standard error what must not be missed where no report shows it: the notes of a guest that has failed, and
-/// the children that crashed.
+/// the children that crashed or were cut short.
 pub(super) fn tell_notes(sandbox: &mut Sandbox, has_failed: bool) {
-    let notes = if has_failed { sandbox.plain_report(sandbox.outcome()).notes } else { sandbox.caveats() };
+    let mut notes = if has_failed { sandbox.plain_report(sandbox.outcome()).notes } else { sandbox.caveats() };
+    if !has_failed && matches!(sandbox.outcome(), crate::Outcome::Exit { .. }) {
+        notes.extend(sandbox.guest().kernel.note_on_survivor());
+    }
     notes.iter().chain(&sandbox.crashed_children()).for_each(|note| terminal::complain(note));
 }
 

@@ -44,7 +44,7 @@ pub(super) struct Run {
 impl Run {
     pub fn execute(self) -> Result<u8, Error> {
         let targets = self.output.check(&self.debug.files())?;
-        targets.spare(self.sandbox.host_paths().chain([self.program.path()]))?;
+        targets.spare(self.sandbox.host_paths().chain(self.program.possible_inputs()))?;
         let census = self.engine_stats.then(Census::default);
         let settings = Builder { census: census.clone(), ..with_qemus_cpu(self.sandbox.builder()?) };
         if let Some(seeds) = self.seeds {

@@ -21,6 +21,11 @@ impl Program {
         self.command[0].as_ref()
     }
 
+    /// The program, and its arguments: one that names a file is an input, even if the guest never gets to read it.
+    pub fn possible_inputs(&self) -> impl Iterator<Item = &Path> {
+        self.command.iter().map(Path::new)
+    }
+
     pub fn load(&self, settings: Builder) -> Result<Sandbox, Error> {
         Builder { argv0: self.argv0.clone(), ..settings }.args(&self.command[1..]).program(&self.command[0])
     }
