@@ -10,12 +10,14 @@ use crate::{Errno, Kernel, ThreadId};
 impl Kernel {
     /// Where an access on the thread's behalf goes. A tag that it may not pass stays, so that the access faults.
     pub(crate) fn user_address(&self, thread: ThreadId, address: u64) -> u64 {
-        if self.threads[thread].passes_tags { self.arch.untagged(address) } else { address }
+        let plain = self.arch.untagged(address);
+        if plain == address || self.threads[thread].passes_tags { plain } else { address }
     }
 }
 
 impl Call<'_> {
     /// The same for the caller, but fails at once, as `access_ok` does.
+    #[inline]
     pub fn user_address(&mut self, address: u64) -> Result<u64, Errno> {
         let plain = self.arch.untagged(address);
         if plain == address || self.kernel.threads[self.thread].passes_tags {

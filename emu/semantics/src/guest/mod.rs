@@ -100,6 +100,7 @@ impl FrontEnd {
         (pointer >> self.alignment_bits) as usize
     }
 
+    #[inline]
     pub fn load(&self, registers: &Registers, state: &mut State) -> Position {
         let Reservation { address, size, value } = registers.reservation;
         state.words[..32].copy_from_slice(&registers.gpr);
@@ -112,6 +113,7 @@ impl FrontEnd {
         Position { pc: registers.pc, state: (self.load_special)(registers, state) }
     }
 
+    #[inline]
     pub fn store(&self, state: &State, at: Position, registers: &mut Registers) {
         let value = Reg::RESERVED_VALUE.map(|reg| state[reg]);
         registers.gpr.copy_from_slice(&state.words[..32]);

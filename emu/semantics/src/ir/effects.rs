@@ -29,6 +29,7 @@ impl Source {
 
 impl Op {
     /// Whether the instruction may end here without retiring, or have to start again in the interpreter.
+    #[inline]
     pub fn may_abandon(&self) -> bool {
         match self {
             Self::Locate(location) => !matches!(location.sharing, Sharing::Follows { .. }),
@@ -39,20 +40,24 @@ impl Op {
     }
 
     /// Whether no engine but the interpreter gets past it.
+    #[inline]
     pub fn needs_interpreter(&self) -> bool {
         matches!(self, Self::Trap(None, _) | Self::Execute(_) | Self::Ask { .. } | Self::Maintain { .. })
     }
 
+    #[inline]
     pub fn is_branch(&self) -> bool {
         matches!(self, Self::JumpIf(..) | Self::Jump(..) | Self::Syscall(_))
     }
 
     /// Whether the guest's state has to be complete here.
+    #[inline]
     pub fn may_leave(&self) -> bool {
         self.may_abandon() || self.is_branch()
     }
 
     /// Whether translated code never comes to the next operation from this one.
+    #[inline]
     pub fn always_leaves(&self) -> bool {
         matches!(self, Self::Jump(..) | Self::Syscall(_)) || self.needs_interpreter()
     }
@@ -77,6 +82,23 @@ impl Op {
         }
     }
 
+    /// Whether [`Self::flags_written`] has any. This takes no branch for each kind, so passes ask it first.
+    #[inline]
+    pub fn writes_flags(&self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Flagged(_)
+                | SetFlag { .. }
+                | FlaggedShift { .. }
+                | FlaggedMul { .. }
+                | FlaggedIf { .. }
+                | SetFlags(_)
+                | CompareFloats { .. }
+        )
+    }
+
+    #[inline]
     pub fn flags_written(&self) -> Flags {
         match self {
             Self::Flagged(flagged) => flagged.writes,
@@ -89,6 +111,7 @@ impl Op {
     }
 
     /// The integer register that it writes.
+    #[inline]
     pub fn destination(&self) -> Option<Reg> {
         match *self {
             Self::Move { dst, .. }
@@ -143,6 +166,7 @@ impl Op {
     }
 
     /// The vector register that it writes. A helper or a procedure may write any.
+    #[inline]
     pub fn vector_destination(&self) -> Option<Vreg> {
         match *self {
             Self::LoadVector { dst, .. } | Self::ToVector { dst, .. } => Some(dst),
@@ -174,6 +198,7 @@ impl Op {
     }
 
     /// The offset and the length of the bytes that it loads or stores, and whether it stores.
+    #[inline]
     pub fn transfer(&self) -> Option<(u8, u8, bool)> {
         match *self {
             Self::Load { offset, size, .. } => Some((offset, size.bytes(), false)),

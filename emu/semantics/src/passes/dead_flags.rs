@@ -8,7 +8,11 @@ pub fn drop_dead_flags(ops: &mut Vec<Op>) {
     let mut live = Flags::ALL;
     let mut live_at_join = Flags::empty();
     let mut has_dropped = false;
-    for index in (0..ops.len()).rev() {
+    let Some(first) = ops.iter().position(Op::writes_flags) else { return };
+    for index in (first..ops.len()).rev() {
+        if live == Flags::ALL && !ops[index].writes_flags() && !matches!(ops[index], Op::Join) {
+            continue;
+        }
         let written = ops[index].flags_written();
         match ops[index] {
             Op::Join => live_at_join = live,

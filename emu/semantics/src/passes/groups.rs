@@ -36,15 +36,19 @@ struct Grouping {
 }
 
 pub fn share_translations(ops: &mut [Op], address_width: Width) {
+    let is_access = |op: &Op| matches!(op, Op::Locate(_));
+    let Some(last) = ops.iter().rposition(is_access).filter(|&last| ops[..last].iter().any(is_access)) else { return };
     let mut grouping =
         Grouping { address_width, groups: Vec::new(), anchors: [None; 32], members: Vec::new(), latest: None };
     let mut conditional = false;
-    for (index, op) in ops.iter().enumerate() {
+    for (index, op) in ops[..=last].iter().enumerate() {
         match op {
+            Op::Instruction { .. } => {}
             Op::SkipIf(_) => conditional = true,
             Op::Join => (conditional, grouping.latest) = (false, None),
             Op::Locate(location) if !conditional => grouping.access(index, location),
             Op::JumpIf(..) => grouping.groups.iter_mut().for_each(|group| group.past_branch = true),
+            _ if grouping.groups.is_empty() => {}
             _ => grouping.follow(op, conditional),
         }
     }

@@ -90,12 +90,12 @@ impl HostData {
 
     /// Gives a state that the interpreter or a front end has written the form that translated code keeps it in.
     pub fn import(&mut self, state: &mut State) {
-        recipe::import_flags(state);
+        recipe::import_flags(state, &self.flags);
     }
 
     /// The reverse.
     pub fn export(&mut self, state: &mut State) {
-        recipe::export_flags(state);
+        recipe::export_flags(state, &self.flags);
         state[Reg::FLOAT_STATUS] |= self.float.take();
     }
 }

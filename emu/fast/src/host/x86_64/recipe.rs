@@ -78,22 +78,28 @@ impl FlagTables {
             of_lahf: std::array::from_fn(|ah| from_image((ah as u16) << 8).bits()),
         }
     }
+
+    /// As [`from_image`], but fast enough for each return from translated code.
+    fn flags_of(&self, image: u16) -> Flags {
+        let [al, ah] = image.to_le_bytes();
+        Flags::from_bits_retain(self.of_lahf[usize::from(ah)] | al & Flags::V.bits())
+    }
 }
 
 /// From [`Reg::FLAGS`] to a recipe.
-pub fn import_flags(state: &mut State) {
-    state[LEFT] = image(state.flags()).into();
+pub fn import_flags(state: &mut State, tables: &FlagTables) {
+    state[LEFT] = tables.images[usize::from(state.flags().bits())].into();
     state[RECIPE] = IMAGE as u64;
 }
 
 /// From the recipe to [`Reg::FLAGS`].
-pub fn export_flags(state: &mut State) {
+pub fn export_flags(state: &mut State, tables: &FlagTables) {
     let recipe = state[RECIPE] as i32;
     let right = if recipe & IMMEDIATE != 0 { (recipe >> IMMEDIATE_SHIFT) as u64 } else { state[RIGHT] };
     let op = if recipe & ADDITION != 0 { FlagOp::Add } else { FlagOp::Sub };
     let mut flags = match recipe & IMAGE {
         0 => op.compute(size(recipe), state[LEFT], right, false).1,
-        _ => from_image(state[LEFT] as u16),
+        _ => tables.flags_of(state[LEFT] as u16),
     };
     if recipe & INVERTED != 0 {
         flags.toggle(Flags::C);

@@ -121,7 +121,8 @@ impl Memory {
     /// An instruction that the running thread has written and not flushed, and that another thread has run.
     #[inline]
     pub fn unflushed_patch(&self) -> Option<UnflushedPatch> {
-        let (thread, _) = self.running?;
+        // Each syscall asks.
+        let (thread, _) = self.running.filter(|_| !self.pages.worklists.patched.is_empty())?;
         let caches = self.pages.worklists.patched.iter().filter_map(|&id| self.pages.get(id).caches.as_ref());
         caches.flat_map(|caches| caches.patches.values()).find_map(|patch| patch.run.filter(|_| patch.writer == thread))
     }
